@@ -1,0 +1,72 @@
+# meshfit. `make help` lists the targets.
+
+# VARIANT picks the flags and the folder: release (build/), sanitize or fuzz (build/VARIANT/).
+VARIANT ?= release
+BUILD := build$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
+JOBS ?= $(shell nproc)
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wno-format-truncation -Werror
+C_ONLY := -std=c11 -Wstrict-prototypes -Wmissing-prototypes
+INCLUDES := -I. -D_GNU_SOURCE
+
+FLAGS_release := -fstack-protector-strong -D_FORTIFY_SOURCE=2
+FLAGS_sanitize := -O1 -fsanitize=address,undefined,float-cast-overflow \
+    -fno-sanitize-recover=all -fno-omit-frame-pointer
+FLAGS_fuzz := $(FLAGS_sanitize) -fsanitize=fuzzer-no-link
+FLAGS := $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread
+
+LIBS := -Wl,--as-needed -Wl,-z,relro -luv -lnng -lmicrohttpd -lmosquitto -lcurl -lgnutls -lcjson \
+    -llapacke -lopenblas -lsleef -lxxhash -lz -lm
+
+sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cc' 2>/dev/null))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$(1))))
+PROTO := $(BUILD)/lib/proto.a
+DAEMON := $(BUILD)/lib/daemon.a
+CLIENT := $(BUILD)/lib/client.a
+PROGRAMS := $(BUILD)/bin/meshfit $(if $(wildcard daemon/main.c),$(BUILD)/bin/meshfitd)
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean help
+
+all: $(PROGRAMS) ## Build meshfit and meshfitd into build/bin
+
+$(BUILD)/obj/%.c.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(C_ONLY) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(FLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/obj/%.cc.o: %.cc
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -fno-exceptions -fno-rtti $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(FLAGS) \
+	    -MD -MP -c $< -o $@
+
+# Files that EMBED_FILE compiles in. The compiler's own dependency lists do not see them.
+$(patsubst %,$(BUILD)/obj/%.o,$(shell grep -rl --include='*.c' EMBED_FILE proto daemon client)): \
+    $(shell find daemon client -path '*/assets/*' -type f)
+
+$(PROTO): $(call objects,proto)
+$(DAEMON): $(call objects,daemon)
+$(CLIENT): $(call objects,client)
+$(BUILD)/lib/%.a:
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) qcsT $@ $^
+
+link = mkdir -p $(@D) && $(CC) $(FLAGS) $(LDFLAGS) $^ $(1) $(LIBS) -o $@
+
+$(BUILD)/bin/meshfitd: $(BUILD)/obj/daemon/main.c.o $(DAEMON) $(PROTO)
+	@$(link)
+
+$(BUILD)/bin/meshfit: $(BUILD)/obj/client/main.c.o $(call objects,client) $(PROTO)
+	@$(link)
+
+include $(wildcard conf/*.mk tests/*.mk tests/*/*.mk)
+
+clean: ## Remove everything built
+	rm -rf build
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

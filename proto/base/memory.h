@@ -1,0 +1,28 @@
+/* Allocation that never returns NULL. Every size is bounded before it gets here, so running out
+ * of memory ends the process; acknowledged rows are on disk by then. Release with free(). */
+#pragma once
+
+#include "proto/base/error.h"
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
+
+/* Zeroed. */
+void *mem_alloc(size_t count, size_t size) NEVER_NULL;
+/* The added part is not zeroed. */
+void *mem_resize(void *memory, size_t count, size_t size) NEVER_NULL;
+/* Makes room for `needed` elements, at least doubling `*capacity` when it has to grow. */
+void *mem_reserve(void *memory, size_t *capacity, size_t needed, size_t size) NEVER_NULL;
+void *mem_copy(const void *memory, size_t count, size_t size) NEVER_NULL;
+char *mem_strdup(const char *text) NEVER_NULL;
+char *mem_printf(const char *format, ...) PRINTF_LIKE(1, 2) NEVER_NULL;
+
+static inline size_t size_min(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t size_max(size_t a, size_t b) {
+    return a > b ? a : b;
+}
