@@ -1,0 +1,93 @@
+/* An agent's state machine: events in, effects out. It does no I/O and reads no clock, so the
+ * daemon and the simulator drive the same code. One thread calls it; after any event, that thread
+ * takes effects until there are none. */
+#pragma once
+
+#include "proto/base/clock.h"
+#include "proto/format/fleet.h"
+#include "proto/format/record.h"
+#include "proto/learn/estimate.h"
+
+typedef struct Agent Agent;
+typedef struct AgentJob AgentJob;
+
+enum { GOSSIP_MAX_FRAME_BYTES = 64 << 20 };
+
+/* `fleet` and `map` must outlive the agent. Its first effect is a save; the host acknowledges no
+ * row before that is durable. A model too large to gossip is refused. */
+Agent *agent_new(const Fleet *fleet, const FeatureMap *map, const char *id, uint64_t incarnation,
+                 Instant now, Error *error);
+/* The host then calls agent_committed() for each record after agent_last_committed(). */
+Agent *agent_restore(const Fleet *fleet, const FeatureMap *map, const char *id, Slice snapshot,
+                     Instant now, Error *error);
+/* No job may be running. */
+void agent_free(Agent *agent);
+
+/* Rows. The host logs a record, reports it once it is durable, and hands its rows over when the
+ * agent asks. Until then they wait on disk. */
+
+/* The answer that `key` got before, if it is within the window, and the hash of that body. */
+bool agent_recall(const Agent *agent, Slice key, uint64_t *body_hash, Slice *answer);
+/* The `history` of the stream's last record; empty for a stream that is not known. */
+Slice agent_stream_history(const Agent *agent, Slice stream);
+/* False, with the reason, while rows must be refused, as after `forget`. */
+bool agent_accepts_rows(const Agent *agent, Error *error);
+void agent_committed(Agent *agent, const LogRecord *record, Instant now);
+uint64_t agent_last_committed(const Agent *agent);
+/* The sequence of the committed record to hand over now, or 0. */
+uint64_t agent_wanted_record(const Agent *agent);
+/* Takes record->rows, and leaves the block empty. */
+void agent_deliver(Agent *agent, LogRecord *record, Instant now);
+
+/* Gossip. Each request gets one reply; each EFFECT_SEND ends in one of the last two calls. */
+
+void agent_on_request(Agent *agent, Slice frame, Instant now, Buffer *reply);
+void agent_on_reply(Agent *agent, const char *peer, Slice frame, Instant now);
+void agent_on_link_failure(Agent *agent, const char *peer, const Error *cause, Instant now);
+
+/* Time, and the ends of slow work. */
+
+/* Call every learning.tick_ms. */
+void agent_tick(Agent *agent, Instant now);
+/* Runs on any thread, beside other jobs and the agent's own thread. */
+void agent_job_run(AgentJob *job);
+/* Frees the job. */
+void agent_job_done(Agent *agent, AgentJob *job, Instant now);
+void agent_save_done(Agent *agent, bool durable, Instant now);
+/* Asks for an EFFECT_SAVE soon: before a stop, or to free log space. */
+void agent_request_save(Agent *agent);
+
+/* Commands. Each is durable once agent_is_saved() is true. */
+
+/* Adopts the topology if it is newer than the one held. */
+bool agent_offer_topology(Agent *agent, Topology *topology, Instant now, Error *error);
+/* Removes every known origin of that agent id. */
+bool agent_forget(Agent *agent, const char *id, Instant now, Error *error);
+bool agent_is_saved(const Agent *agent);
+
+typedef enum {
+    EFFECT_SEND,   /* send `bytes` to `peer`; one exchange at a time for each peer */
+    EFFECT_UNLINK, /* `peer` is no neighbour any more: close its link, and report nothing of it */
+    EFFECT_JOB,    /* run `job` off the loop */
+    EFFECT_SAVE,   /* store `bytes`, one save at a time; it covers the log through `covered` */
+    EFFECT_NOTICE, /* log the text in `bytes` */
+} EffectKind;
+
+typedef struct {
+    EffectKind kind;
+    Member peer;
+    Buffer bytes; /* the taker frees it */
+    AgentJob *job;
+    uint64_t covered;
+    bool is_warning;
+} AgentEffect;
+
+bool agent_next_effect(Agent *agent, AgentEffect *effect);
+
+/* Views, valid until the next event. */
+
+/* What to predict with. It is finite, and has 0 rows before anything is learned. */
+const Estimate *agent_estimate(const Agent *agent);
+Topology *agent_topology(const Agent *agent);
+/* The agent's part of GET /v1/status, for the caller to delete. */
+cJSON *agent_status(const Agent *agent, Instant now);

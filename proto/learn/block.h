@@ -1,0 +1,21 @@
+/* Rows as numbers, in their original units. */
+#pragma once
+
+#include <stddef.h>
+
+typedef struct {
+    size_t count;
+    size_t capacity;
+    size_t input_count;
+    size_t target_count;
+    double *inputs;  /* count x input_count, row-major; a category is its index in `levels` */
+    double *targets; /* count x target_count, row-major */
+} RowBlock;
+
+RowBlock block_new(size_t input_count, size_t target_count);
+/* Adds `count` rows for the caller to fill, and returns the index of the first. */
+size_t block_extend(RowBlock *block, size_t count);
+void block_append(RowBlock *block, const RowBlock *rows);
+/* Rows [first, first + count), borrowed: neither grow nor free the view. */
+RowBlock block_view(const RowBlock *block, size_t first, size_t count);
+void block_free(RowBlock *block);

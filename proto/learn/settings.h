@@ -1,0 +1,36 @@
+/* `learning` of the fleet file. Plain data: it holds no pointers. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum { METHOD_EXACT, METHOD_CONSENSUS } Method;
+typedef enum { SCHEDULE_LIVE, SCHEDULE_LOCKSTEP } Schedule;
+typedef enum { PENALTY_NONE, PENALTY_RIDGE, PENALTY_LASSO, PENALTY_POWER } PenaltyKind;
+typedef enum { LAMBDA_AUTO, LAMBDA_HOERL_KENNARD, LAMBDA_FIXED } LambdaRule;
+
+typedef struct {
+    PenaltyKind kind;
+    LambdaRule rule;
+    double lambda; /* under LAMBDA_FIXED */
+    double s;      /* the exponent of PENALTY_POWER */
+} Penalty;
+
+/* At most one is above zero. Both zero means no forgetting. */
+typedef struct {
+    double rows;
+    double seconds;
+} HalfLife;
+
+typedef struct {
+    Method method;
+    Schedule schedule;
+    size_t batch; /* rows in a consensus step */
+    double step;  /* 0 for "auto" */
+    uint64_t tick_ms;
+    double tolerance;
+    Penalty penalty;
+    size_t hac_lags; /* 0 for classical standard errors */
+    HalfLife half_life;
+    uint64_t min_new_rows; /* that a summary must gain before it is shared again */
+} Learning;
