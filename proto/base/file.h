@@ -8,7 +8,7 @@
 /* Appends the file to `out`. ERROR_NOT_FOUND if it does not exist. */
 bool file_read(const char *path, size_t max_bytes, Buffer *out, Error *error);
 cJSON *file_read_json(const char *path, size_t max_bytes, Error *error);
-/* The file's one line, without surrounding blanks, for free(). An empty file is an error. */
+/* The file's first line, without surrounding blanks, for free(). An empty file is an error. */
 char *file_read_secret(const char *path, Error *error);
 
 /* Replaces the file durably and atomically: a crash leaves the old contents or the new. */

@@ -16,7 +16,12 @@ cJSON *json_parse(Slice text, Error *error);
 /* Appends the value, with no final newline. Numbers are exact, and null when not finite; bytes
  * that are not UTF-8 become U+FFFD. `pretty` indents what does not fit on one line. */
 void json_print(const cJSON *json, bool pretty, Buffer *out);
+/* Appends the text as a quoted string, for answers too large to build as a tree. */
+void json_print_text(Slice text, Buffer *out);
 
+/* Adds the member, or replaces it where it stands. Takes `value`. */
+void json_set(cJSON *object, const char *key, cJSON *value);
+cJSON *json_doubles_array(const double *values, size_t count);
 cJSON *json_add_count(cJSON *object, const char *key, uint64_t count);
 cJSON *json_add_doubles(cJSON *object, const char *key, const double *values, size_t count);
 /* A hash as 16 hexadecimal digits, since a JSON number holds only 53 bits. */

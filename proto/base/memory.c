@@ -46,3 +46,10 @@ char *mem_printf(const char *format, ...) {
     va_end(arguments);
     return checked(length < 0 ? NULL : text);
 }
+
+void mem_free_strings(char **strings, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        free(strings[i]);
+    }
+    free(strings);
+}

@@ -19,6 +19,9 @@ void *mem_copy(const void *memory, size_t count, size_t size) NEVER_NULL;
 char *mem_strdup(const char *text) NEVER_NULL;
 char *mem_printf(const char *format, ...) PRINTF_LIKE(1, 2) NEVER_NULL;
 
+/* Frees each string, then the array. */
+void mem_free_strings(char **strings, size_t count);
+
 static inline size_t size_min(size_t a, size_t b) {
     return a < b ? a : b;
 }

@@ -72,6 +72,8 @@ Fleet *fleet_load(const char *path, Error *error);
 /* Copies `document`. `path` only anchors relative paths. */
 Fleet *fleet_from_json(const cJSON *document, const char *path, Error *error);
 void fleet_free(Fleet *fleet);
+/* A path in the fleet file, resolved against its folder, for free(); NULL when absent. */
+char *fleet_read_path(const Fleet *fleet, JsonNode node);
 /* The error lists the ids that there are. */
 bool fleet_find_agent(const Fleet *fleet, const char *id, size_t *index, Error *error);
 /* A process's state folder under `root`, for free(): ROOT/agent-ID, or ROOT/coordinator when `id`

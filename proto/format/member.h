@@ -28,6 +28,8 @@ bool address_parse(const char *text, Address *address, Error *error);
 const char *address_text(const Address *address, char text[ADDRESS_TEXT_SIZE]);
 /* Leaves `address` alone when the node is absent. */
 void address_read(JsonNode node, Address *address);
+bool address_equal(const Address *a, const Address *b);
+bool host_check(const char *host, Error *error);
 bool host_is_loopback(const char *host);
 
 bool member_id_check(const char *id, Error *error);
