@@ -19,3 +19,8 @@ typedef struct {
     Slice history; /* that stream's memory of lags and joins after these rows, or empty */
     Slice raw;     /* the text as it came, with how to read it, for a rebuild; or empty */
 } LogRecord;
+
+void record_encode(const LogRecord *record, Buffer *out);
+/* The slices borrow from `bytes`; free record->rows with block_free(). Refuses rows of another
+ * shape than record->rows has on entry, and numbers that are not finite. */
+bool record_decode(Slice bytes, LogRecord *record, Error *error);

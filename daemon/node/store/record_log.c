@@ -1,0 +1,305 @@
+#include "daemon/node/store/record_log_private.h"
+
+#include "proto/base/file.h"
+#include "proto/base/memory.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MIN_SEGMENT_BYTES = 16 << 10, MAX_SEGMENT_BYTES = 8 << 20, IDLE_BUFFER_BYTES = 4 << 20 };
+
+RecordLog *record_log_new(const RecordLogOptions *options) {
+    RecordLog *log = mem_alloc(1, sizeof *log);
+    log->folder = mem_strdup(options->folder);
+    log->storage = options->storage;
+    log->shape = block_new(options->input_count, options->target_count);
+    log->end = log->uncovered = (LogCursor){.sequence = 1};
+    log->last_row_time_s = NAN;
+    pthread_mutex_init(&log->mutex, NULL);
+    return log;
+}
+
+void record_log_close(RecordLog *log) {
+    if (!log) {
+        return;
+    }
+    disk_close(&log->tail);
+    buffer_free(&log->frames);
+    pthread_mutex_destroy(&log->mutex);
+    free(log->segments);
+    free(log->folder);
+    free(log);
+}
+
+char *record_log_path(const RecordLog *log, uint64_t first_sequence) {
+    return mem_printf("%s/" SEGMENT_PREFIX "%012" PRIu64, log->folder, first_sequence);
+}
+
+void record_log_add_segment(RecordLog *log, Segment segment) {
+    pthread_mutex_lock(&log->mutex);
+    size_t count = log->segment_count;
+    if (count && log->segments[count - 1].header.first_sequence == segment.header.first_sequence) {
+        count--; /* that one was empty, and its file has been replaced */
+    }
+    log->segments = mem_reserve(log->segments, &log->segment_capacity, count + 1, sizeof segment);
+    log->segments[count] = segment;
+    log->segment_count = count + 1;
+    pthread_mutex_unlock(&log->mutex);
+}
+
+/* The newest segment that starts at or before `sequence`, or else the oldest. */
+static Segment find_segment(RecordLog *log, uint64_t sequence) {
+    pthread_mutex_lock(&log->mutex);
+    size_t index = log->segment_count - 1;
+    while (index > 0 && log->segments[index].header.first_sequence > sequence) {
+        index--;
+    }
+    Segment segment = log->segments[index];
+    pthread_mutex_unlock(&log->mutex);
+    return segment;
+}
+
+static bool open_segment(const RecordLog *log, const Segment *segment, bool writable,
+                         DiskFile *file, Error *error) {
+    char *path = record_log_path(log, segment->header.first_sequence);
+    bool opened = disk_open(file, path, writable, error);
+    free(path);
+    return opened;
+}
+
+/* The header is renamed into place, so no crash leaves a segment without one. A failure may leave
+ * the file behind, and then the old segment must not grow past it. */
+static bool start_segment(RecordLog *log, double time_s, Error *error) {
+    Segment segment = {
+        .header = {log->end.sequence, log->rows, time_s, log->storage.keep_bytes > 0},
+        .start = log->end.position,
+    };
+    Buffer header = {0};
+    segment_header_encode(&segment.header, &header);
+    char *path = record_log_path(log, log->end.sequence);
+    disk_close(&log->tail);
+    log->must_rotate = !file_replace(path, buffer_slice(&header), 0600, error) ||
+                       !disk_open(&log->tail, path, true, error);
+    if (!log->must_rotate) {
+        record_log_add_segment(log, segment);
+    }
+    free(path);
+    buffer_free(&header);
+    return !log->must_rotate;
+}
+
+RecordLog *record_log_create(const RecordLogOptions *options, Error *error) {
+    RecordLog *log = record_log_new(options);
+    if (!start_segment(log, 0, error)) {
+        record_log_close(log);
+        return NULL;
+    }
+    return log;
+}
+
+bool record_log_clean_tail(RecordLog *log, Error *error) {
+    uint64_t size = SEGMENT_HEADER_BYTES + find_segment(log, UINT64_MAX).size;
+    log->tail_is_dirty = !disk_truncate(&log->tail, size, error) || !disk_sync(&log->tail, error);
+    return !log->tail_is_dirty;
+}
+
+/* Space is freed a segment at a time, so one is a small part of what the log may hold. */
+static uint64_t segment_limit(StorageConfig storage) {
+    uint64_t eighth = (storage.keep_bytes ? storage.keep_bytes : storage.max_log_bytes) / 8;
+    return size_min(size_max(eighth, MIN_SEGMENT_BYTES), MAX_SEGMENT_BYTES);
+}
+
+static bool prepare_tail(RecordLog *log, double time_s, Error *error) {
+    if (log->tail_is_dirty && !record_log_clean_tail(log, error)) {
+        return false;
+    }
+    Segment tail = find_segment(log, UINT64_MAX);
+    /* An empty segment is started again, for its header to hold its first record's time. */
+    bool can_grow = !log->must_rotate && tail.size > 0 && tail.size < segment_limit(log->storage) &&
+                    tail.header.keeps_raw == (log->storage.keep_bytes > 0);
+    return can_grow || start_segment(log, time_s, error);
+}
+
+static void note_appended(RecordLog *log, LogRecord *const *records, size_t count) {
+    pthread_mutex_lock(&log->mutex);
+    log->segments[log->segment_count - 1].size += log->frames.size;
+    log->end = (LogCursor){log->end.sequence + count, log->end.position + log->frames.size};
+    for (size_t i = 0; i < count; i++) {
+        log->rows += records[i]->rows.count;
+        log->last_row_time_s = records[i]->rows.count ? records[i]->time_s : log->last_row_time_s;
+    }
+    pthread_mutex_unlock(&log->mutex);
+}
+
+bool record_log_append(RecordLog *log, LogRecord *const *records, size_t count, LogCursor *ends,
+                       Error *error) {
+    if (!prepare_tail(log, records[0]->time_s, error)) {
+        return false;
+    }
+    buffer_truncate(&log->frames, 0);
+    for (size_t i = 0; i < count; i++) {
+        records[i]->sequence = log->end.sequence + i;
+        frame_encode(records[i], log->end.sequence - 1, &log->frames);
+        ends[i] = (LogCursor){records[i]->sequence + 1, log->end.position + log->frames.size};
+    }
+    uint64_t offset = SEGMENT_HEADER_BYTES + find_segment(log, UINT64_MAX).size;
+    bool durable = disk_write(&log->tail, offset, buffer_slice(&log->frames), error) &&
+                   disk_sync(&log->tail, error);
+    if (durable) {
+        note_appended(log, records, count);
+    } else {
+        /* Syncing again would succeed without the lost pages, so the frames have to go. */
+        Error ignored;
+        record_log_clean_tail(log, &ignored);
+    }
+    if (log->frames.capacity > IDLE_BUFFER_BYTES) {
+        buffer_free(&log->frames);
+    }
+    return durable;
+}
+
+static bool report_damage(const DiskFile *file, LogCursor cursor, Error *error) {
+    return error_set(error, ERROR_MALFORMED, "%s is damaged: record %" PRIu64 " fails its checksum",
+                     file->path, cursor.sequence);
+}
+
+static uint64_t file_offset(const Segment *segment, LogCursor cursor) {
+    return SEGMENT_HEADER_BYTES + cursor.position - segment->start;
+}
+
+static bool read_frame_header(const DiskFile *file, const Segment *segment, LogCursor cursor,
+                              FrameHeader *header, Error *error) {
+    Buffer bytes = {0};
+    bool intact =
+        disk_read(file, file_offset(segment, cursor), FRAME_HEADER_BYTES, &bytes, error) &&
+        (frame_header_decode(buffer_slice(&bytes), header) || report_damage(file, cursor, error));
+    buffer_free(&bytes);
+    return intact;
+}
+
+/* `bytes` hold the first frame whole, and may end within a later one. */
+static bool visit_frames(const RecordLog *log, const DiskFile *file, Slice bytes, LogCursor *cursor,
+                         RecordVisitor visit, void *context, Error *error) {
+    FrameHeader header;
+    do {
+        Slice encoded;
+        LogRecord record = {.rows = log->shape};
+        if (!frame_decode(bytes, cursor->sequence, &header, &encoded)) {
+            return report_damage(file, *cursor, error);
+        }
+        if (!record_decode(encoded, &record, error)) {
+            return error_prefix(error, "%s is damaged", file->path);
+        }
+        *cursor = (LogCursor){cursor->sequence + 1, cursor->position + header.size};
+        visit(context, &record);
+        block_free(&record.rows);
+        bytes = (Slice){bytes.data + header.size, bytes.size - header.size};
+    } while (frame_header_decode(bytes, &header) && header.size <= bytes.size);
+    return true;
+}
+
+bool record_log_read(RecordLog *log, LogCursor *cursor, size_t max_bytes, RecordVisitor visit,
+                     void *context, Error *error) {
+    Segment segment = find_segment(log, cursor->sequence);
+    if (cursor->sequence < segment.header.first_sequence) {
+        return error_set(error, ERROR_NOT_FOUND, "record %" PRIu64 " has left the log in %s",
+                         cursor->sequence, log->folder);
+    }
+    uint64_t available = segment.start + segment.size - cursor->position;
+    if (available == 0) {
+        return true;
+    }
+    DiskFile file = {0};
+    Buffer bytes = {0};
+    FrameHeader first;
+    bool read = open_segment(log, &segment, false, &file, error) &&
+                read_frame_header(&file, &segment, *cursor, &first, error) &&
+                disk_read(&file, file_offset(&segment, *cursor),
+                          size_min(size_max(first.size, max_bytes), available), &bytes, error) &&
+                visit_frames(log, &file, buffer_slice(&bytes), cursor, visit, context, error);
+    buffer_free(&bytes);
+    disk_close(&file);
+    return read;
+}
+
+/* Walks the frame headers, so that the log needs no index in memory. */
+static bool seek_forward(RecordLog *log, LogCursor *cursor, uint64_t sequence, Error *error) {
+    Segment segment = find_segment(log, sequence);
+    if (cursor->sequence < segment.header.first_sequence) {
+        *cursor = (LogCursor){segment.header.first_sequence, segment.start};
+    }
+    DiskFile file = {0};
+    FrameHeader header;
+    bool found = open_segment(log, &segment, false, &file, error);
+    while (found && cursor->sequence < sequence &&
+           (found = read_frame_header(&file, &segment, *cursor, &header, error))) {
+        *cursor = (LogCursor){cursor->sequence + 1, cursor->position + header.size};
+    }
+    disk_close(&file);
+    return found;
+}
+
+/* Takes the oldest segment off the list, if it may go. */
+static bool retire_oldest(RecordLog *log, Segment *oldest) {
+    pthread_mutex_lock(&log->mutex);
+    *oldest = log->segments[0];
+    bool may_go = !log->held && log->segment_count > 1 &&
+                  log->segments[1].header.first_sequence <= log->uncovered.sequence &&
+                  (!oldest->header.keeps_raw ||
+                   log->uncovered.position - oldest->start > log->storage.keep_bytes);
+    if (may_go) {
+        memmove(log->segments, log->segments + 1, --log->segment_count * sizeof *oldest);
+    }
+    pthread_mutex_unlock(&log->mutex);
+    return may_go;
+}
+
+bool record_log_trim(RecordLog *log, uint64_t covered, Error *error) {
+    RecordLogStats stats = record_log_stats(log);
+    LogCursor cursor = covered + 1 == stats.end.sequence ? stats.end : stats.uncovered;
+    if (cursor.sequence <= covered && !seek_forward(log, &cursor, covered + 1, error)) {
+        return false;
+    }
+    pthread_mutex_lock(&log->mutex);
+    log->uncovered = cursor;
+    pthread_mutex_unlock(&log->mutex);
+
+    bool removed = true;
+    for (Segment oldest; removed && retire_oldest(log, &oldest);) {
+        char *path = record_log_path(log, oldest.header.first_sequence);
+        removed = file_remove_tree(path, error);
+        free(path);
+    }
+    return removed;
+}
+
+void record_log_hold(RecordLog *log, bool held) {
+    pthread_mutex_lock(&log->mutex);
+    log->held = held;
+    pthread_mutex_unlock(&log->mutex);
+}
+
+RecordLogStats record_log_stats(RecordLog *log) {
+    pthread_mutex_lock(&log->mutex);
+    RecordLogStats stats = {
+        .end = log->end,
+        .uncovered = log->uncovered,
+        .kept = log->end,
+        .bytes =
+            log->end.position - log->segments[0].start + log->segment_count * SEGMENT_HEADER_BYTES,
+        .rows = log->rows,
+        .kept_since_s = NAN,
+        .last_row_time_s = log->last_row_time_s,
+        .torn_bytes = log->torn_bytes,
+    };
+    for (size_t i = log->segment_count; i-- > 0 && log->segments[i].header.keeps_raw;) {
+        const Segment *segment = &log->segments[i];
+        stats.kept = (LogCursor){segment->header.first_sequence, segment->start};
+        stats.kept_rows = log->rows - segment->header.rows_before;
+        stats.kept_since_s = segment->size ? segment->header.time_s : stats.kept_since_s;
+    }
+    pthread_mutex_unlock(&log->mutex);
+    return stats;
+}
