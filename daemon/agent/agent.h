@@ -6,6 +6,7 @@
 #include "proto/base/clock.h"
 #include "proto/format/fleet.h"
 #include "proto/format/record.h"
+#include "proto/format/report.h"
 #include "proto/learn/estimate.h"
 
 typedef struct Agent Agent;
@@ -17,11 +18,44 @@ enum { GOSSIP_MAX_FRAME_BYTES = 64 << 20 };
  * row before that is durable. A model too large to gossip is refused. */
 Agent *agent_new(const Fleet *fleet, const FeatureMap *map, const char *id, uint64_t incarnation,
                  Instant now, Error *error);
-/* The host then calls agent_committed() for each record after agent_last_committed(). */
+/* The host has checked the snapshot's checksum. Before any other event, it calls agent_committed()
+ * for each record after agent_last_committed(). State of another id, model or method is refused
+ * with ERROR_CONFLICT, naming what differs. */
 Agent *agent_restore(const Fleet *fleet, const FeatureMap *map, const char *id, Slice snapshot,
                      Instant now, Error *error);
 /* No job may be running. */
 void agent_free(Agent *agent);
+
+/* Whose state a snapshot is, and the `model` and `learning` objects it was made under. */
+typedef struct {
+    char id[AGENT_ID_SIZE];
+    uint64_t fingerprint;
+    cJSON *model; /* the caller deletes both */
+    cJSON *learning;
+} SnapshotLabel;
+
+bool agent_read_label(Slice snapshot, SnapshotLabel *label, Error *error);
+
+/* Rebuilds and resets. */
+
+typedef struct {
+    const Fleet *fleet;
+    const FeatureMap *map;
+    uint64_t incarnation;    /* a new one for a reset; 0 for a rebuild, which keeps the old */
+    uint64_t first_sequence; /* of the first record that the successor will be given */
+} Succession;
+
+/* An agent with no rows of its own, to replace `old`. It takes records, runs jobs and saves, but
+ * shares nothing and dials nobody until agent_take_over(), also after a restore. */
+Agent *agent_succeed(const Agent *old, const Succession *succession, Instant now, Error *error);
+/* Call once the successor was told of every record. It gets what `old` holds by now: the topology,
+ * forgotten origins, idempotency keys, and peers' summaries if they still fit. The successor's
+ * summary replaces the old one everywhere once it has learned those records and saved. From here
+ * on, gossip goes to the successor alone; `old` may go on serving its estimate. */
+void agent_take_over(Agent *successor, const Agent *old, Instant now);
+/* Whether the served model has every member's rows (exact), or this agent's own up to the
+ * take-over (consensus). */
+bool agent_covers_members(const Agent *agent);
 
 /* Rows. The host logs a record, reports it once it is durable, and hands its rows over when the
  * agent asks. Until then they wait on disk. */
@@ -34,7 +68,8 @@ Slice agent_stream_history(const Agent *agent, Slice stream);
 bool agent_accepts_rows(const Agent *agent, Error *error);
 void agent_committed(Agent *agent, const LogRecord *record, Instant now);
 uint64_t agent_last_committed(const Agent *agent);
-/* The sequence of the committed record to hand over now, or 0. */
+/* The sequence of the committed record to hand over now, or 0. Sequences have no gaps, and start
+ * at 1. Ask again after every event, agent_deliver() included. */
 uint64_t agent_wanted_record(const Agent *agent);
 /* Takes record->rows, and leaves the block empty. */
 void agent_deliver(Agent *agent, LogRecord *record, Instant now);
@@ -59,7 +94,8 @@ void agent_request_save(Agent *agent);
 
 /* Commands. Each is durable once agent_is_saved() is true. */
 
-/* Adopts the topology if it is newer than the one held. */
+/* Adopts the topology if it is newer than the one held, with a reference of its own. The same one
+ * again is no error; an older one is ERROR_STALE. */
 bool agent_offer_topology(Agent *agent, Topology *topology, Instant now, Error *error);
 /* Removes every known origin of that agent id. */
 bool agent_forget(Agent *agent, const char *id, Instant now, Error *error);
@@ -88,6 +124,9 @@ bool agent_next_effect(Agent *agent, AgentEffect *effect);
 
 /* What to predict with. It is finite, and has 0 rows before anything is learned. */
 const Estimate *agent_estimate(const Agent *agent);
+/* The newest known. Under lockstep it may not be in force yet. */
 Topology *agent_topology(const Agent *agent);
+/* For report_free(). */
+AgentReport agent_report(const Agent *agent, Instant now);
 /* The agent's part of GET /v1/status, for the caller to delete. */
 cJSON *agent_status(const Agent *agent, Instant now);
