@@ -1,0 +1,33 @@
+/* Gossip links: a request socket for each peer and one listener, with mutual TLS when the fleet has
+ * certificates. Frames passed to a callback are valid during it. */
+#pragma once
+
+#include "daemon/io/credentials.h"
+#include "daemon/io/loop.h"
+
+typedef struct Links Links;
+
+typedef struct {
+    Address address;
+    const char *listen; /* overrides the host to bind, unless NULL or empty */
+    const Credentials *credentials;
+    size_t max_frame_bytes;
+    uint64_t timeout_ms; /* of one exchange, connecting included */
+    void *context;
+    /* Appends the reply to `reply`, which starts empty. */
+    void (*on_request)(void *context, Slice frame, Buffer *reply);
+    void (*on_reply)(void *context, const char *peer, Slice frame);
+    /* The kind is ERROR_UNAUTHORIZED when TLS refused either side, ERROR_TOO_LARGE for a frame past
+     * the limit, and otherwise ERROR_UNAVAILABLE. */
+    void (*on_failure)(void *context, const char *peer, const Error *cause);
+} LinksConfig;
+
+Links *links_new(Loop *loop, const LinksConfig *config, Error *error);
+/* Calls nothing back. Not for use inside one of its callbacks. */
+void links_free(Links *links);
+/* Copies the frame. One exchange at a time for each peer; it ends in on_reply or on_failure, which
+ * may send the next. The link is made on first use, and made anew after a failure or a change of
+ * address. */
+void links_send(Links *links, const Member *peer, Slice frame);
+/* Closes the peer's link, if there is one. Its exchange under way is not reported. */
+void links_unlink(Links *links, const char *peer);
