@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/base/json_read.h"
-#include "proto/learn/feature_spec.h"
+#include "proto/learn/network.h"
 
 /* Indexed by FeatureKind, and ended by NULL. */
 extern const char *const FEATURE_KIND_NAMES[];
@@ -11,3 +11,6 @@ extern const char *const FEATURE_KIND_NAMES[];
 FeatureSpec feature_spec_read(JsonNode node, size_t dimension);
 /* Canonical: specs that mean the same give the same JSON, which the fingerprint hashes. */
 cJSON *feature_spec_to_json(const FeatureSpec *spec);
+
+/* The drawn weights, as an array with an object for each layer. */
+cJSON *network_to_json(const Network *network);
