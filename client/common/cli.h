@@ -27,6 +27,13 @@ typedef struct {
     bool (*run)(const Arguments *arguments, Error *error);
 } Command;
 
+/* Counts through all of a command's options; NULL past the last. */
+const Option *command_option(const Command *command, size_t index);
+
+/* `words` follow the command's name, end with NULL, and must outlive the result. */
+Arguments *cli_parse(const Command *command, char *const *words, Error *error);
+void cli_free(Arguments *arguments);
+
 size_t cli_operand_count(const Arguments *arguments);
 const char *const *cli_operands(const Arguments *arguments);
 bool cli_has(const Arguments *arguments, const char *name);

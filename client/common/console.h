@@ -13,6 +13,7 @@ void console_note(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Call as often as you like: it redraws one line on a terminal, and elsewhere writes a line every
  * few seconds. */
 void console_progress(const char *format, ...) PRINTF_LIKE(1, 2);
+void console_clear_progress(void);
 /* True after --yes or a "y" typed at a terminal. */
 bool console_confirm(const Arguments *arguments, const char *question, Error *error);
 

@@ -9,9 +9,15 @@ typedef struct Remote Remote;
 /* -c, --url, --token-file and --ca-file; and --agent. */
 extern const Option REMOTE_OPTIONS[];
 extern const Option AGENT_OPTIONS[];
+/* Just -c, which cli_text() knows as "config". */
+extern const Option FLEET_OPTIONS[];
+
+/* Loads the fleet file that -c names. */
+Fleet *cli_fleet(const Arguments *arguments, Error *error);
 
 /* The daemon at `address`, with the fleet's credentials. */
 Remote *remote_open(const Fleet *fleet, const Address *address, Error *error);
+Remote *remote_open_fleet_coordinator(const Fleet *fleet, Error *error);
 /* The daemon that the command line names. */
 Remote *remote_open_agent(const Arguments *arguments, Error *error);
 Remote *remote_open_coordinator(const Arguments *arguments, Error *error);

@@ -1,6 +1,5 @@
 #include "proto/base/memory.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,13 +37,18 @@ char *mem_strdup(const char *text) {
     return checked(strdup(text));
 }
 
-char *mem_printf(const char *format, ...) {
+char *mem_vprintf(const char *format, va_list arguments) {
     char *text = NULL;
+    int length = vasprintf(&text, format, arguments);
+    return checked(length < 0 ? NULL : text);
+}
+
+char *mem_printf(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = mem_vprintf(format, arguments);
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return text;
 }
 
 void mem_free_strings(char **strings, size_t count) {

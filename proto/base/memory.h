@@ -4,6 +4,7 @@
 
 #include "proto/base/error.h"
 
+#include <stdarg.h>
 #include <stddef.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -17,6 +18,7 @@ void *mem_resize(void *memory, size_t count, size_t size) NEVER_NULL;
 void *mem_reserve(void *memory, size_t *capacity, size_t needed, size_t size) NEVER_NULL;
 void *mem_copy(const void *memory, size_t count, size_t size) NEVER_NULL;
 char *mem_strdup(const char *text) NEVER_NULL;
+char *mem_vprintf(const char *format, va_list arguments) PRINTF_LIKE(1, 0) NEVER_NULL;
 char *mem_printf(const char *format, ...) PRINTF_LIKE(1, 2) NEVER_NULL;
 
 /* Frees each string, then the array. */
