@@ -1,17 +1,26 @@
 /* Real processes for end-to-end tests. Any failure here fails the test. Everything that a helper
  * returns belongs to the harness, and goes when the test's process ends: so do the folder and the
- * processes. Tests run from the top of the source tree. */
+ * processes. KEEP=1 in the environment keeps the folder. Tests run from the top of the source tree.
+ */
 #pragma once
 
 #include "proto/base/clock.h"
 #include "proto/base/json.h"
 
 #include <criterion/criterion.h>
+#include <stdarg.h>
 #include <sys/types.h>
 
+/* Calls `release` on `subject` when the test ends, newest first. Returns `subject`. */
+void *test_own(void *subject, void (*release)(void *));
+void test_clean_up(void);
+
+char *test_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 const char *test_format(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Hands a tree to the harness. */
 cJSON *test_own_json(cJSON *json);
+cJSON *test_parse_json(const char *text);
+const char *test_print_json(const cJSON *json);
 /* Parses JSON written with ' for ". */
 cJSON *test_json(const char *format, ...) PRINTF_LIKE(1, 2);
 
@@ -40,6 +49,7 @@ const char *process_log(const Process *process);
 Outcome process_wait(Process *process);
 /* Signals it, and waits for its end. */
 Outcome process_stop(Process *process, int signal_number);
+void process_print_logs(void);
 
 /* Runs a shell command to its end. */
 Outcome shell(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -28,6 +28,8 @@ unsigned agent_http_port(size_t agent);
 unsigned agent_feed_port(size_t agent);
 const char *agent_url(size_t agent, const char *path);
 const char *coordinator_url(const char *path);
+/* A socket connected to that port of the test's address, or -1. */
+int port_connect(unsigned port);
 bool port_is_open(unsigned port);
 
 /* CSV with the header x1,x2,y, where y = sin(x1) + x2 / 2 plus noise of deviation 0.1. */

@@ -1,0 +1,49 @@
+#!/bin/sh
+# Installs the Debian packages that are missing for each named group, and says so first.
+#
+#   conf/setup.sh [GROUP...]    build (the default), test, interop, containers, lint, bench, deb
+set -eu
+
+packages_of() {
+    case $1 in
+    build)
+        echo make gcc g++ libc6-dev libuv1-dev libnng-dev libmbedtls-dev libcjson-dev \
+            libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev libmosquitto-dev \
+            libopenblas-pthread-dev liblapacke-dev libsleef-dev libfast-float-dev libxxhash-dev \
+            zlib1g-dev
+        ;;
+    test) echo libcriterion-dev curl netcat-openbsd mosquitto mosquitto-clients jq procps ;;
+    interop) echo python3-venv chromium chromium-driver prometheus man-db ;;
+    containers) echo python3-venv debootstrap docker-compose iproute2 nftables ;;
+    lint) echo python3-venv clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript ;;
+    bench) echo python3-venv wrk ;;
+    deb) echo dpkg-dev ;;
+    *)
+        echo "$0: unknown group $1" >&2
+        exit 2
+        ;;
+    esac
+}
+
+[ $# -gt 0 ] || set -- build
+wanted=$(for group; do packages_of "$group"; done)
+
+if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian. Make sure that you have its equivalents of: $wanted" >&2
+    exit 0
+fi
+
+missing=
+for package in $wanted; do
+    # shellcheck disable=SC2016 # the field is for dpkg-query to expand
+    state=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) || state=
+    [ "$state" = installed ] || missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+echo "Installing with apt-get:$missing" >&2
+as_root=
+[ "$(id -u)" -eq 0 ] || as_root=sudo
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # one word for each package
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing

@@ -1,0 +1,22 @@
+# libFuzzer targets, under ASan and UBSan: `make fuzz-NAME SECONDS=600`, or `make fuzz` for all.
+
+SECONDS ?= 10
+FUZZ_CC ?= clang
+FUZZ_CXX ?= clang++
+FUZZERS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.c.o $(CLIENT) $(DAEMON) $(PROTO)
+	@$(call link,-fsanitize=fuzzer)
+
+.PHONY: fuzz fuzzers $(FUZZERS:%=fuzz-%)
+fuzz: $(FUZZERS:%=fuzz-%) ## Run every fuzzer for SECONDS
+
+fuzzers:
+	@$(MAKE) VARIANT=fuzz CC='$(FUZZ_CC)' CXX='$(FUZZ_CXX)' \
+	    $(addprefix build/fuzz/fuzzers/,$(or $(patsubst fuzz-%,%,$(filter fuzz-%,$(MAKECMDGOALS))),$(FUZZERS)))
+
+$(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
+	@mkdir -p build/fuzz/corpus/$*
+	OPENBLAS_NUM_THREADS=1 build/fuzz/fuzzers/$* -max_total_time=$(SECONDS) -timeout=25 \
+	    -verbosity=0 -print_final_stats=1 -artifact_prefix=build/fuzz/$*- \
+	    build/fuzz/corpus/$* $(wildcard tests/fuzz/seeds/$*)
