@@ -10,12 +10,11 @@ void metrics_family(Buffer *out, const char *name, MetricKind kind, const char *
                   kind == METRIC_COUNTER ? "counter" : "gauge");
 }
 
-/* JSON's quoting is the format's own, and mends broken UTF-8, once the only control character
- * left is the newline. */
+/* JSON's quoting is the format's own, and mends broken UTF-8, once no control character is left. */
 static void append_quoted(Buffer *out, const char *text) {
     cJSON *string = cJSON_CreateString(text);
     for (char *at = string->valuestring; *at != '\0'; at++) {
-        if (((unsigned char)*at < ' ' && *at != '\n') || *at == '\x7f') {
+        if ((unsigned char)*at < ' ' || *at == '\x7f') {
             *at = ' ';
         }
     }

@@ -101,10 +101,8 @@ Topology *topology_new(uint64_t version, const Member *members, size_t count, co
         topology_release(topology);
         return NULL;
     }
-    Buffer content = {0};
-    put_content(topology, &content);
-    topology->hash = wire_hash(buffer_slice(&content));
-    buffer_free(&content);
+    put_content(topology, &topology->content);
+    topology->hash = wire_hash(buffer_slice(&topology->content));
     return topology;
 }
 
@@ -115,6 +113,7 @@ Topology *topology_retain(Topology *topology) {
 
 void topology_release(Topology *topology) {
     if (topology != NULL && atomic_fetch_sub(&topology->references, 1) == 1) {
+        buffer_free(&topology->content);
         free(topology->members);
         free(topology->weights);
         free(topology);
@@ -132,7 +131,7 @@ void topology_encode(const Topology *topology, Buffer *out) {
     wire_put_u8(out, FORMAT);
     wire_put_u64(out, topology->version);
     wire_put_u64(out, topology->hash);
-    put_content(topology, out);
+    buffer_append(out, topology->content.data, topology->content.size);
 }
 
 /* A decoded address must be one that a fleet file could hold, since it goes into URLs. */
@@ -140,11 +139,8 @@ static void get_address(WireReader *reader, Address *address) {
     wire_get_text(reader, address->host, sizeof address->host);
     uint32_t port = wire_get_u32(reader);
     address->port = (uint16_t)port;
-    char text[ADDRESS_TEXT_SIZE];
-    Address parsed;
     Error ignored;
-    if (port > UINT16_MAX ||
-        (port != 0 && !address_parse(address_text(address, text), &parsed, &ignored))) {
+    if (port > UINT16_MAX || (port != 0 && !host_check(address->host, &ignored))) {
         reader->failed = true;
     }
 }

@@ -17,6 +17,7 @@ typedef struct {
     size_t count;
     Member *members;
     double *weights; /* count x count, row-major, valid and exactly symmetric */
+    Buffer content;  /* members and weights as encoded, since every snapshot holds them */
     atomic_size_t references;
 } Topology;
 

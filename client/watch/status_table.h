@@ -1,0 +1,8 @@
+/* The coordinator's report, for people. */
+#pragma once
+
+#include "proto/base/json.h"
+
+/* Prints the body of /v1/status: a headline, a row for each agent, then any warnings. It goes to
+ * stdout, or to stderr as a note. */
+void status_table_print(const cJSON *status, bool as_note);
