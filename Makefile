@@ -4,6 +4,8 @@
 VARIANT ?= release
 BUILD := build$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
 JOBS ?= $(shell nproc)
+# For targets that install packages first, and only then build in parallel.
+SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wno-format-truncation -Werror
@@ -16,9 +18,11 @@ FLAGS_sanitize := -O1 -fsanitize=address,undefined,float-cast-overflow \
 FLAGS_fuzz := $(FLAGS_sanitize) -fsanitize=fuzzer-no-link
 FLAGS := $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread
 
+# LAPACKE is static because loading all of it costs each agent a megabyte of memory.
 LIBS := -Wl,--as-needed -Wl,-z,relro -luv -lnng -lmicrohttpd -lmosquitto -lcurl -lgnutls -lcjson \
-    -llapacke -lopenblas -lsleef -lxxhash -lz -lm
+    -l:liblapacke.a -lopenblas -lsleef -lxxhash -lz -lm
 
+say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),:,echo '$(1)')
 sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cc' 2>/dev/null))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$(1))))
 PROTO := $(BUILD)/lib/proto.a
@@ -34,11 +38,13 @@ all: $(PROGRAMS) ## Build meshfit and meshfitd into build/bin
 
 $(BUILD)/obj/%.c.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(C_ONLY) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(FLAGS) -MD -MP -c $< -o $@
+	@$(call say,CC $<)
+	@$(CC) $(C_ONLY) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(FLAGS) -MD -MP -c $< -o $@
 
 $(BUILD)/obj/%.cc.o: %.cc
 	@mkdir -p $(@D)
-	$(CXX) -std=c++17 -fno-exceptions -fno-rtti $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(FLAGS) \
+	@$(call say,CXX $<)
+	@$(CXX) -std=c++17 -fno-exceptions -fno-rtti $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(FLAGS) \
 	    -MD -MP -c $< -o $@
 
 # Files that EMBED_FILE compiles in. The compiler's own dependency lists do not see them.

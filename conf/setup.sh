@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the Debian packages that are missing for each named group, and says so first.
 #
-#   conf/setup.sh [GROUP...]    build (the default), test, interop, containers, lint, bench, deb
+#   conf/setup.sh [GROUP...]    build (the default), test, interop, containers, lint, bench, python, deb
 set -eu
 
 packages_of() {
@@ -13,10 +13,11 @@ packages_of() {
             zlib1g-dev
         ;;
     test) echo libcriterion-dev curl netcat-openbsd mosquitto mosquitto-clients jq procps ;;
-    interop) echo python3-venv chromium chromium-driver prometheus man-db ;;
-    containers) echo python3-venv debootstrap docker-compose iproute2 nftables ;;
-    lint) echo python3-venv clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript ;;
-    bench) echo python3-venv wrk ;;
+    interop) echo chromium chromium-driver prometheus man-db ;;
+    containers) echo debootstrap docker-compose iproute2 nftables ;;
+    lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript ;;
+    bench) echo wrk ;;
+    python) echo python3-venv ;;
     deb) echo dpkg-dev ;;
     *)
         echo "$0: unknown group $1" >&2

@@ -4,12 +4,26 @@ SUITES := unit sim e2e
 TEST_ENV := MESHFIT_BIN=$(abspath $(BUILD)/bin) OPENBLAS_NUM_THREADS=1 \
     ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
+# End-to-end tests mostly wait for their daemons.
+TEST_JOBS = $(if $(filter e2e,$*),$$((2 * $(JOBS))),$(JOBS))
+
 $(foreach suite,$(SUITES),$(eval $(BUILD)/tests/$(suite): $(call objects,tests/$(suite))))
 $(SUITES:%=$(BUILD)/tests/%): $(call objects,tests/support) $(CLIENT) $(DAEMON) $(PROTO)
 	@mkdir -p $(@D)
 	@$(CC) $(FLAGS) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) -lcriterion $(LIBS) -o $@
 
-.PHONY: $(SUITES:%=test-%)
+.PHONY: test test-sanitize $(SUITES:%=test-%)
+
+test: ## Install what is missing, then run the unit, simulator and end-to-end tests
+	@conf/setup.sh build test
+	@$(SUBMAKE) $(PROGRAMS) $(SUITES:%=$(BUILD)/tests/%)
+	@$(SUBMAKE) -j1 $(SUITES:%=test-%)
+
+test-sanitize: ## The same under ASan and UBSan
+	@$(SUBMAKE) VARIANT=sanitize test
+
+# Criterion succeeds when a filter matches nothing, so the report is checked for a pass.
 $(SUITES:%=test-%): test-%: $(BUILD)/tests/%
-	$(TEST_ENV) $< --jobs $(JOBS) $(if $(FILTER),--filter '$(FILTER)')
+	$(TEST_ENV) $< --jobs $(TEST_JOBS) --tap=$<.tap $(if $(FILTER),--filter '$(FILTER)')
+	@grep '^ok' $<.tap | grep -qv SKIP || { echo 'no test ran' >&2; exit 1; }
 test-e2e: $(PROGRAMS)

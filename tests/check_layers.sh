@@ -1,0 +1,33 @@
+#!/bin/sh
+# Includes run one way, and few files name the I/O libraries. docs/architecture.md has the picture.
+set -eu
+
+status=0
+
+# refuse WHY PATTERN PATH...: no include under those paths may match.
+refuse() {
+    why=$1
+    pattern=$2
+    shift 2
+    if grep -rnE --include='*.[ch]' --include='*.cc' "^#include [\"<]($pattern)" "$@"; then
+        echo "$0: $why" >&2
+        status=1
+    fi
+}
+
+refuse 'base comes first' 'proto/(learn|rows|format)/' proto/base
+refuse 'learn comes before rows and format' 'proto/(rows|format)/' proto/learn
+refuse 'rows comes before format' 'proto/format/' proto/rows
+refuse 'proto uses neither program' '(daemon|client|tests)/' proto
+refuse 'the client never uses the daemon' '(daemon|tests)/' client
+refuse 'the daemon never uses the client' '(client|tests)/' daemon
+refuse 'the agent core does no I/O' \
+    'daemon/(io|node|coordinator)/|proto/base/file\.h|(unistd|fcntl|time)\.h|sys/' daemon/agent
+refuse 'io knows nothing of what it carries' 'daemon/(agent|node|coordinator)/' daemon/io
+refuse 'the coordinator knows agents by their reports only' 'daemon/(agent|node)/' daemon/coordinator
+refuse 'an agent works without the coordinator' 'daemon/coordinator/' daemon/node
+refuse 'only daemon/io and the HTTP and supervisor files of the client name an I/O library' \
+    'uv\.h|nng/|curl/|microhttpd\.h|mosquitto\.h' \
+    --exclude-dir=io --exclude=http.c --exclude='supervisor*' proto daemon client
+
+exit $status
