@@ -1,0 +1,56 @@
+/* A piece is text that can be read on its own, on any thread: whole records, with how they are
+ * spelled. An HTTP body or an MQTT message is one; a Splitter cuts a stream into them. */
+#pragma once
+
+#include "proto/base/buffer.h"
+#include "proto/learn/spec.h"
+
+#include <stdint.h>
+
+enum {
+    ROWS_MAX_RECORD_BYTES = 1 << 20,
+    ROWS_MAX_COLUMNS = 16384,
+    ROWS_MAX_DEPTH = 32, /* of nested JSON */
+};
+
+typedef enum {
+    FORMAT_AUTO,
+    FORMAT_CSV,
+    FORMAT_JSON, /* objects, one a line or in an array */
+    FORMAT_LINE, /* InfluxDB line protocol */
+    FORMAT_VALUE /* one reading a line, whose column is named by the piece's topic */
+} RowFormat;
+
+/* {0} leaves everything to be found from the text. */
+typedef struct {
+    RowFormat format;
+    char separator; /* ' ' stands for any run of blanks */
+    char decimal;
+    DateOrder dates;
+    TimeUnit precision; /* of line-protocol timestamps; TIME_AUTO goes by their size */
+    Slice columns;      /* borrowed: comma-separated names, for CSV that has no header */
+} Dialect;
+
+/* Borrows all its text. */
+typedef struct {
+    Slice text;
+    Dialect dialect;
+    /* 0 for text as its sender wrote it. A Splitter sets it to the stream's line of the first
+     * record; CSV then starts with one header line, which does not count. */
+    uint64_t first_line;
+    Slice topic; /* of an MQTT message, or empty */
+} Piece;
+
+/* The query parameters that describe a piece, ended by NULL: format, separator, decimal, dates,
+ * precision, columns and line. */
+extern const char *const PIECE_PARAMETERS[];
+
+/* Sets one of them. `columns` goes on borrowing from `value`. */
+bool piece_set_parameter(Piece *piece, const char *name, const char *value, Error *error);
+/* Appends the value of one of them. False when it is at its default. */
+bool piece_get_parameter(const Piece *piece, const char *name, Buffer *value);
+
+/* Appends the stored form, which has a version. */
+void piece_encode(const Piece *piece, Buffer *out);
+/* `piece` borrows from `bytes`. */
+bool piece_decode(Slice bytes, Piece *piece, Error *error);

@@ -1,0 +1,59 @@
+/* The second stage of reading: records into blocks of numbers, under a model. */
+#pragma once
+
+#include "proto/learn/block.h"
+#include "proto/rows/piece.h"
+#include "proto/rows/tally.h"
+
+typedef enum {
+    READ_LEARN,   /* complete rows go to `block`; also for scoring */
+    READ_PREDICT, /* every record goes to `questions`, and targets need not be there */
+    READ_BOTH,    /* as READ_LEARN, and usable rows whose target is not known go to `questions` */
+} ReadMode;
+
+typedef struct {
+    ReadMode mode;
+    char *const *keep; /* borrowed: columns to echo beside each question */
+    size_t keep_count;
+    /* Rows with leave_out_from_s <= time < leave_out_to_s are skipped, and feed no lag or join. */
+    double leave_out_from_s;
+    double leave_out_to_s;
+    /* A key that no record of a whole JSON or line-protocol body has is not an error. For senders
+     * that mix in other measurements. */
+    bool allow_absent;
+} ReadOptions;
+
+/* Starts as {0}. Each read replaces the contents and keeps the memory. */
+typedef struct {
+    RowBlock block;
+    /* For a forecast, a row for each of `block`: its targets hold each target's reading at the time
+     * of the inputs, or NaN. It has no inputs. Empty for other models. */
+    RowBlock last_readings;
+    /* Every input of an unusable row is NaN, and so is each target that is not known. */
+    RowBlock questions;
+    Tally tally;
+    size_t keep_count;
+    Buffer kept_text; /* read these two through rows_kept() */
+    Buffer kept_ends;
+} Rows;
+
+/* The text of a `keep` column beside a question; empty when the record has none. */
+Slice rows_kept(const Rows *rows, size_t question, size_t keep);
+void rows_free(Rows *rows);
+
+/* Holds nothing of a stream between reads, so one reader serves any number of streams. Use it on
+ * one thread at a time. */
+typedef struct RowReader RowReader;
+
+/* Borrows `spec`. NULL `options` mean READ_LEARN. */
+RowReader *reader_new(const ModelSpec *spec, const ReadOptions *options);
+void reader_free(RowReader *reader);
+
+/* `history` is the stream's memory of lags and joins: empty at its start, and replaced by a read
+ * that succeeds. It stays empty unless spec_needs_history(), and may be NULL for a lone piece. One
+ * written under another model counts as empty. `arrival_s` is the time of rows that carry none.
+ *
+ * Bad records are counted in the tally; see tally_check(). The read itself fails only when the
+ * whole piece is unusable: no header, a needed column absent, a record past its limit. */
+bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, Buffer *history,
+                 Rows *rows, Error *error);

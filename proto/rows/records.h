@@ -1,0 +1,32 @@
+/* The first stage of reading: a piece of any format, as records of named cells. */
+#pragma once
+
+#include "proto/rows/piece.h"
+
+/* Valid until the next records_next(). Names and cells are unquoted and trimmed. */
+typedef struct {
+    uint64_t line;
+    size_t item; /* its place in a JSON array, from 1; else 0 */
+    size_t count;
+    const Slice *names; /* in CSV the same for every record, and possibly empty or repeated */
+    const Slice *cells;
+    const char *problem; /* why the record is malformed, and then it has no cells; else NULL */
+    Slice scope;         /* the measurement in line protocol, or else the piece's topic */
+    double time_s;       /* the line-protocol timestamp; else NaN */
+    bool follows_gap;    /* a row of bare separators came before it */
+} Record;
+
+typedef struct Records Records;
+
+Records *records_new(void);
+void records_free(Records *records);
+
+/* Starts on a piece, whose text must outlive the reading. `spec` may be NULL; it helps to find the
+ * header of text that no Splitter has cut. */
+bool records_open(Records *records, const Piece *piece, const ModelSpec *spec, Error *error);
+/* The dialect in force, for reading cells. */
+const Dialect *records_dialect(const Records *records);
+/* The names of a CSV header; none in other formats. */
+size_t records_header(const Records *records, const Slice **names);
+/* False at the end. Blank lines, comments and rows of bare separators are no records. */
+bool records_next(Records *records, Record *record);

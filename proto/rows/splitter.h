@@ -1,0 +1,37 @@
+/* Cuts a stream of bytes into pieces. It finds the format, the header and the dialect once. */
+#pragma once
+
+#include "proto/rows/piece.h"
+
+typedef struct Splitter Splitter;
+
+/* Copies `dialect`. The columns that `spec` reads tell the header from other lines at the top;
+ * it may be NULL. */
+Splitter *splitter_new(const Dialect *dialect, const ModelSpec *spec);
+/* One more name that the header is expected to hold. */
+void splitter_expect(Splitter *splitter, const char *name);
+void splitter_free(Splitter *splitter);
+
+/* Memory stays bounded if every piece is taken between pushes. */
+void splitter_push(Splitter *splitter, Slice bytes);
+/* No more bytes follow, so a last line with no line end is a record. */
+void splitter_end(Splitter *splitter);
+
+typedef enum {
+    SPLIT_PIECE,
+    SPLIT_NONE, /* until the next push; for good after splitter_end() */
+    SPLIT_ERROR /* the stream cannot go on: a record past its limit, no header, not UTF-8 */
+} SplitResult;
+
+/* The whole records pushed so far, at most `max_records` of them (SIZE_MAX for all). The piece is
+ * valid until the next call on the splitter. CSV with a header alone gives one empty piece. */
+SplitResult splitter_next(Splitter *splitter, size_t max_records, Piece *piece, Error *error);
+/* How many records the last piece holds, counting blank lines. */
+size_t splitter_record_count(const Splitter *splitter);
+/* How many bytes of the stream lie before the end of the last piece. */
+uint64_t splitter_offset(const Splitter *splitter);
+
+/* Appends what is needed to go on after the last piece, in another process. */
+void splitter_save(const Splitter *splitter, Buffer *out);
+/* For a new splitter. Push the stream from splitter_offset() on. */
+bool splitter_restore(Splitter *splitter, Slice saved, Error *error);
