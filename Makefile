@@ -20,7 +20,7 @@ FLAGS := $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread
 
 # LAPACKE is static because loading all of it costs each agent a megabyte of memory.
 LIBS := -Wl,--as-needed -Wl,-z,relro -luv -lnng -lmicrohttpd -lmosquitto -lcurl -lgnutls -lcjson \
-    -l:liblapacke.a -lopenblas -lsleef -lxxhash -lz -lm
+    -l:liblapacke.a -lopenblas -lsleef -lunistring -lxxhash -lz -lm
 
 say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),:,echo '$(1)')
 sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cc' 2>/dev/null))

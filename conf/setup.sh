@@ -10,7 +10,7 @@ packages_of() {
         echo make gcc g++ libc6-dev libuv1-dev libnng-dev libmbedtls-dev libcjson-dev \
             libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev libmosquitto-dev \
             libopenblas-pthread-dev liblapacke-dev libsleef-dev libfast-float-dev libxxhash-dev \
-            zlib1g-dev
+            libunistring-dev zlib1g-dev
         ;;
     test) echo libcriterion-dev curl netcat-openbsd mosquitto mosquitto-clients jq procps ;;
     interop) echo chromium chromium-driver prometheus man-db ;;
