@@ -13,6 +13,8 @@
 
 enum { PROGRESS_WIDTH = 78 };
 
+const Option CONFIRM_OPTIONS[] = {{"yes", 'y', NULL, "do not ask first"}, {0}};
+
 /* The state of the process's one stderr, guarded by that stream's lock. */
 static struct {
     double written_s;

@@ -14,6 +14,9 @@ void console_note(const char *format, ...) PRINTF_LIKE(1, 2);
  * few seconds. */
 void console_progress(const char *format, ...) PRINTF_LIKE(1, 2);
 void console_clear_progress(void);
+
+/* --yes. */
+extern const Option CONFIRM_OPTIONS[];
 /* True after --yes or a "y" typed at a terminal. */
 bool console_confirm(const Arguments *arguments, const char *question, Error *error);
 

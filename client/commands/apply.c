@@ -1,0 +1,101 @@
+#include "client/change/topology_diff.h"
+#include "client/common/console.h"
+#include "client/common/http.h"
+#include "proto/base/memory.h"
+#include "proto/format/topology_json.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A coordinator that has just started must first hear from its agents. */
+enum { RETRY_S = 10, SOLVE_TIMEOUT_S = 300 };
+
+static Topology *fetch_topology(Remote *coordinator, const Fleet *fleet, Error *error) {
+    Request request = {.path = "/v1/topology", .retry_s = RETRY_S};
+    cJSON *json = remote_call_json(coordinator, &request, error);
+    Topology *topology = json ? topology_from_json(json, json_get_count(json, "version"),
+                                                   fleet->members, fleet->agent_count, error)
+                              : NULL;
+    cJSON_Delete(json);
+    return topology;
+}
+
+/* If-Match keeps this from replacing any other topology than the one that was shown. */
+static cJSON *publish(Remote *coordinator, const Fleet *fleet, uint64_t shown_version,
+                      Error *error) {
+    cJSON *wanted =
+        topology_to_json(fleet->topology, (StepContext){.batch = fleet->learning.batch});
+    Buffer body = {0};
+    json_print(wanted, false, &body);
+    char *condition = mem_printf("If-Match: \"%" PRIu64 "\"", shown_version);
+    Request request = {
+        .method = "PUT",
+        .path = "/v1/topology",
+        .content_type = "application/json",
+        .header = condition,
+        .body = buffer_slice(&body),
+        .timeout_s = SOLVE_TIMEOUT_S,
+        .retry_s = RETRY_S,
+    };
+    cJSON *answer = remote_call_json(coordinator, &request, error);
+    free(condition);
+    buffer_free(&body);
+    cJSON_Delete(wanted);
+    return answer;
+}
+
+static bool apply_changes(const Arguments *arguments, Remote *coordinator, const Fleet *fleet,
+                          const Topology *current, Error *error) {
+    cJSON *result = cJSON_CreateObject();
+    cJSON *changes = topology_diff(current, fleet->topology);
+    json_set(result, "changes", changes);
+    const cJSON *change = NULL;
+    cJSON_ArrayForEach(change, changes) {
+        console_note("  %s", change->valuestring);
+    }
+    bool wanted = changes->child && !cli_has(arguments, "dry-run");
+    bool agreed =
+        wanted && (!isatty(STDIN_FILENO) || console_confirm(arguments, "Apply this?", error));
+    cJSON *published = agreed ? publish(coordinator, fleet, current->version, error) : NULL;
+    bool ok = !wanted || published;
+    uint64_t version = published ? json_get_count(published, "version") : current->version;
+    cJSON_AddBoolToObject(result, "applied", published != NULL);
+    json_add_count(result, "version", version);
+    if (ok && cli_has(arguments, "json")) {
+        console_json(result);
+    } else if (ok) {
+        console_line("%s: the topology has version %" PRIu64 ".",
+                     published        ? "Applied"
+                     : changes->child ? "Not applied"
+                                      : "Nothing to change",
+                     version);
+    }
+    cJSON_Delete(published);
+    cJSON_Delete(result);
+    return ok;
+}
+
+static bool run(const Arguments *arguments, Error *error) {
+    Fleet *fleet = cli_fleet(arguments, error);
+    Remote *coordinator = fleet ? remote_open_fleet_coordinator(fleet, error) : NULL;
+    Topology *current = coordinator ? fetch_topology(coordinator, fleet, error) : NULL;
+    bool ok = current && apply_changes(arguments, coordinator, fleet, current, error);
+    topology_release(current);
+    remote_close(coordinator);
+    fleet_free(fleet);
+    return ok;
+}
+
+static const Option OPTIONS[] = {{"dry-run", 0, NULL, "only show what would change"}, {0}};
+
+const Command command_apply = {
+    .name = "apply",
+    .summary = "Publish the fleet file's members and weights to the running fleet",
+    .synopsis = "-c FLEET [--dry-run] [--yes]",
+    .details = "Lists what will change, asks if it runs at a terminal, and hands the coordinator "
+               "the new topology. No agent restarts. A changed model needs `meshfit rebuild`.",
+    .example = "meshfit apply -c fleet.json",
+    .options = {FLEET_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
+    .run = run,
+};
