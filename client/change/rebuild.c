@@ -1,0 +1,164 @@
+#include "client/change/rebuild.h"
+
+#include "client/common/console.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/format/report.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { POLL_MS = 100, POLL_TIMEOUT_S = 3 };
+
+static bool fetch_report(Remote *remote, AgentReport *report, Error *error) {
+    cJSON *status = remote_get(remote, "/v1/status", error);
+    bool ok = status && report_from_json(status, report, error);
+    cJSON_Delete(status);
+    return ok;
+}
+
+/* Whether what the agent has learned, and what its peers hold of it, is of no use to the fleet. */
+static bool is_out_of_date(const AgentReport *report, const Fleet *fleet) {
+    const Learning *held = &report->learning;
+    const Learning *wanted = &fleet->learning;
+    return report->fingerprint != fleet->fingerprint || held->method != wanted->method ||
+           held->schedule != wanted->schedule || held->hac_lags != wanted->hac_lags ||
+           held->half_life.rows != wanted->half_life.rows ||
+           held->half_life.seconds != wanted->half_life.seconds;
+}
+
+static uint64_t count_orphans(const Fleet *fleet, const AgentReport *reports,
+                              const AgentReport *holder) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < holder->origin_count; i++) {
+        const Origin *origin = &holder->origins[i];
+        size_t owner = member_find(fleet->members, fleet->agent_count, origin->id);
+        if (owner == fleet->agent_count || reports[owner].incarnation != origin->incarnation) {
+            rows += origin->rows;
+        }
+    }
+    return rows;
+}
+
+static bool rehearse(const Fleet *fleet, const RebuildScope *span, RebuildPart *part,
+                     Error *error) {
+    part->request = cJSON_CreateObject();
+    json_set(part->request, "fleet", cJSON_Duplicate(fleet->document, true));
+    if (span) {
+        cJSON *exclude = cJSON_AddObjectToObject(part->request, "exclude");
+        cJSON_AddNumberToObject(exclude, "from", span->from_s);
+        cJSON_AddNumberToObject(exclude, "to", span->to_s);
+    }
+    json_set(part->request, "dry_run", cJSON_CreateTrue());
+    cJSON *answer = remote_send(part->remote, "POST", "/v1/rebuild", part->request, error);
+    json_set(part->request, "dry_run", cJSON_CreateFalse());
+    part->rows = json_get_count(answer, "rows");
+    part->lost = json_get_count(answer, "lost_rows");
+    part->kept_since_s = json_get_number(answer, "kept_since");
+    bool ok = answer != NULL;
+    cJSON_Delete(answer);
+    return ok;
+}
+
+static bool plan_part(const Fleet *fleet, const RebuildScope *scope, RebuildPart *part,
+                      AgentReport *report, Error *error) {
+    part->remote = remote_open(fleet, &part->member->http, error);
+    if (!part->remote || !fetch_report(part->remote, report, error)) {
+        return false;
+    }
+    bool is_named = scope->agent && strcmp(scope->agent, part->member->id) == 0;
+    if (scope->agent && !is_named && !is_out_of_date(report, fleet)) {
+        return true;
+    }
+    return rehearse(fleet, is_named && scope->excludes ? scope : NULL, part, error);
+}
+
+bool rebuild_plan(const Fleet *fleet, const RebuildScope *scope, RebuildPlan *plan, Error *error) {
+    size_t count = fleet->agent_count;
+    *plan = (RebuildPlan){.parts = mem_alloc(count, sizeof *plan->parts), .count = count};
+    AgentReport *reports = mem_alloc(count, sizeof *reports);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        plan->parts[i].member = &fleet->members[i];
+        ok = plan_part(fleet, scope, &plan->parts[i], &reports[i], error) ||
+             error_prefix(error, "nothing was changed: agent %s", fleet->members[i].id);
+    }
+    for (size_t i = 0; ok && i < count; i++) {
+        if (is_out_of_date(&reports[i], fleet)) {
+            plan->orphaned = size_max(plan->orphaned, count_orphans(fleet, reports, &reports[i]));
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        report_free(&reports[i]);
+    }
+    free(reports);
+    return ok;
+}
+
+bool rebuild_start(const RebuildPlan *plan, Error *error) {
+    for (const RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
+        if (!part->request) {
+            continue;
+        }
+        cJSON *answer = remote_send(part->remote, "POST", "/v1/rebuild", part->request, error);
+        if (!answer) {
+            return error_prefix(error, "run this command again once agent %s is mended",
+                                part->member->id);
+        }
+        cJSON_Delete(answer);
+    }
+    return true;
+}
+
+/* True when the agent is done. While it is not, the error is ERROR_UNAVAILABLE and says where it
+ * stands. */
+static bool is_done(const RebuildPart *part, Error *error) {
+    Request request = {.path = "/v1/status", .timeout_s = POLL_TIMEOUT_S};
+    cJSON *status = remote_call_json(part->remote, &request, error);
+    const cJSON *rebuild = json_get(status, "rebuild");
+    bool done = status && !cJSON_IsObject(rebuild);
+    if (json_get_text(rebuild, "error")[0]) {
+        error_format(error, ERROR_CONFLICT, "%s", json_get_text(rebuild, "error"));
+    } else if (status && !done) {
+        error_format(error, ERROR_UNAVAILABLE, "%s, %" PRIu64 " of %" PRIu64 " rows",
+                     json_get_text(rebuild, "state"), json_get_count(rebuild, "rows_done"),
+                     json_get_count(rebuild, "rows_total"));
+    }
+    cJSON_Delete(status);
+    return done || error_prefix(error, "agent %s", part->member->id);
+}
+
+bool rebuild_await(const RebuildPlan *plan, double timeout_s, Error *error) {
+    double deadline_s = clock_seconds() + timeout_s;
+    for (;;) {
+        /* All are asked each time: one agent's failure leaves the others waiting for it. */
+        Error pending = {0};
+        for (const RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
+            if (!part->request || is_done(part, error)) {
+                continue;
+            }
+            if (error->kind != ERROR_UNAVAILABLE) {
+                return false;
+            }
+            pending = pending.kind == ERROR_NONE ? *error : pending;
+        }
+        if (pending.kind == ERROR_NONE) {
+            return true;
+        }
+        if (clock_seconds() > deadline_s) {
+            return error_set(error, ERROR_UNAVAILABLE, "the rebuild goes on past the timeout: %s",
+                             pending.message);
+        }
+        console_progress("%s", pending.message);
+        clock_sleep_ms(POLL_MS);
+    }
+}
+
+void rebuild_plan_free(RebuildPlan *plan) {
+    for (size_t i = 0; i < plan->count; i++) {
+        remote_close(plan->parts[i].remote);
+        cJSON_Delete(plan->parts[i].request);
+    }
+    free(plan->parts);
+}

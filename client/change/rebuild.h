@@ -1,0 +1,33 @@
+/* A rebuild across a fleet: ask what it would lose, start it, and follow it. */
+#pragma once
+
+#include "client/common/http.h"
+
+typedef struct {
+    const Member *member;
+    Remote *remote;
+    cJSON *request;      /* the body of POST /v1/rebuild; NULL for an agent that needs none */
+    uint64_t rows;       /* in its summary now */
+    uint64_t lost;       /* of those, the rows that it no longer keeps */
+    double kept_since_s; /* NaN when it keeps nothing */
+} RebuildPart;
+
+typedef struct {
+    RebuildPart *parts; /* in the order of the fleet file */
+    size_t count;
+    uint64_t orphaned; /* rows of retired or reset agents, which no one can relearn */
+} RebuildPlan;
+
+typedef struct {
+    const char *agent; /* NULL for all; else this one, and any other whose model is out of date */
+    bool excludes;     /* `agent` leaves out the rows with from_s <= time < to_s */
+    double from_s;
+    double to_s;
+} RebuildScope;
+
+/* Changes nothing. Every agent must answer. Free the plan also after an error. */
+bool rebuild_plan(const Fleet *fleet, const RebuildScope *scope, RebuildPlan *plan, Error *error);
+bool rebuild_start(const RebuildPlan *plan, Error *error);
+/* Until every agent serves its new model. An agent that is down is waited for, since it resumes. */
+bool rebuild_await(const RebuildPlan *plan, double timeout_s, Error *error);
+void rebuild_plan_free(RebuildPlan *plan);

@@ -1,0 +1,132 @@
+#include "client/change/rebuild.h"
+
+#include "client/common/console.h"
+#include "proto/rows/timestamp.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <time.h>
+
+static bool read_time(const Arguments *arguments, const char *name, const Fleet *fleet,
+                      double *time_s, Error *error) {
+    const char *text = cli_required(arguments, name, error);
+    if (!text) {
+        return false;
+    }
+    Slice cell = slice_of(text);
+    const char *problem = timestamp_read(&cell, 1, &fleet->model.time, DATES_AUTO, time_s);
+    return !problem || error_set(error, ERROR_USAGE, "--%s \"%s\": %s", name, text, problem);
+}
+
+static bool read_scope(const Arguments *arguments, const Fleet *fleet, RebuildScope *scope,
+                       Error *error) {
+    size_t index = 0;
+    scope->agent = cli_text(arguments, "agent");
+    scope->excludes = cli_has(arguments, "exclude-from") || cli_has(arguments, "exclude-to");
+    if (scope->agent && !fleet_find_agent(fleet, scope->agent, &index, error)) {
+        return false;
+    }
+    return !scope->excludes ||
+           (cli_required(arguments, "agent", error) &&
+            read_time(arguments, "exclude-from", fleet, &scope->from_s, error) &&
+            read_time(arguments, "exclude-to", fleet, &scope->to_s, error) &&
+            (scope->from_s < scope->to_s ||
+             error_set(error, ERROR_USAGE, "--exclude-to must be later than --exclude-from")));
+}
+
+static void note_loss(const RebuildPart *part) {
+    char since[64] = "it keeps none";
+    if (isfinite(part->kept_since_s)) {
+        struct tm calendar;
+        strftime(since, sizeof since, "it keeps those that came since %F %T UTC",
+                 gmtime_r(&(time_t){(time_t)part->kept_since_s}, &calendar));
+    }
+    console_note("%s would lose %" PRIu64 " of its %" PRIu64 " rows: %s (storage.keep_bytes).",
+                 part->member->id, part->lost, part->rows, since);
+}
+
+/* Tells of every loss, and returns the plan as the command's result. */
+static cJSON *describe(const RebuildPlan *plan) {
+    cJSON *result = cJSON_CreateObject();
+    cJSON *agents = cJSON_AddArrayToObject(result, "agents");
+    uint64_t lost = plan->orphaned;
+    for (const RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
+        if (part->request) {
+            cJSON *agent = json_append_object(agents);
+            cJSON_AddStringToObject(agent, "id", part->member->id);
+            json_add_count(agent, "rows", part->rows);
+            json_add_count(agent, "lost_rows", part->lost);
+        }
+        if (part->lost) {
+            note_loss(part);
+        }
+        lost += part->lost;
+    }
+    if (plan->orphaned) {
+        console_note("%" PRIu64 " rows of retired or reset agents would leave the model: no agent "
+                     "keeps them.",
+                     plan->orphaned);
+    }
+    json_add_count(result, "lost_rows", lost);
+    return result;
+}
+
+static bool carry_out(const Arguments *arguments, const RebuildPlan *plan, double timeout_s,
+                      Error *error) {
+    cJSON *result = describe(plan);
+    uint64_t lost = json_get_count(result, "lost_rows");
+    bool is_real = !cli_has(arguments, "dry-run");
+    bool ok = !is_real ||
+              ((lost == 0 || console_confirm(arguments, "Rebuild without those rows?", error)) &&
+               rebuild_start(plan, error) && rebuild_await(plan, timeout_s, error));
+    cJSON_AddBoolToObject(result, "rebuilt", is_real);
+    if (ok && cli_has(arguments, "json")) {
+        console_json(result);
+    } else if (ok) {
+        console_line("%s %d of %zu agents, losing %" PRIu64 " rows.",
+                     is_real ? "Rebuilt" : "Would rebuild",
+                     cJSON_GetArraySize(json_get(result, "agents")), plan->count, lost);
+    }
+    cJSON_Delete(result);
+    return ok;
+}
+
+static bool run(const Arguments *arguments, Error *error) {
+    double timeout_s = INFINITY;
+    RebuildScope scope = {0};
+    RebuildPlan plan = {0};
+    Fleet *fleet = cli_fleet(arguments, error);
+    bool ok = fleet && cli_number(arguments, "timeout", 0, INFINITY, &timeout_s, error) &&
+              read_scope(arguments, fleet, &scope, error) &&
+              rebuild_plan(fleet, &scope, &plan, error) &&
+              carry_out(arguments, &plan, timeout_s, error);
+    rebuild_plan_free(&plan);
+    fleet_free(fleet);
+    return ok;
+}
+
+static const Option OPTIONS[] = {
+    {"agent", 0, "ID",
+     "rebuild this agent, and others only if their model differs from the file's"},
+    {"exclude-from", 0, "TIME", "leave out that agent's rows from this time"},
+    {"exclude-to", 0, "TIME", "up to this time, which is not left out"},
+    {"dry-run", 0, NULL, "only say what would be lost"},
+    {"timeout", 0, "SECONDS", "stop waiting after this long; the agents go on"},
+    {0},
+};
+
+const Command command_rebuild = {
+    .name = "rebuild",
+    .summary = "Relearn from kept rows, under a changed model, method or valid range",
+    .synopsis = "-c FLEET [--agent ID [--exclude-from TIME --exclude-to TIME]] [--yes]",
+    .details = "Each agent reads the raw rows that it keeps again, under the fleet file as it is "
+               "now. The old model serves until the new one is ready, and rows that arrive "
+               "meanwhile count once. If kept rows do not reach back far enough, the command says "
+               "what would be lost, and asks.\n\n"
+               "A span is matched against model.time, or without it against the time of arrival.",
+    .example = "meshfit rebuild -c fleet.json\n"
+               "meshfit rebuild -c fleet.json --agent a3 --exclude-from 2026-03-01 "
+               "--exclude-to 2026-03-02",
+    .options = {FLEET_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
+    .run = run,
+};
