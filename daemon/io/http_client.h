@@ -8,11 +8,12 @@
 typedef struct HttpClient HttpClient;
 
 typedef struct {
-    const Member *agent; /* its id and http address */
-    const char *method;  /* GET when NULL */
-    const char *path;    /* with its query */
-    Slice body;          /* JSON, or empty */
-    uint64_t timeout_ms; /* of the whole call; 0 for 5,000 */
+    const Member *agent;      /* its id and http address */
+    const char *method;       /* GET when NULL */
+    const char *path;         /* with its query */
+    Slice body;               /* any bytes */
+    const char *content_type; /* application/json when NULL */
+    uint64_t timeout_ms;      /* of the whole call; 0 for 5,000 */
 } HttpCall;
 
 /* Valid during the callback. */

@@ -4,7 +4,7 @@
 
 #include "proto/base/buffer.h"
 
-enum { TLS_NAME_SIZE = 80 };
+enum { TLS_NAME_SIZE = 160 };
 
 /* TLS_DIR/agent-ID`suffix` or TLS_DIR/coordinator`suffix`, for free(). The suffix is ".pem" for the
  * certificate and ".key" for its key. */

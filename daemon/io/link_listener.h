@@ -1,0 +1,13 @@
+/* The answering side of the gossip links. */
+#pragma once
+
+#include "daemon/io/links.h"
+
+/* NNG counts its request id against the size limit. */
+enum { LINK_HEADER_BYTES = 4 };
+
+typedef struct LinkListener LinkListener;
+
+/* `config` must outlive the listener. */
+LinkListener *link_listener_new(Loop *loop, const LinksConfig *config, Error *error);
+void link_listener_free(LinkListener *listener);
