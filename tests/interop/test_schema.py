@@ -1,0 +1,107 @@
+"""The fleet file's JSON Schema says what the parser says."""
+
+import copy
+import json
+import subprocess
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from support.fleet import BIN, ROOT, meshfit
+
+SCHEMA = json.loads((ROOT / "conf" / "fleet.schema.json").read_text())
+VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
+EXAMPLES = [
+    path
+    for path in sorted((ROOT / "conf").rglob("*.json"))
+    if "model" in json.loads(path.read_text())
+]
+
+EVERY_OBJECT = {
+    "version": 1,
+    "model": {
+        "inputs": [{"name": "x"}],
+        "targets": [{"name": "y"}],
+        "features": {"kind": "layers", "layers": [{"type": "dense"}]},
+        "time": {"columns": ["t"]},
+        "join": {"max_age_seconds": 5},
+    },
+    "learning": {"penalty": {"kind": "ridge"}, "half_life": {"rows": 10}},
+    "topology": {},
+    "gossip": {},
+    "storage": {},
+    "security": {},
+    "coordinator": {"http": "localhost:1"},
+    "agents": [
+        {
+            "id": "a",
+            "gossip": "localhost:2",
+            "http": "localhost:3",
+            "mqtt": {"broker": "localhost:4", "topics": ["t"]},
+        }
+    ],
+}
+
+
+def complaint(document):
+    Path("fleet.json").write_text(json.dumps(document))
+    command = [BIN / "meshfit", "features", "-c", "fleet.json", "--weights"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    return done.stderr if done.returncode else None
+
+
+def objects(value, schema, path=()):
+    """Yields the path and the schema of every object in a document."""
+    if "$ref" in schema:
+        schema = SCHEMA["$defs"][schema["$ref"].rsplit("/", 1)[1]]
+    if isinstance(value, dict):
+        yield path, schema
+        for key, member in value.items():
+            yield from objects(member, schema["properties"][key], (*path, key))
+    elif isinstance(value, list):
+        yield from objects(value[0], schema["items"], (*path, 0))
+
+
+def with_member(path, key, value):
+    document = place = copy.deepcopy(EVERY_OBJECT)
+    for step in path:
+        place = place[step]
+    place[key] = value
+    return document
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_examples_pass_both(path):
+    VALIDATOR.validate(json.loads(path.read_text()))
+    assert complaint(json.loads(path.read_text())) is None
+
+
+@pytest.mark.parametrize("kind", ["fourier", "elm", "layers", "linear"])
+def test_init_writes_what_the_schema_allows(kind):
+    Path("rows.csv").write_text(meshfit("simulate", "--rows", 300))
+    meshfit("init", "rows.csv", "--target", "y", "--features", kind, "--count", 16, "-o", "f.json")
+    VALIDATOR.validate(json.loads(Path("f.json").read_text()))
+
+
+def test_both_know_the_same_keys():
+    VALIDATOR.check_schema(SCHEMA)
+    VALIDATOR.validate(EVERY_OBJECT)
+    assert complaint(EVERY_OBJECT) is None
+    for path, schema in objects(EVERY_OBJECT, SCHEMA):
+        document = with_member(path, "surprise", 1)
+        assert not VALIDATOR.is_valid(document)
+        keys = complaint(document).split("the keys here are:")[1].split()
+        assert set(keys) == set(schema["properties"]), path
+
+
+def test_both_know_the_same_choices():
+    checked = 0
+    for path, schema in objects(EVERY_OBJECT, SCHEMA):
+        for key, member in schema["properties"].items():
+            if "enum" in member:
+                listed = complaint(with_member(path, key, "?")).split("expected ")[1]
+                choices = listed.split(", found")[0].replace(" or ", ", ").split(", ")
+                assert set(choices) == set(member["enum"]), (path, key)
+                checked += 1
+    assert checked >= 10
