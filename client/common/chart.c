@@ -1,6 +1,7 @@
 #include "client/common/chart.h"
 
 #include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -33,11 +34,12 @@ typedef struct {
 } Canvas;
 
 void markup_escape(const char *text, Buffer *out) {
-    for (; *text; text++) {
-        if (strchr("&<>\"'", *text)) {
-            buffer_printf(out, "&#%d;", *text);
-        } else {
-            buffer_append(out, (unsigned char)*text < ' ' ? " " : text, 1);
+    while (*text) {
+        size_t plain = strcspn(text, "&<>\"'");
+        text_append_printable(out, (Slice){text, plain});
+        text += plain;
+        if (*text) {
+            buffer_printf(out, "&#%d;", *text++);
         }
     }
 }
