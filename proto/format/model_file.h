@@ -4,7 +4,7 @@
 #include "proto/base/json.h"
 #include "proto/learn/estimate.h"
 
-enum { MODEL_FILE_VERSION = 1 };
+enum { MODEL_FILE_VERSION = 1, MODEL_FILE_MAX_BYTES = 64 << 20 };
 
 typedef struct {
     ModelSpec spec;

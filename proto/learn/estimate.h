@@ -2,15 +2,20 @@
 #pragma once
 
 #include "proto/learn/features.h"
+#include "proto/learn/spread.h"
+
+enum { ESTIMATE_WARNING_SIZE = 256 };
 
 typedef struct {
     size_t width;
     size_t target_count;
     uint64_t rows;
-    double *coefficients;    /* target_count x width, on scaled targets */
-    double *lambda;          /* one for each target */
-    double *standard_errors; /* shaped as `coefficients`; NULL under consensus */
-    char warning[256];       /* too few rows, ill-conditioning; empty when there is none */
+    double *coefficients; /* target_count x width, on scaled targets */
+    double *lambda;       /* one for each target */
+    /* Both are NULL under consensus, and while the rows leave no degree of freedom. */
+    double *standard_errors;             /* shaped as `coefficients` */
+    Spread *spreads;                     /* one for each target */
+    char warning[ESTIMATE_WARNING_SIZE]; /* too few rows, ill-conditioning; or empty */
 } Estimate;
 
 /* All zero. */
@@ -25,8 +30,9 @@ typedef struct {
     double *upper;
 } Predictions;
 
-/* A row with a NaN input predicts NaN. `level` is 0 for no intervals; asking an estimate that
- * cannot give them is an error. */
+/* A row with a NaN input, or whose prediction overflows, predicts NaN. `level` is 0 for no
+ * intervals. Asking a consensus estimate for them is an error; one with too few rows gives NaN
+ * bounds, and its warning says why. */
 bool estimate_predict(const Estimate *estimate, const FeatureMap *map, const RowBlock *rows,
                       double level, Predictions *out, Error *error);
 void predictions_free(Predictions *predictions);

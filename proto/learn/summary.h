@@ -15,9 +15,11 @@ void summary_free(Summary *summary);
 uint64_t summary_rows(const Summary *summary);
 /* When its newest row arrived, in seconds since 1970. */
 double summary_time(const Summary *summary);
-/* total += part. Under a half-life in seconds, the older of the two first decays to the newer. */
+/* total += part. Under a half-life in seconds, the older of the two first decays to the newer.
+ * The two may have been made under different penalties and hac_lags. */
 void summary_add(Summary *total, const Summary *part);
 
+/* Of a summary made under `learning`. A peer's is larger if only the peer has hac_lags. */
 size_t summary_encoded_bytes(const FeatureMap *map, const Learning *learning);
 void summary_encode(const Summary *summary, Buffer *out);
 /* Refuses another shape, and any number that is not finite. */
