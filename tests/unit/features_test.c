@@ -91,7 +91,8 @@ Test(features, the_generator_is_pinned) {
     Random random = random_new(1, 2);
     cr_expect_eq(random_bits(&random), 0xbb6166f9f678e6f5U);
     cr_expect_eq(random_uniform(&random), 0x1.84dc9a970b1f1p-1);
-    cr_expect_float_eq(random_normal(&random), -0.72566508930334461, 1e-15);
+    double normal = random_normal(&random);
+    cr_expect_float_eq(normal, -0.72566508930334461, 1e-15);
     cr_expect_eq(random_below(&random, 1000), 576);
 }
 

@@ -70,7 +70,7 @@ Test(moving_object, noise_has_the_deviation_asked_for_under_every_falloff) {
         Scenario scenario = unit_noise(0.8);
         scenario.falloff = falloff;
         scenario.sites = falloff == FALLOFF_POWER ? SITES_RANDOM : SITES_GRID;
-        cr_expect_float_eq(autocovariance(&scenario, 0), 1, 0.08);
+        cr_expect_lt(fabs(autocovariance(&scenario, 0) - 1), 0.08);
     }
 }
 
@@ -94,11 +94,11 @@ Test(moving_object, innovations_have_their_kurtosis) {
 Test(moving_object, memory_decays_as_its_coefficients_say) {
     Scenario scenario = unit_noise(0);
     scenario.correlation = 0.8;
-    cr_expect_float_eq(autocovariance(&scenario, 3), 0.8 * 0.8 * 0.8, 0.04);
+    cr_expect_lt(fabs(autocovariance(&scenario, 3) - 0.8 * 0.8 * 0.8), 0.04);
     /* sum_j 1 / (j (j + k)) = H_k / k, and sum_j 1 / j^2 = pi^2 / 6. */
     scenario.memory = MEMORY_ALGEBRAIC;
     scenario.decay = 1;
-    cr_expect_float_eq(autocovariance(&scenario, 3), 11.0 / 18 * 6 / (M_PI * M_PI), 0.04);
+    cr_expect_lt(fabs(autocovariance(&scenario, 3) - 11.0 / 18 * 6 / (M_PI * M_PI)), 0.04);
 }
 
 Test(moving_object, objects_share_their_factors_and_nothing_else) {
