@@ -1,6 +1,7 @@
 #include "proto/format/topology_json.h"
 
 #include "proto/base/memory.h"
+#include "proto/learn/features.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,11 +12,22 @@ static const double AGREEMENT = 1e-3;
 
 static const char *const COMPUTED_KEYS[] = {
     "version",      "hash",         "links",           "lambda_2",   "lambda_min",     "batch",
-    "spectral_gap", "optimal_step", "rounds_to_agree", "cut_agents", "variance_bound", "dry_run",
+    "spectral_gap", "optimal_step", "rounds_to_agree", "cut_agents", "variance_bound",
 };
 
 /* Past this size a row is one node of text, since a node for each number takes 64 bytes. */
 enum { MAX_AGENTS_AS_NODES = 256 };
+
+StepContext step_context_of(const Fleet *fleet) {
+    Error ignored;
+    FeatureMap *map = features_new(&fleet->model, &ignored);
+    StepContext context = {fleet->learning.batch, 0, fleet->learning.step};
+    if (map != NULL) {
+        context.width = features_width(map);
+        features_free(map);
+    }
+    return context;
+}
 
 static cJSON *matrix_row(const double *weights, size_t n) {
     if (n <= MAX_AGENTS_AS_NODES) {

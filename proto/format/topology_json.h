@@ -1,7 +1,7 @@
 /* A topology as the coordinator's /v1/topology shows and takes it. */
 #pragma once
 
-#include "proto/format/topology.h"
+#include "proto/format/fleet.h"
 #include "proto/learn/weights.h"
 
 /* What the step size and the variance bound depend on, beside the weights. */
@@ -10,6 +10,8 @@ typedef struct {
     size_t width; /* M, the columns of the design matrix; 0 when not known */
     double step;  /* 0 for "auto", or when not known */
 } StepContext;
+
+StepContext step_context_of(const Fleet *fleet);
 
 /* Members, weights and their analysis. It takes time n^3: keep it off an event loop. */
 cJSON *topology_to_json(const Topology *topology, StepContext context);

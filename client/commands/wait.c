@@ -1,0 +1,65 @@
+#include "client/watch/wait.h"
+#include "client/common/console.h"
+
+#include <inttypes.h>
+
+static const Option OPTIONS[] = {
+    {"timeout", 0, "SECONDS", "Fail after this long, with the reason (default: never)"},
+    {0},
+};
+
+static bool wait_and_report(const Arguments *arguments, const Fleet *fleet,
+                            const WaitOptions *options, Error *error) {
+    Remote *coordinator = NULL;
+    if (fleet == NULL || fleet->coordinator.port != 0) {
+        coordinator = remote_open_coordinator(arguments, error);
+        if (coordinator == NULL) {
+            return false;
+        }
+    }
+    cJSON *status = wait_for_convergence(coordinator, fleet, options, error);
+    if (coordinator != NULL) {
+        remote_close(coordinator);
+    }
+    if (status == NULL) {
+        return false;
+    }
+    if (cli_has(arguments, "json")) {
+        console_json(status);
+    } else {
+        console_line("Converged: %d agents, %" PRIu64 " rows.",
+                     cJSON_GetArraySize(json_get(status, "agents")),
+                     json_get_count(status, "rows"));
+    }
+    cJSON_Delete(status);
+    return true;
+}
+
+static bool run(const Arguments *arguments, Error *error) {
+    WaitOptions options = {0};
+    if (!cli_number(arguments, "timeout", 0, 1e9, &options.timeout_s, error)) {
+        return false;
+    }
+    Fleet *fleet = NULL;
+    if (cli_has(arguments, "config") && !cli_has(arguments, "url")) {
+        fleet = cli_fleet(arguments, error);
+        if (fleet == NULL) {
+            return false;
+        }
+    }
+    bool converged = wait_and_report(arguments, fleet, &options, error);
+    fleet_free(fleet);
+    return converged;
+}
+
+const Command command_wait = {
+    .name = "wait",
+    .summary = "Wait until the fleet has converged on every row accepted so far",
+    .synopsis = "-c FLEET [--timeout SECONDS]",
+    .details = "Exits 0 once every agent is up and has learned all rows that were acknowledged "
+               "before the call; later rows do not prolong the wait. It fails at once if the fleet "
+               "has diverged. While the coordinator is away, it asks the agents directly.",
+    .example = "meshfit wait -c fleet.json --timeout 60",
+    .options = {OPTIONS, REMOTE_OPTIONS},
+    .run = run,
+};

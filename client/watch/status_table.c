@@ -1,0 +1,103 @@
+#include "client/watch/status_table.h"
+
+#include "client/common/console.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+typedef void (*LinePrinter)(const char *format, ...) PRINTF_LIKE(1, 2);
+
+static void print_headline(const cJSON *status, LinePrinter print) {
+    if (cJSON_IsTrue(json_get(status, "converged"))) {
+        print("Converged.");
+    } else {
+        print("Not converged: %s.", json_get_text(status, "reason"));
+    }
+    Buffer line = {0};
+    buffer_append_text(&line, json_get_text(status, "method"));
+    if (json_get(status, "schedule") != NULL) {
+        buffer_printf(&line, " (%s)", json_get_text(status, "schedule"));
+    }
+    buffer_printf(&line, ", %" PRIu64 " rows, topology %" PRIu64, json_get_count(status, "rows"),
+                  json_get_count(status, "topology_version"));
+    if (!isnan(json_get_number(status, "disagreement"))) {
+        buffer_printf(&line, ", disagreement %.2g", json_get_number(status, "disagreement"));
+    }
+    print("%s", line.data);
+    print("%s", "");
+    buffer_free(&line);
+}
+
+static void add_agent_row(ConsoleTable *table, const cJSON *agent) {
+    const cJSON *peers = json_get(agent, "peers");
+    const cJSON *peer = NULL;
+    int links_up = 0;
+    cJSON_ArrayForEach(peer, peers) {
+        links_up += strcmp(json_get_text(peer, "state"), "up") == 0;
+    }
+    table_cell(table, "%s", json_get_text(agent, "id"));
+    table_cell(table, "%s", json_get_text(agent, "state"));
+    table_cell(table, "%" PRIu64, json_get_count(agent, "rows"));
+    table_cell(table, "%" PRIu64, json_get_count(agent, "rows_learned"));
+    table_cell(table, "%.1f", json_get_number(agent, "rows_per_second"));
+    table_cell(table, "%" PRIu64, json_get_count(agent, "round"));
+    if (isnan(json_get_number(agent, "rmse"))) {
+        table_cell(table, "-");
+    } else {
+        table_cell(table, "%.4g", json_get_number(agent, "rmse"));
+    }
+    table_cell(table, "%d/%d", links_up, cJSON_GetArraySize(peers));
+    table_cell(table, "%" PRIu64, json_get_count(agent, "topology_version"));
+    table_end_row(table);
+}
+
+static void print_remarks(const cJSON *agent, LinePrinter print) {
+    const char *id = json_get_text(agent, "id");
+    if (json_get(agent, "reason") != NULL) {
+        print("%s is %s: %s", id, json_get_text(agent, "state"), json_get_text(agent, "reason"));
+    }
+    if (cJSON_IsTrue(json_get(agent, "forgotten"))) {
+        print("%s is forgotten, and refuses rows until `meshfit reset`", id);
+    }
+    if (json_get(agent, "drift_reason") != NULL) {
+        print("%s is drifting: %s", id, json_get_text(agent, "drift_reason"));
+    }
+    const cJSON *item = NULL;
+    const cJSON *peers = json_get(agent, "peers");
+    cJSON_ArrayForEach(item, peers) {
+        if (json_get(item, "reason") != NULL) {
+            print("%s to %s is %s: %s", id, json_get_text(item, "id"), json_get_text(item, "state"),
+                  json_get_text(item, "reason"));
+        }
+    }
+    const cJSON *strangers = json_get(agent, "strangers");
+    cJSON_ArrayForEach(item, strangers) {
+        print("%s refused %s: %s", id, json_get_text(item, "id"), json_get_text(item, "reason"));
+    }
+    const cJSON *warnings = json_get(agent, "warnings");
+    cJSON_ArrayForEach(item, warnings) {
+        print("%s: %s", id, cJSON_IsString(item) ? item->valuestring : "");
+    }
+}
+
+void status_table_print(const cJSON *status, bool as_note) {
+    static const char *const headers[] = {"AGENT", "STATE", "ROWS",  "LEARNED",  "ROWS/S",
+                                          "ROUND", "RMSE",  "LINKS", "TOPOLOGY", NULL};
+    LinePrinter print = as_note ? console_note : console_line;
+    print_headline(status, print);
+    ConsoleTable table = {0};
+    for (const char *const *header = headers; *header != NULL; header++) {
+        table_cell(&table, "%s", *header);
+    }
+    table_end_row(&table);
+    const cJSON *agents = json_get(status, "agents");
+    const cJSON *agent = NULL;
+    cJSON_ArrayForEach(agent, agents) {
+        add_agent_row(&table, agent);
+    }
+    table_print(&table, as_note);
+    cJSON_ArrayForEach(agent, agents) {
+        print_remarks(agent, print);
+    }
+}

@@ -1,0 +1,152 @@
+#include "client/watch/wait.h"
+
+#include "client/common/console.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/format/survey.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { PAUSE_MS = 60, PAUSE_MS_PER_AGENT = 2, MAX_PAUSE_MS = 1000 };
+static const double CALL_TIMEOUT_S = 4;
+
+typedef struct {
+    Remote *coordinator;
+    const Fleet *fleet;
+    uint64_t started_ms;
+    double deadline_s;
+    Survey *survey; /* made when the agents are first asked directly */
+    Topology *topology;
+} Wait;
+
+static double call_timeout_s(const Wait *wait) {
+    return fmax(0.5, fmin(CALL_TIMEOUT_S, wait->deadline_s - clock_seconds()));
+}
+
+/* The lag reaches back to the start of the wait. Time in transit only moves that moment later, so
+ * the answer is never about older counts than those at the start. */
+static cJSON *ask_coordinator(const Wait *wait, Error *error) {
+    uint64_t elapsed_ms = clock_now().monotonic_ms - wait->started_ms;
+    char path[64];
+    snprintf(path, sizeof path, "/v1/status?lag=%.3f",
+             (double)(elapsed_ms > 0 ? elapsed_ms - 1 : 0) / 1000);
+    Request request = {.path = path, .timeout_s = call_timeout_s(wait)};
+    return remote_call_json(wait->coordinator, &request, error);
+}
+
+static bool ask_agent(const Wait *wait, const Member *member, const char *path, Buffer *body,
+                      Error *error) {
+    Remote *remote = remote_open(wait->fleet, &member->http, error);
+    if (remote == NULL) {
+        return false;
+    }
+    Request request = {.path = path, .timeout_s = call_timeout_s(wait)};
+    bool answered = remote_call(remote, &request, body, error);
+    remote_close(remote);
+    return answered;
+}
+
+/* The fleet file only says where to start: the members are those of the agents' topology. */
+static bool adopt_topology_of(Wait *wait, const Member *member) {
+    Buffer body = {0};
+    Error ignored;
+    Topology *held = ask_agent(wait, member, "/v1/topology", &body, &ignored)
+                         ? topology_decode(buffer_slice(&body), &ignored)
+                         : NULL;
+    buffer_free(&body);
+    if (held == NULL ||
+        (wait->topology != wait->fleet->topology && topology_compare(held, wait->topology) <= 0)) {
+        topology_release(held);
+        return false;
+    }
+    survey_set_topology(wait->survey, held);
+    topology_release(wait->topology);
+    wait->topology = held;
+    return true;
+}
+
+static cJSON *ask_agents(Wait *wait) {
+    if (wait->survey == NULL) {
+        wait->topology = topology_retain(wait->fleet->topology);
+        wait->survey = survey_new(wait->fleet, wait->topology);
+    }
+    for (size_t i = 0; i < wait->topology->count && clock_seconds() < wait->deadline_s; i++) {
+        const Member *member = &wait->topology->members[i];
+        uint64_t asked_ms = clock_now().monotonic_ms;
+        Buffer body = {0};
+        Error error;
+        if (ask_agent(wait, member, "/v1/status", &body, &error)) {
+            survey_add_answer(wait->survey, member->id, buffer_slice(&body), asked_ms);
+        } else {
+            survey_add_failure(wait->survey, member->id, &error);
+        }
+        buffer_free(&body);
+        const AgentReport *report = survey_report(wait->survey, i);
+        if (report != NULL &&
+            (report->topology_version != wait->topology->version ||
+             report->topology_hash != wait->topology->hash) &&
+            adopt_topology_of(wait, member)) {
+            break;
+        }
+    }
+    uint64_t now_ms = clock_now().monotonic_ms;
+    return survey_status(wait->survey, now_ms, now_ms - wait->started_ms);
+}
+
+static cJSON *look(Wait *wait, Error *error) {
+    cJSON *status = wait->coordinator != NULL ? ask_coordinator(wait, error) : NULL;
+    bool is_out_of_reach =
+        wait->coordinator == NULL || (!status && error->kind == ERROR_UNAVAILABLE);
+    return is_out_of_reach && wait->fleet != NULL ? ask_agents(wait) : status;
+}
+
+/* False, with the error, when waiting longer is of no use. `status` is NULL after `cause`. */
+static bool may_go_on(const Wait *wait, const WaitOptions *options, const cJSON *status,
+                      const Error *cause, Error *error) {
+    const char *reason = status != NULL ? json_get_text(status, "reason") : cause->message;
+    if (status == NULL && cause->kind != ERROR_UNAVAILABLE) {
+        return error_set(error, cause->kind, "%s", reason);
+    }
+    if (cJSON_IsTrue(json_get(status, "diverged"))) {
+        return error_set(error, ERROR_CONFLICT, "%s", reason);
+    }
+    if (clock_seconds() >= wait->deadline_s) {
+        return error_set(error, ERROR_UNAVAILABLE, "not converged after %g s: %s",
+                         options->timeout_s, reason);
+    }
+    if (!options->quiet) {
+        console_progress("Waiting: %s", reason);
+    }
+    return true;
+}
+
+cJSON *wait_for_convergence(Remote *coordinator, const Fleet *fleet, const WaitOptions *options,
+                            Error *error) {
+    Wait wait = {
+        .coordinator = coordinator,
+        .fleet = fleet,
+        .started_ms = clock_now().monotonic_ms,
+        .deadline_s = options->timeout_s > 0 ? clock_seconds() + options->timeout_s : INFINITY,
+    };
+    cJSON *result = NULL;
+    for (bool going = true; going && result == NULL;) {
+        Error cause = {ERROR_USAGE, "there is neither a coordinator nor a fleet file to ask"};
+        cJSON *status = look(&wait, &cause);
+        going = options->on_status == NULL || options->on_status(options->context, status, error);
+        if (going && cJSON_IsTrue(json_get(status, "converged"))) {
+            result = status;
+        } else {
+            going = going && may_go_on(&wait, options, status, &cause, error);
+            size_t agents = (size_t)cJSON_GetArraySize(json_get(status, "agents"));
+            cJSON_Delete(status);
+            clock_sleep_ms(going ? size_min(PAUSE_MS + PAUSE_MS_PER_AGENT * agents, MAX_PAUSE_MS)
+                                 : 0);
+        }
+    }
+    console_clear_progress();
+    survey_free(wait.survey);
+    topology_release(wait.topology);
+    return result;
+}

@@ -1,0 +1,103 @@
+#include "daemon/coordinator/fleet_metrics.h"
+
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/base/version.h"
+#include "proto/format/metrics.h"
+
+#include <string.h>
+
+/* A gauge that shows one key of the status. */
+typedef struct {
+    const char *name;
+    const char *key;
+    const char *help;
+} Gauge;
+
+static const Gauge FLEET_GAUGES[] = {
+    {"meshfit_fleet_converged", "converged", "1 if the fleet has converged."},
+    {"meshfit_fleet_diverged", "diverged", "1 if an agent's estimate has blown up."},
+    {"meshfit_fleet_disagreement", "disagreement", "Relative disagreement of predictions."},
+    {"meshfit_fleet_rows", "rows", "Rows that the fleet has accepted."},
+    {"meshfit_fleet_topology_version", "topology_version", "Version of the topology in force."},
+};
+
+static const Gauge AGENT_GAUGES[] = {
+    {"meshfit_fleet_agent_rows", "rows", "Rows that the agent has accepted."},
+    {"meshfit_fleet_agent_rows_learned", "rows_learned", "Of those, the rows it has learned."},
+    {"meshfit_fleet_agent_round", "round", "The agent's solves, steps or lockstep rounds."},
+    {"meshfit_fleet_agent_rmse", "rmse", "The agent's running error, in the target's units."},
+    {"meshfit_fleet_agent_drift", "drift", "1 if that error has left its past or its peers'."},
+    {"meshfit_fleet_agent_topology_version", "topology_version", "The topology that it runs."},
+};
+
+static double value_of(const cJSON *object, const char *key) {
+    const cJSON *value = json_get(object, key);
+    return cJSON_IsBool(value) ? cJSON_IsTrue(value) : json_get_number(object, key);
+}
+
+static bool is_up(const cJSON *object) {
+    return strcmp(json_get_text(object, "state"), "up") == 0;
+}
+
+static void print_agents(const cJSON *agents, Buffer *out) {
+    const cJSON *agent = NULL;
+    metrics_family(out, "meshfit_fleet_agent_up", METRIC_GAUGE, "0 if down or refused.");
+    cJSON_ArrayForEach(agent, agents) {
+        metrics_sample(out, "meshfit_fleet_agent_up", is_up(agent), "agent",
+                       json_get_text(agent, "id"), NULL);
+    }
+    for (const Gauge *gauge = AGENT_GAUGES; gauge < AGENT_GAUGES + COUNT_OF(AGENT_GAUGES);
+         gauge++) {
+        metrics_family(out, gauge->name, METRIC_GAUGE, gauge->help);
+        cJSON_ArrayForEach(agent, agents) {
+            if (is_up(agent)) {
+                metrics_sample(out, gauge->name, value_of(agent, gauge->key), "agent",
+                               json_get_text(agent, "id"), NULL);
+            }
+        }
+    }
+    metrics_family(out, "meshfit_fleet_link_up", METRIC_GAUGE, "1 if the agent reaches the peer.");
+    cJSON_ArrayForEach(agent, agents) {
+        const cJSON *peers = json_get(agent, "peers");
+        const cJSON *peer = NULL;
+        cJSON_ArrayForEach(peer, peers) {
+            metrics_sample(out, "meshfit_fleet_link_up", is_up(peer), "agent",
+                           json_get_text(agent, "id"), "peer", json_get_text(peer, "id"), NULL);
+        }
+    }
+}
+
+static void print_process(const Services *services, Buffer *out) {
+    metrics_family(out, "meshfit_coordinator_info", METRIC_GAUGE, "The release, as a label.");
+    metrics_sample(out, "meshfit_coordinator_info", 1, "version", MESHFIT_VERSION, NULL);
+    PollerCounters polling = poller_counters(services->poller);
+    metrics_single(out, "meshfit_coordinator_polls_total", METRIC_COUNTER,
+                   "Requests for an agent's status.", (double)polling.polls);
+    metrics_single(out, "meshfit_coordinator_failed_polls_total", METRIC_COUNTER,
+                   "Of those, the ones that failed.", (double)polling.failed_polls);
+    HttpServerCounters serving = http_server_counters(services->server);
+    metrics_single(out, "meshfit_coordinator_http_connections", METRIC_GAUGE,
+                   "Open HTTP connections.", (double)serving.connections);
+    metrics_family(out, "meshfit_coordinator_http_answers_total", METRIC_COUNTER,
+                   "HTTP answers, by the class of their status.");
+    for (size_t digit = 2; digit < COUNT_OF(serving.answers); digit++) {
+        const char label[] = {(char)('0' + digit), 'x', 'x', '\0'};
+        metrics_sample(out, "meshfit_coordinator_http_answers_total",
+                       (double)serving.answers[digit], "code", label, NULL);
+    }
+}
+
+void fleet_metrics_print(const Services *services, Buffer *out) {
+    cJSON *status = survey_status(services->survey, clock_now().monotonic_ms, SURVEY_LAG_MS);
+    for (const Gauge *gauge = FLEET_GAUGES; gauge < FLEET_GAUGES + COUNT_OF(FLEET_GAUGES);
+         gauge++) {
+        metrics_single(out, gauge->name, METRIC_GAUGE, gauge->help, value_of(status, gauge->key));
+    }
+    metrics_single(out, "meshfit_fleet_spectral_gap", METRIC_GAUGE,
+                   "Spectral gap of the weights in force.",
+                   publisher_edition(services->publisher)->spectral_gap);
+    print_agents(json_get(status, "agents"), out);
+    print_process(services, out);
+    cJSON_Delete(status);
+}

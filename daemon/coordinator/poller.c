@@ -1,0 +1,242 @@
+#include "daemon/coordinator/poller.h"
+
+#include "daemon/io/log.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TICK_MS = 50,
+    CALL_TIMEOUT_MS = 4000,
+    HURRY_MS = 1000,
+    /* Between two polls of one agent: so much for each member, within these bounds. */
+    CALM_MS_PER_AGENT = 10,
+    HURRIED_MS_PER_AGENT = 4,
+    MIN_CALM_MS = 500,
+    MIN_HURRIED_MS = 40,
+    MAX_INTERVAL_MS = 2000,
+    MAX_OFFERS = 32, /* under way at once; each holds a copy of the topology */
+};
+
+/* One agent. It outlives its membership while a call to it is under way. */
+typedef struct Contact {
+    struct Contact *next;
+    Poller *poller;
+    Member member;
+    bool is_member;
+    bool is_polling;
+    bool is_failing;
+    bool needs_topology;
+    bool is_offering;
+    bool has_declined; /* the last offer, which was logged */
+    uint64_t asked_ms;
+    uint64_t heard_ms; /* when the last answered poll was sent, or the last failure came */
+} Contact;
+
+struct Poller {
+    HttpClient *client;
+    Survey *survey;
+    Topology *topology;
+    Timer *timer;
+    Contact *contacts;
+    size_t offers;
+    uint64_t hurry_until_ms;
+    PollerCounters counters;
+    LoopCallback on_news;
+    void *context;
+};
+
+static void on_offer_answered(void *context, const HttpResult *result) {
+    Contact *contact = context;
+    contact->is_offering = false;
+    contact->poller->offers--;
+    bool declined = result->error != NULL && result->status != 0;
+    if (declined && !contact->has_declined) {
+        log_warning("%s did not take the topology: %s", contact->member.id, result->error->message);
+    }
+    contact->has_declined = declined;
+    contact->poller->on_news(contact->poller->context);
+}
+
+static void offer_topology(Contact *contact) {
+    Poller *poller = contact->poller;
+    Buffer body = {0};
+    topology_encode(poller->topology, &body);
+    HttpCall call = {.agent = &contact->member,
+                     .method = "PUT",
+                     .path = "/v1/topology",
+                     .body = buffer_slice(&body),
+                     .timeout_ms = CALL_TIMEOUT_MS};
+    contact->needs_topology = false;
+    contact->is_offering = true;
+    poller->offers++;
+    http_client_call(poller->client, &call, on_offer_answered, contact);
+    buffer_free(&body);
+}
+
+/* Version 1 comes from a fleet file, which must never overrule what agents already hold. */
+static bool lacks_topology(const AgentReport *report, const Topology *topology) {
+    if (report == NULL || topology->version == 1 ||
+        report->pending_topology_version >= topology->version) {
+        return false;
+    }
+    return report->topology_version != topology->version
+               ? report->topology_version < topology->version
+               : report->topology_hash < topology->hash;
+}
+
+static void on_poll_answered(void *context, const HttpResult *result) {
+    Contact *contact = context;
+    Poller *poller = contact->poller;
+    const char *id = contact->member.id;
+    contact->is_polling = false;
+    if (!contact->is_member) {
+        return;
+    }
+    contact->is_failing = result->error != NULL;
+    if (result->error != NULL) {
+        poller->counters.failed_polls++;
+        contact->heard_ms = clock_now().monotonic_ms;
+        survey_add_failure(poller->survey, id, result->error);
+    } else {
+        const Topology *topology = poller->topology;
+        contact->heard_ms = contact->asked_ms;
+        survey_add_answer(poller->survey, id, result->body, contact->asked_ms);
+        size_t member = member_find(topology->members, topology->count, id);
+        contact->needs_topology = lacks_topology(survey_report(poller->survey, member), topology);
+    }
+    poller->on_news(poller->context);
+}
+
+static void poll_status(Contact *contact, uint64_t now_ms) {
+    HttpCall call = {
+        .agent = &contact->member, .path = "/v1/status", .timeout_ms = CALL_TIMEOUT_MS};
+    contact->is_polling = true;
+    contact->asked_ms = now_ms;
+    contact->poller->counters.polls++;
+    http_client_call(contact->poller->client, &call, on_poll_answered, contact);
+}
+
+static uint64_t interval_ms(const Poller *poller, uint64_t now_ms) {
+    size_t count = poller->topology->count;
+    return size_min(MAX_INTERVAL_MS, now_ms < poller->hurry_until_ms
+                                         ? size_max(MIN_HURRIED_MS, HURRIED_MS_PER_AGENT * count)
+                                         : size_max(MIN_CALM_MS, CALM_MS_PER_AGENT * count));
+}
+
+static void on_tick(void *context) {
+    Poller *poller = context;
+    uint64_t now_ms = clock_now().monotonic_ms;
+    uint64_t interval = interval_ms(poller, now_ms);
+    /* Polls go out in small groups, so that their answers never hold up the loop for long. */
+    size_t allowance = size_max(16, (size_t)2 * TICK_MS * poller->topology->count / interval);
+    for (Contact **link = &poller->contacts; *link != NULL;) {
+        Contact *contact = *link;
+        if (contact->needs_topology && !contact->is_offering && poller->offers < MAX_OFFERS) {
+            offer_topology(contact);
+        }
+        if (contact->is_member && !contact->is_polling && allowance > 0 &&
+            (contact->asked_ms == 0 || now_ms >= contact->asked_ms + interval)) {
+            poll_status(contact, now_ms);
+            allowance--;
+        }
+        if (contact->is_member || contact->is_polling || contact->is_offering ||
+            contact->needs_topology) {
+            link = &contact->next;
+        } else {
+            *link = contact->next;
+            free(contact);
+        }
+    }
+    poller->on_news(poller->context);
+}
+
+static void enrol_members(Poller *poller) {
+    const Topology *topology = poller->topology;
+    bool *has_contact = mem_alloc(topology->count, sizeof *has_contact);
+    for (Contact *contact = poller->contacts; contact != NULL; contact = contact->next) {
+        size_t member = member_find(topology->members, topology->count, contact->member.id);
+        contact->is_member = member < topology->count;
+        if (contact->is_member) {
+            contact->member = topology->members[member];
+            has_contact[member] = true;
+        }
+    }
+    for (size_t i = topology->count; i-- > 0;) {
+        if (!has_contact[i]) {
+            Contact contact = {poller->contacts, poller, topology->members[i], .is_member = true};
+            poller->contacts = mem_copy(&contact, 1, sizeof contact);
+        }
+    }
+    free(has_contact);
+}
+
+Poller *poller_new(Loop *loop, HttpClient *client, Survey *survey, Topology *topology) {
+    Poller *poller = mem_alloc(1, sizeof *poller);
+    poller->client = client;
+    poller->survey = survey;
+    poller->topology = topology_retain(topology);
+    poller->timer = timer_new(loop, on_tick, poller);
+    enrol_members(poller);
+    return poller;
+}
+
+void poller_on_news(Poller *poller, LoopCallback callback, void *context) {
+    poller->on_news = callback;
+    poller->context = context;
+    timer_start(poller->timer, 0, TICK_MS);
+}
+
+void poller_free(Poller *poller) {
+    if (poller == NULL) {
+        return;
+    }
+    while (poller->contacts != NULL) {
+        Contact *contact = poller->contacts;
+        poller->contacts = contact->next;
+        free(contact);
+    }
+    timer_free(poller->timer);
+    topology_release(poller->topology);
+    free(poller);
+}
+
+void poller_set_topology(Poller *poller, Topology *topology, bool announce) {
+    topology_retain(topology);
+    topology_release(poller->topology);
+    poller->topology = topology;
+    survey_set_topology(poller->survey, topology);
+    enrol_members(poller);
+    for (Contact *contact = poller->contacts; contact != NULL; contact = contact->next) {
+        contact->needs_topology = announce && !contact->is_failing;
+    }
+    poller_hurry(poller);
+}
+
+bool poller_is_announcing(const Poller *poller) {
+    for (const Contact *contact = poller->contacts; contact != NULL; contact = contact->next) {
+        if ((contact->needs_topology && !contact->has_declined) || contact->is_offering) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void poller_hurry(Poller *poller) {
+    poller->hurry_until_ms = clock_now().monotonic_ms + HURRY_MS;
+}
+
+bool poller_has_heard_since(const Poller *poller, uint64_t since_ms) {
+    for (const Contact *contact = poller->contacts; contact != NULL; contact = contact->next) {
+        if (contact->is_member && contact->heard_ms <= since_ms) {
+            return false;
+        }
+    }
+    return true;
+}
+
+PollerCounters poller_counters(const Poller *poller) {
+    return poller->counters;
+}

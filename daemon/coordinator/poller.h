@@ -1,0 +1,29 @@
+/* Keeps a survey fresh by asking every member for its status, and hands the topology to members
+ * that lack it. Everything here runs on the loop's thread. */
+#pragma once
+
+#include "daemon/io/http_client.h"
+#include "proto/format/survey.h"
+
+typedef struct Poller Poller;
+
+typedef struct {
+    uint64_t polls;
+    uint64_t failed_polls;
+} PollerCounters;
+
+/* `client` and `survey` must outlive the poller; free the client first, which ends its calls. */
+Poller *poller_new(Loop *loop, HttpClient *client, Survey *survey, Topology *topology);
+void poller_free(Poller *poller);
+/* Calls back after each answer or failure, and a few times a second. */
+void poller_on_news(Poller *poller, LoopCallback callback, void *context);
+/* Also changes the survey's topology. With `announce`, every agent that is up gets the topology at
+ * once, those that it leaves out included. */
+void poller_set_topology(Poller *poller, Topology *topology, bool announce);
+bool poller_is_announcing(const Poller *poller);
+
+/* Polls faster for the next second, since someone is waiting. */
+void poller_hurry(Poller *poller);
+/* Whether every member has answered a poll sent after `since_ms`, or has failed one since. */
+bool poller_has_heard_since(const Poller *poller, uint64_t since_ms);
+PollerCounters poller_counters(const Poller *poller);

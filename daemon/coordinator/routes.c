@@ -1,0 +1,86 @@
+#include "daemon/coordinator/routes.h"
+
+#include "daemon/coordinator/assets.h"
+#include "daemon/coordinator/fleet_metrics.h"
+#include "daemon/coordinator/query.h"
+#include "proto/base/clock.h"
+#include "proto/format/metrics.h"
+
+#include <math.h>
+
+/* The whole matrix of the largest fleet, when most of it is zeros. */
+enum { MAX_TOPOLOGY_BYTES = 16 << 20 };
+
+static void get_health(void *context, HttpRequest *request) {
+    (void)context;
+    http_answer(request, 200, "application/json", slice_of("{\"status\":\"ok\"}\n"));
+}
+
+static void get_status(void *context, HttpRequest *request) {
+    const Services *services = context;
+    double lag_s = SURVEY_LAG_MS / 1000.0;
+    Error error;
+    if (!query_amount(request, "lag", &lag_s, &error)) {
+        http_answer_error(request, &error);
+        return;
+    }
+    if (http_query(request, "lag") != NULL) {
+        poller_hurry(services->poller);
+    }
+    uint64_t now_ms = clock_now().monotonic_ms;
+    cJSON *status =
+        survey_status(services->survey, now_ms, (uint64_t)fmin(1000 * lag_s, (double)now_ms));
+    http_answer_json(request, 200, status);
+    cJSON_Delete(status);
+}
+
+static void get_history(void *context, HttpRequest *request) {
+    const Services *services = context;
+    double since_s = 0;
+    bool with_agents = true;
+    Error error;
+    if (!query_amount(request, "since", &since_s, &error) ||
+        !query_flag(request, "agents", &with_agents, &error)) {
+        http_answer_error(request, &error);
+        return;
+    }
+    Buffer body = {0};
+    history_print(services->history, since_s, with_agents, &body);
+    http_answer_buffer(request, 200, "application/json", &body);
+}
+
+static void get_topology(void *context, HttpRequest *request) {
+    const Services *services = context;
+    publisher_show(services->publisher, request);
+}
+
+static void put_topology(void *context, HttpRequest *request) {
+    const Services *services = context;
+    publisher_change(services->publisher, request);
+}
+
+static void get_metrics(void *context, HttpRequest *request) {
+    Buffer body = {0};
+    fleet_metrics_print(context, &body);
+    http_answer_buffer(request, 200, METRICS_CONTENT_TYPE, &body);
+}
+
+const HttpRoute COORDINATOR_ROUTES[] = {
+    {"GET", "/healthz", ACCESS_OPEN, .handle = get_health},
+    {"GET", "/metrics", ACCESS_READ, .handle = get_metrics},
+    {"GET", "/openapi.json", ACCESS_READ, .handle = assets_serve},
+    {"GET", "/v1/status", ACCESS_READ, .handle = get_status},
+    {"GET", "/v1/history", ACCESS_READ, .handle = get_history},
+    {"GET", "/v1/topology", ACCESS_READ, .handle = get_topology},
+    {"PUT", "/v1/topology", ACCESS_WRITE, MAX_TOPOLOGY_BYTES, .handle = put_topology},
+    {"GET", "/", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/icon.svg", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/dashboard.css", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/dashboard.js", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/api.js", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/chart.js", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/editor.js", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/graph.js", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/view.js", ACCESS_OPEN, .handle = assets_serve},
+    {0},
+};

@@ -1,0 +1,16 @@
+/* The coordinator's HTTP interface. */
+#pragma once
+
+#include "daemon/coordinator/history.h"
+#include "daemon/coordinator/publisher.h"
+
+/* What the handlers work on; it is their context. */
+typedef struct {
+    Survey *survey;
+    Poller *poller;
+    Publisher *publisher;
+    History *history;
+    HttpServer *server;
+} Services;
+
+extern const HttpRoute COORDINATOR_ROUTES[];
