@@ -1,0 +1,106 @@
+#include "client/common/console.h"
+#include "client/common/http.h"
+#include "client/keys/keys.h"
+
+static const char *const STEPS[] = {"begin", "switch", "finish", NULL};
+
+static const Option OPTIONS[] = {
+    {"https", 0, NULL, "also serve HTTP over TLS, by setting security.https"},
+    {"renew", 0, NULL, "replace every certificate and its key, under the same authority"},
+    {"agent", 0, "ID", "with --renew: only this agent's"},
+    {"rotate", 0, "STEP", "replace the authority and the tokens: begin, then switch, then finish"},
+    {"force", 0, NULL, "replace everything at once; all daemons must then restart together"},
+    {0},
+};
+
+static bool check_usage(const Arguments *arguments, Error *error) {
+    bool makes = cli_has(arguments, "force") || cli_has(arguments, "https");
+    if (cli_has(arguments, "renew") + cli_has(arguments, "rotate") + makes > 1) {
+        return error_set(error, ERROR_USAGE,
+                         "--renew and --rotate go neither together nor with --force or --https");
+    }
+    return !cli_has(arguments, "agent") || cli_has(arguments, "renew") ||
+           error_set(error, ERROR_USAGE, "--agent goes with --renew");
+}
+
+static bool renew(const Fleet *fleet, const char *id, cJSON *written, Error *error) {
+    size_t index = 0;
+    if (!id) {
+        return keys_renew_members(fleet, ".key", written, error);
+    }
+    return fleet_find_agent(fleet, id, &index, error) &&
+           keys_make_member(fleet->security.tls_dir, id, fleet->members[index].http.host, true,
+                            written, error);
+}
+
+static bool act(const Arguments *arguments, unsigned step, Fleet **fleet, cJSON *written,
+                Error *error) {
+    if (!cli_has(arguments, "renew") && !cli_has(arguments, "rotate")) {
+        return keys_make_all(fleet, cli_has(arguments, "force"), cli_has(arguments, "https"),
+                             written, error);
+    }
+    if (!(*fleet)->security.tls_dir) {
+        return error_set(error, ERROR_CONFLICT,
+                         "%s has no security.tls_dir, so nothing to replace; run `meshfit keygen` "
+                         "without options first",
+                         (*fleet)->path);
+    }
+    return cli_has(arguments, "renew") ? renew(*fleet, cli_text(arguments, "agent"), written, error)
+                                       : keys_rotate(*fleet, (RotationStep)step, written, error);
+}
+
+static void advise(const Arguments *arguments, unsigned step, const Fleet *fleet, size_t count) {
+    if (count == 0) {
+        console_note("Nothing was missing, and nothing was replaced.");
+    } else if (cli_has(arguments, "rotate") && step != ROTATE_FINISH) {
+        console_note("Copy these files to the hosts and restart the daemons, one at a time. Then "
+                     "run `meshfit keygen --rotate %s`.",
+                     STEPS[step + 1]);
+    } else {
+        console_note("A daemon reads its credentials when it starts. Each host needs the tokens, "
+                     "ca.pem and its own certificate and key; keep ca.key off them.");
+    }
+    if (count > 0 && !fleet->security.https && !cli_has(arguments, "rotate")) {
+        console_note("HTTP, and so its tokens, travel in the clear; --https changes that.");
+    }
+}
+
+static bool run(const Arguments *arguments, Error *error) {
+    unsigned step = ROTATE_BEGIN;
+    if (!check_usage(arguments, error) || !cli_choice(arguments, "rotate", STEPS, &step, error)) {
+        return false;
+    }
+    Fleet *fleet = cli_fleet(arguments, error);
+    cJSON *result = cJSON_CreateObject();
+    cJSON *written = cJSON_AddArrayToObject(result, "written");
+    bool ok = fleet && act(arguments, step, &fleet, written, error);
+    if (ok && cli_has(arguments, "json")) {
+        console_json(result);
+    } else if (ok) {
+        const cJSON *path;
+        cJSON_ArrayForEach(path, written) {
+            console_line("wrote %s", path->valuestring);
+        }
+        advise(arguments, step, fleet, (size_t)cJSON_GetArraySize(written));
+    }
+    cJSON_Delete(result);
+    fleet_free(fleet);
+    return ok;
+}
+
+const Command command_keygen = {
+    .name = "keygen",
+    .summary = "Make or replace a fleet's certificates and tokens",
+    .synopsis = "-c FLEET [--https] [--force] | --renew [--agent ID] | --rotate STEP",
+    .details = "Makes what is missing: a certificate authority, a certificate for each agent and "
+               "the coordinator, and three tokens (full, read-only, and for the feed port). It "
+               "replaces nothing unless asked. Where the fleet file names no place for them, they "
+               "go into a folder beside it, and the file gains the keys under `security`.\n\n"
+               "To shut out a stolen key or token, run the three steps of --rotate. After each, "
+               "copy the files and restart the daemons one at a time; the fleet keeps running.",
+    .example = "meshfit keygen -c fleet.json --https\n"
+               "meshfit keygen -c fleet.json --renew --agent a3\n"
+               "meshfit keygen -c fleet.json --rotate begin",
+    .options = {FLEET_OPTIONS, OPTIONS},
+    .run = run,
+};

@@ -1,0 +1,27 @@
+/* A fleet's credentials on disk. Each function adds the paths that it wrote to `written`, a JSON
+ * array, unless that is NULL. */
+#pragma once
+
+#include "proto/format/fleet.h"
+
+/* Makes whatever is missing, or everything anew with `replace`. Adds the keys of `security` that
+ * the fleet file lacks, and then `*fleet` is the file as saved. `https` also turns that on. */
+bool keys_make_all(Fleet **fleet, bool replace, bool https, cJSON *written, Error *error);
+
+/* The certificate and key of the agent `id`, or of the coordinator when it is NULL, signed by the
+ * authority in `tls_dir`. `host` is that of its HTTP address. An existing certificate stays, unless
+ * `replace`. */
+bool keys_make_member(const char *tls_dir, const char *id, const char *host, bool replace,
+                      cJSON *written, Error *error);
+/* Replaces every member's certificate and key. `signer` is the suffix of the authority's key. */
+bool keys_renew_members(const Fleet *fleet, const char *signer, cJSON *written, Error *error);
+
+/* Daemons one step apart accept each other, so each step can reach them one at a time. */
+typedef enum {
+    ROTATE_BEGIN,  /* accept a new authority and new tokens beside the old */
+    ROTATE_SWITCH, /* present the new ones */
+    ROTATE_FINISH, /* stop accepting the old */
+} RotationStep;
+
+/* A step that was interrupted can be repeated. */
+bool keys_rotate(const Fleet *fleet, RotationStep step, cJSON *written, Error *error);
