@@ -86,7 +86,7 @@ static double *unknown_values(size_t count) {
     return values;
 }
 
-static bool check_level(const Estimate *estimate, double level, Error *error) {
+bool estimate_check_level(const Estimate *estimate, double level, Error *error) {
     if (!(level >= 0 && level < 1)) {
         return error_set(error, ERROR_INVALID, "level: must lie between 0 and 1, such as 0.95");
     }
@@ -101,7 +101,7 @@ static bool check_level(const Estimate *estimate, double level, Error *error) {
 bool estimate_predict(const Estimate *estimate, const FeatureMap *map, const RowBlock *rows,
                       double level, Predictions *out, Error *error) {
     *out = (Predictions){0};
-    if (!check_level(estimate, level, error)) {
+    if (!estimate_check_level(estimate, level, error)) {
         return false;
     }
     size_t cells = rows->count * estimate->target_count;

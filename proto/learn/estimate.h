@@ -36,3 +36,5 @@ typedef struct {
 bool estimate_predict(const Estimate *estimate, const FeatureMap *map, const RowBlock *rows,
                       double level, Predictions *out, Error *error);
 void predictions_free(Predictions *predictions);
+/* The check that estimate_predict() makes of `level`. */
+bool estimate_check_level(const Estimate *estimate, double level, Error *error);

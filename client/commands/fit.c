@@ -1,0 +1,107 @@
+#include "client/common/console.h"
+#include "client/common/http.h"
+#include "client/model/pooled.h"
+#include "proto/base/file.h"
+#include "proto/format/learning_json.h"
+#include "proto/format/model_file.h"
+
+#include <inttypes.h>
+
+static const Option OPTIONS[] = {
+    {"output", 'o', "MODEL", "The model file to write"},
+    {0},
+};
+
+/* Consensus takes no penalty. Its pooled counterpart is the default ridge. */
+static Learning learning_of(const Fleet *fleet) {
+    return fleet->learning.method == METHOD_EXACT ? fleet->learning
+                                                  : learning_default(METHOD_EXACT);
+}
+
+static void print_json(const Fleet *fleet, const Estimate *estimate, const Tally *tally,
+                       const char *output) {
+    cJSON *json = tally_to_json(tally);
+    cJSON_AddStringToObject(json, "output", output);
+    json_add_hash(json, "fingerprint", fleet->fingerprint);
+    json_add_count(json, "rows", estimate->rows);
+    json_add_doubles(json, "lambda", estimate->lambda, estimate->target_count);
+    if (estimate->warning[0]) {
+        cJSON_AddStringToObject(json, "warning", estimate->warning);
+    }
+    console_json(json);
+    cJSON_Delete(json);
+}
+
+static void print_table(const Fleet *fleet, const Estimate *estimate, const char *output) {
+    console_line("Fitted %" PRIu64 " rows, and wrote %s.", estimate->rows, output);
+    ConsoleTable table = {0};
+    table_cell(&table, "target");
+    table_cell(&table, "penalty");
+    table_cell(&table, "lambda");
+    table_cell(&table, "coefficients in use");
+    table_end_row(&table);
+    for (size_t t = 0; t < estimate->target_count; t++) {
+        size_t used = 0;
+        for (size_t j = 0; j < estimate->width; j++) {
+            used += estimate->coefficients[t * estimate->width + j] != 0;
+        }
+        table_cell(&table, "%s", fleet->model.targets[t].name);
+        table_cell(&table, "%s", PENALTY_NAMES[learning_of(fleet).penalty.kind]);
+        table_cell(&table, "%.4g", estimate->lambda[t]);
+        table_cell(&table, "%zu of %zu", used, estimate->width);
+        table_end_row(&table);
+    }
+    table_print(&table, false);
+}
+
+static bool fit(const Arguments *arguments, const Fleet *fleet, const FeatureMap *map,
+                const Dialect *dialect, Error *error) {
+    const char *output = cli_text(arguments, "output");
+    Tally tally = {0};
+    Learning learning = learning_of(fleet);
+    Estimate *estimate = pooled_fit(map, &learning, cli_operands(arguments),
+                                    cli_operand_count(arguments), dialect, &tally, error);
+    cJSON *model = estimate ? model_to_json(map, estimate) : NULL;
+    bool ok = model && file_replace_json(output, model, error);
+    if (ok && estimate->warning[0]) {
+        console_note("warning: %s", estimate->warning);
+    }
+    if (ok && cli_has(arguments, "json")) {
+        print_json(fleet, estimate, &tally, output);
+    } else if (ok) {
+        print_table(fleet, estimate, output);
+    }
+    cJSON_Delete(model);
+    estimate_free(estimate);
+    tally_free(&tally);
+    return ok;
+}
+
+static bool run(const Arguments *arguments, Error *error) {
+    Dialect dialect;
+    if (!cli_required(arguments, "output", error) || !source_dialect(arguments, &dialect, error)) {
+        return false;
+    }
+    Fleet *fleet = cli_fleet(arguments, error);
+    FeatureMap *map = fleet ? features_new(&fleet->model, error) : NULL;
+    bool ok = map && fit(arguments, fleet, map, &dialect, error);
+    features_free(map);
+    fleet_free(fleet);
+    return ok;
+}
+
+const Command command_fit = {
+    .name = "fit",
+    .summary = "Fit the rows of all files in one process",
+    .synopsis = "-c FLEET FILE... -o MODEL",
+    .details = "This is the model that an exact fleet reaches, under the fleet file's features and "
+               "penalty; for a consensus fleet it is ridge with an automatic lambda. No daemon is "
+               "needed, and memory does not grow with the rows. Each file "
+               "counts as one agent's stream. With learning.hac_lags the files are read twice, for "
+               "Newey-West standard errors.",
+    .example = "meshfit fit -c fleet.json north.csv south.csv.gz -o model.json",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .options = {FLEET_OPTIONS, OPTIONS, SOURCE_OPTIONS},
+    .run = run,
+};

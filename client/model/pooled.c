@@ -1,0 +1,124 @@
+#include "client/model/pooled.h"
+
+#include "client/common/console.h"
+#include "proto/learn/accumulator.h"
+#include "proto/learn/newey_west.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct {
+    const FeatureMap *map;
+    const Learning *learning;
+    const char *const *paths;
+    size_t path_count;
+    const Dialect *dialect;
+} Pool;
+
+static bool learn_file(const Pool *pool, const char *path, Summary *total, Tally *tally,
+                       Error *error) {
+    Source *source = source_open(path, pool->dialect, features_spec(pool->map), NULL, error);
+    if (!source) {
+        return false;
+    }
+    Accumulator *accumulator = accumulator_new(pool->map, pool->learning);
+    const Rows *rows = NULL;
+    while (source_next_rows(source, &rows, error)) {
+        accumulator_add(accumulator, &rows->block, 0, NULL, NULL);
+        console_progress("Fitting %s: %" PRIu64 " rows", path, source_tally(source)->accepted);
+    }
+    bool ok = error->kind == ERROR_NONE;
+    if (ok) {
+        Summary *part = accumulator_summary(accumulator);
+        summary_add(total, part);
+        summary_free(part);
+        source_report(path, source_tally(source));
+        tally_add(tally, source_tally(source));
+    }
+    accumulator_free(accumulator);
+    source_close(source);
+    return ok;
+}
+
+static bool score_file(const Pool *pool, const char *path, NeweyWest *pass, uint64_t *row_count,
+                       Error *error) {
+    Source *source = source_open(path, pool->dialect, features_spec(pool->map), NULL, error);
+    if (!source) {
+        return false;
+    }
+    const Rows *rows = NULL;
+    while (source_next_rows(source, &rows, error)) {
+        newey_west_add(pass, &rows->block);
+        *row_count += rows->block.count;
+        console_progress("Standard errors: %" PRIu64 " rows", *row_count);
+    }
+    newey_west_end_stream(pass);
+    source_close(source);
+    return error->kind == ERROR_NONE;
+}
+
+/* Says why not. */
+static bool can_read_twice(const Pool *pool) {
+    if (pool->learning->half_life.rows > 0) {
+        console_note("Under a half-life the standard errors are an agent's streaming ones.");
+        return false;
+    }
+    for (size_t i = 0; i < pool->path_count; i++) {
+        struct stat file;
+        const char *path = pool->paths[i];
+        if (strcmp(path, "-") == 0 || stat(path, &file) != 0 || !S_ISREG(file.st_mode)) {
+            console_note("%s cannot be read twice, so the standard errors are an agent's streaming "
+                         "ones.",
+                         strcmp(path, "-") == 0 ? "Standard input" : path);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool second_pass(const Pool *pool, const Summary *total, Estimate *estimate, Error *error) {
+    NeweyWest *pass = newey_west_new(total, pool->map, estimate, pool->learning->hac_lags);
+    uint64_t row_count = 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < pool->path_count; i++) {
+        ok = score_file(pool, pool->paths[i], pass, &row_count, error);
+    }
+    if (ok && row_count != estimate->rows) {
+        ok = error_set(error, ERROR_CONFLICT,
+                       "the files changed between the two passes that hac_lags needs (%" PRIu64
+                       " rows, then %" PRIu64 "); fit a copy",
+                       estimate->rows, row_count);
+    }
+    if (ok) {
+        newey_west_finish(pass, pool->learning->penalty, estimate);
+    }
+    newey_west_free(pass);
+    return ok;
+}
+
+Estimate *pooled_fit(const FeatureMap *map, const Learning *learning, const char *const *paths,
+                     size_t path_count, const Dialect *dialect, Tally *tally, Error *error) {
+    Pool pool = {map, learning, paths, path_count, dialect};
+    if (learning->half_life.seconds > 0) {
+        console_note("A half-life in seconds counts from a row's arrival at an agent, so this fit "
+                     "weighs all rows alike.");
+    }
+    Summary *total = summary_new(map, learning);
+    bool ok = true;
+    for (size_t i = 0; ok && i < path_count; i++) {
+        ok = learn_file(&pool, paths[i], total, tally, error);
+    }
+    if (ok && summary_rows(total) == 0) {
+        ok = error_set(error, ERROR_INVALID, "there is no row to fit");
+    }
+    Estimate *estimate = ok ? summary_solve(total, map, learning, error) : NULL;
+    if (estimate && estimate->standard_errors && learning->hac_lags && can_read_twice(&pool) &&
+        !second_pass(&pool, total, estimate, error)) {
+        estimate_free(estimate);
+        estimate = NULL;
+    }
+    summary_free(total);
+    console_clear_progress();
+    return estimate;
+}
