@@ -1,0 +1,162 @@
+/* meshfit run: from files to a trained fleet and its report, in one command. */
+#include "client/common/console.h"
+#include "client/run/results.h"
+#include "proto/base/file.h"
+#include "proto/base/memory.h"
+#include "proto/format/model_file.h"
+
+#include <stdlib.h>
+
+enum { DEFAULT_TIMEOUT_S = 600 };
+
+static bool check_usage(const Arguments *arguments, Error *error) {
+    size_t files = cli_operand_count(arguments);
+    uint64_t agents = files;
+    uint64_t port = 0;
+    if (!cli_count(arguments, "agents", 1, UINT32_MAX, &agents, error) ||
+        !cli_count(arguments, "base-port", 1, UINT16_MAX, &port, error)) {
+        return false;
+    }
+    if (files > 1 && agents != files) {
+        return error_set(error, ERROR_USAGE,
+                         "--agents: each of the %zu files is one agent; only a single file is cut",
+                         files);
+    }
+    return plan_check_output(arguments, "output", error) &&
+           plan_check_output(arguments, "report", error);
+}
+
+static bool prepare(Run *run, const Arguments *arguments, Error *error) {
+    Plan *plan = &run->plan;
+    if (!plan_start(plan, arguments, 0, error)) {
+        return false;
+    }
+    /* A replay is over long before live agents have mixed much. */
+    if (plan->learning.method == METHOD_CONSENSUS && !cli_has(arguments, "schedule")) {
+        plan->learning.schedule = SCHEDULE_LOCKSTEP;
+    }
+    plan_print_columns(plan, true);
+    plan_advise(plan);
+    run->has_test_files = cli_has(arguments, "test");
+    if (!dataset_load(&run->dataset, plan, !run->has_test_files, error)) {
+        return false;
+    }
+    run->sample = dataset_sample(&run->dataset);
+    bool ok = plan_finish(plan, &run->sample, error);
+    for (size_t i = 0; ok && cli_text_at(arguments, "test", i); i++) {
+        ok = dataset_add_test(&run->dataset, plan, cli_text_at(arguments, "test", i), error);
+    }
+    return ok;
+}
+
+static void judge(Run *run) {
+    const Comparison *comparison = &run->comparison;
+    double errors[WAY_COUNT];
+    for (size_t way = 0; way < WAY_COUNT; way++) {
+        errors[way] = comparison_rmse(comparison, comparison->ways, way, comparison->target_count);
+    }
+    plan_judge(&run->plan,
+               (TuneScores){errors[WAY_FLEET], errors[WAY_LINEAR], errors[WAY_MEAN_ONLY]});
+    if (run->plan.options.ahead && !(errors[WAY_FLEET] < errors[WAY_LAST_READING])) {
+        plan_warn(&run->plan,
+                  "The forecast does not beat repeating the last reading (RMSE %.4g against %.4g).",
+                  errors[WAY_FLEET], errors[WAY_LAST_READING]);
+    }
+    const char *warning = run->trial.estimates[comparison->median_agent]->warning;
+    if (warning[0]) {
+        plan_warn(&run->plan, "The agents say: %s.", warning);
+    }
+}
+
+static bool save_model(const Run *run, const FeatureMap *map, const char *path, Error *error) {
+    cJSON *json = model_to_json(map, run->trial.estimates[run->comparison.median_agent]);
+    bool ok = file_replace_json(path, json, error);
+    cJSON_Delete(json);
+    if (ok) {
+        console_note("Wrote the model. Next: meshfit predict --model %s FILE", path);
+    }
+    return ok;
+}
+
+static bool save_report(const Run *run, const FeatureMap *map, const char *path, Error *error) {
+    Buffer page = {0};
+    bool ok = results_to_html(run, map, &page, error) &&
+              file_replace(path, buffer_slice(&page), 0666, error);
+    buffer_free(&page);
+    if (ok) {
+        console_note("Wrote the report to %s", path);
+    }
+    return ok;
+}
+
+static bool deliver(Run *run, const Arguments *arguments, Error *error) {
+    bool as_json = cli_has(arguments, "json");
+    if (!as_json) {
+        results_print(run);
+    }
+    judge(run);
+    if (as_json) {
+        cJSON *json = results_to_json(run);
+        console_json(json);
+        cJSON_Delete(json);
+    }
+    const char *model = cli_text(arguments, "output");
+    const char *report = cli_text(arguments, "report");
+    FeatureMap *map = features_new(&run->plan.spec, error);
+    bool ok = map && (!report || save_report(run, map, report, error));
+    if (ok && !run->trial.converged) {
+        *error = run->trial.why_not;
+        ok = false;
+    }
+    ok = ok && (!model || save_model(run, map, model, error));
+    features_free(map);
+    return ok;
+}
+
+static bool run_run(const Arguments *arguments, Error *error) {
+    double timeout_s = DEFAULT_TIMEOUT_S;
+    Run *run = mem_alloc(1, sizeof *run);
+    bool ok = cli_number(arguments, "timeout", 0, 1e9, &timeout_s, error) &&
+              check_usage(arguments, error) && prepare(run, arguments, error) &&
+              trial_run(&run->trial, &run->plan, &run->dataset, timeout_s, error) &&
+              comparison_make(&run->comparison, &run->plan, &run->sample, &run->dataset,
+                              &run->trial, error) &&
+              deliver(run, arguments, error);
+    comparison_free(&run->comparison);
+    trial_free(&run->trial);
+    sample_free(&run->sample);
+    dataset_free(&run->dataset);
+    plan_free(&run->plan);
+    free(run);
+    return ok;
+}
+
+static const Option OPTIONS[] = {
+    {"test", 0, "FILE", "rows to score on; may be repeated (default: a fifth is held out)"},
+    {"output", 'o', "MODEL", "save the fleet's model"},
+    {"report", 0, "FILE", "write the results as one HTML page, with charts"},
+    {"timeout", 0, "SECONDS",
+     "to wait for convergence after the last row (default 600; 0: no limit)"},
+    {"base-port", 0, "P", "accepted as in init, but run always picks free ports"},
+    {0},
+};
+
+const Command command_run = {
+    .name = "run",
+    .summary = "Train a fleet on files and report how it did, in one command",
+    .synopsis = "FILE... --target COLS [--test FILE] [-o MODEL]",
+    .details = "Chooses and tunes a model as init does, starts real daemons on this machine, feeds "
+               "them, waits until they converge, and stops them. It then prints the fleet's error "
+               "on rows that no agent saw, beside each agent alone, the pooled fit, a linear fit "
+               "and the mean.\n"
+               "\n"
+               "Several files are one agent each. One file is cut into --agents consecutive parts. "
+               "Consensus runs in lockstep unless --schedule says otherwise. All rows are held in "
+               "memory; for more than that, use init, up and feed.",
+    .example = "meshfit run north.csv south.csv east.csv --target power\n"
+               "meshfit run log.csv --target temp --agents 8 -o model.json --report report.html",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .options = {OPTIONS, COLUMN_OPTIONS, LEARNING_OPTIONS, SOURCE_OPTIONS},
+    .run = run_run,
+};

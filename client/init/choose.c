@@ -1,0 +1,252 @@
+/* Which columns become inputs, and the model's list of columns. */
+#include "client/init/plan.h"
+
+#include "proto/base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MIN_COUNTER_STEPS = 4 };
+
+/* It may start again now and then, as where files were joined, but an hour or a minute starts again
+ * too often to count. */
+static bool is_counter(const Profile *column) {
+    return !profile_is_text(column) && !column->has_fractions &&
+           column->steps >= MIN_COUNTER_STEPS && column->rises * 100 >= column->steps * 99;
+}
+
+static bool is_free_text(const Profile *column) {
+    return profile_is_text(column) && !column->wants_levels &&
+           (column->has_more_levels || column->levels.count * 2 > column->texts);
+}
+
+static const char *reason_to_leave_out(const Plan *plan, const Profile *column) {
+    const InitOptions *options = &plan->options;
+    uint64_t usable = profile_is_text(column) ? column->texts : column->numbers;
+    if (name_list_has(&options->ignored, column->name)) {
+        return "--ignore";
+    }
+    if (options->inputs.count) {
+        return "not in --inputs";
+    }
+    if (column->is_repeated) {
+        return "two columns have this name";
+    }
+    if (usable == 0) {
+        return "empty";
+    }
+    if (plan_is_time(column) || name_list_has(&options->time_columns, column->name)) {
+        return "a time";
+    }
+    if (is_counter(column)) {
+        return "a counter";
+    }
+    if (is_free_text(column)) {
+        return "free text";
+    }
+    if (!column->varies) {
+        return plan->files.count > 1 ? "constant within each file" : "constant";
+    }
+    bool is_joined = options->join_max_age_s > 0;
+    return !is_joined && usable * 2 < plan->census.rows ? "over half missing" : NULL;
+}
+
+static int compare_levels(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static ColumnSpec *append_column(ColumnSpec **columns, size_t *count, const char *name) {
+    *columns = mem_resize(*columns, *count + 1, sizeof **columns);
+    (*columns)[*count] = column_spec_new(name);
+    return &(*columns)[(*count)++];
+}
+
+/* `name` is the column's as the user wrote it, and `suffix` tells a lagged copy from it. */
+static ColumnSpec *add_input(ModelSpec *spec, const Profile *column, const char *name,
+                             const char *suffix) {
+    char *full_name = mem_printf("%s%s", name, suffix);
+    ColumnSpec *input = append_column(&spec->inputs, &spec->input_count, full_name);
+    free(full_name);
+    input->column = suffix[0] ? mem_strdup(name) : NULL;
+    if (profile_is_text(column)) {
+        input->level_count = column->levels.count;
+        input->levels = mem_alloc(input->level_count, sizeof *input->levels);
+        for (size_t i = 0; i < input->level_count; i++) {
+            input->levels[i] = mem_strdup(column->levels.items[i]);
+        }
+        qsort(input->levels, input->level_count, sizeof *input->levels, compare_levels);
+    }
+    return input;
+}
+
+/* A column that the user asked for by name. */
+static const Profile *find_usable(const Plan *plan, const char *name, const char *flag,
+                                  Error *error) {
+    const Profile *column = census_require(&plan->census, name, flag, error);
+    char quoted[CELL_QUOTE_SIZE];
+    if (!column) {
+        return NULL;
+    }
+    if (column->is_repeated) {
+        error_format(error, ERROR_INVALID, "--%s: two columns are named \"%s\"", flag, name);
+    } else if (column->numbers + column->texts == 0) {
+        error_format(error, ERROR_INVALID, "--%s: \"%s\" is missing in every row", flag, name);
+    } else if (profile_stamp(column) != STAMP_NONE) {
+        error_format(error, ERROR_INVALID, "--%s: \"%s\" is a time; --derive makes inputs from it",
+                     flag, name);
+    } else if (profile_is_text(column) && (column->is_target || column->has_more_levels)) {
+        error_format(error, ERROR_INVALID, "--%s: \"%s\" holds text, such as %s, %s", flag, name,
+                     cell_quote(slice_of(column->levels.items[0]), quoted),
+                     column->is_target ? "and a target must be a number"
+                                       : "of too many kinds for a category");
+    } else {
+        return column;
+    }
+    return NULL;
+}
+
+static Verdict *verdict_of(Plan *plan, const Profile *column) {
+    return &plan->verdicts[column - plan->census.columns];
+}
+
+static bool add_targets(Plan *plan, Error *error) {
+    for (size_t i = 0; i < plan->options.targets.count; i++) {
+        const char *name = plan->options.targets.items[i];
+        const Profile *column = find_usable(plan, name, "target", error);
+        if (!column) {
+            return false;
+        }
+        if (verdict_of(plan, column)->role == ROLE_TARGET) {
+            return error_set(error, ERROR_USAGE, "--target: \"%s\" is named twice", name);
+        }
+        *verdict_of(plan, column) = (Verdict){ROLE_TARGET, NULL};
+        append_column(&plan->spec.targets, &plan->spec.target_count, name)->ahead =
+            plan->options.ahead;
+        if (plan->options.ahead && !name_list_has(&plan->options.ignored, name)) {
+            add_input(&plan->spec, column, name, "_now");
+        }
+    }
+    return true;
+}
+
+static bool add_named_inputs(Plan *plan, Error *error) {
+    const InitOptions *options = &plan->options;
+    for (size_t i = 0; i < options->inputs.count; i++) {
+        const char *name = options->inputs.items[i];
+        const Profile *column = find_usable(plan, name, "inputs", error);
+        if (!column) {
+            return false;
+        }
+        Verdict *verdict = verdict_of(plan, column);
+        if (verdict->role == ROLE_TARGET && !options->ahead) {
+            return error_set(error, ERROR_USAGE,
+                             "--inputs: \"%s\" is a target; to forecast it, add --ahead", name);
+        }
+        if (verdict->role == ROLE_LEFT_OUT && !name_list_has(&options->ignored, name)) {
+            verdict->role = ROLE_INPUT;
+            add_input(&plan->spec, column, name, "");
+        }
+    }
+    return true;
+}
+
+static void add_found_inputs(Plan *plan) {
+    for (size_t i = 0; i < plan->census.count; i++) {
+        const Profile *column = &plan->census.columns[i];
+        Verdict *verdict = &plan->verdicts[i];
+        if (verdict->role != ROLE_LEFT_OUT) {
+            continue;
+        }
+        verdict->reason = reason_to_leave_out(plan, column);
+        if (!verdict->reason) {
+            verdict->role = ROLE_INPUT;
+            add_input(&plan->spec, column, column->name, "");
+        }
+    }
+}
+
+static bool add_past_and_cycles(Plan *plan, Error *error) {
+    const InitOptions *options = &plan->options;
+    const NameList *lagged = options->lagged.count ? &options->lagged : &options->targets;
+    for (size_t i = 0; i < lagged->count; i++) {
+        const Profile *column = find_usable(plan, lagged->items[i], "lagged", error);
+        if (!column) {
+            return false;
+        }
+        for (size_t k = 0; k < options->lag_count; k++) {
+            char suffix[32];
+            snprintf(suffix, sizeof suffix, "_lag%zu", options->lags[k]);
+            add_input(&plan->spec, column, lagged->items[i], suffix)->lag = options->lags[k];
+        }
+    }
+    for (Derive derive = DERIVE_HOUR; derive <= DERIVE_SEASON_COS; derive++) {
+        if (options->derives >> derive & 1) {
+            /* The files may have a column of that name already. */
+            bool is_taken = census_find(&plan->census, DERIVE_NAMES[derive]) != NULL;
+            char *name = mem_printf("%s%s", is_taken ? "derived_" : "", DERIVE_NAMES[derive]);
+            append_column(&plan->spec.inputs, &plan->spec.input_count, name)->derive = derive;
+            free(name);
+        }
+    }
+    return true;
+}
+
+static bool read_fill(ColumnSpec *input, const char *text) {
+    for (size_t i = 0; i < input->level_count; i++) {
+        if (cell_same_name(slice_of(input->levels[i]), slice_of(text))) {
+            input->fill = (double)i;
+            return true;
+        }
+    }
+    return !input->level_count && cell_read(slice_of(text), '.', &input->fill) == CELL_NUMBER;
+}
+
+static bool apply_fill(ModelSpec *spec, const char *pair, Error *error) {
+    const char *equals = strrchr(pair, '=');
+    bool found = false;
+    for (size_t i = 0; equals && i < spec->input_count; i++) {
+        const char *source = column_spec_source(&spec->inputs[i]);
+        if (!source || !cell_same_name(slice_of(source), (Slice){pair, (size_t)(equals - pair)})) {
+            continue;
+        }
+        found = true;
+        if (!read_fill(&spec->inputs[i], equals + 1)) {
+            return error_set(error, ERROR_USAGE, "--fill %s: expected %s", pair,
+                             spec->inputs[i].level_count ? "one of its levels" : "a number");
+        }
+    }
+    return found ||
+           error_set(error, ERROR_USAGE,
+                     "--fill %s: expected COL=VALUE, where COL is one of the inputs", pair);
+}
+
+static bool all_exist(const Plan *plan, const NameList *names, const char *flag, Error *error) {
+    for (size_t i = 0; i < names->count; i++) {
+        if (!census_require(&plan->census, names->items[i], flag, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool plan_choose_columns(Plan *plan, Error *error) {
+    const InitOptions *options = &plan->options;
+    plan->verdicts = mem_alloc(plan->census.count, sizeof *plan->verdicts);
+    bool ok = add_targets(plan, error) && add_named_inputs(plan, error) &&
+              all_exist(plan, &options->ignored, "ignore", error) &&
+              all_exist(plan, &options->categorical, "categorical", error) &&
+              all_exist(plan, &options->time_columns, "time", error);
+    if (ok) {
+        add_found_inputs(plan);
+    }
+    ok = ok && add_past_and_cycles(plan, error);
+    for (size_t i = 0; ok && i < options->fills.count; i++) {
+        ok = apply_fill(&plan->spec, options->fills.items[i], error);
+    }
+    if (ok && plan->spec.input_count == 0) {
+        plan_print_columns(plan, true);
+        return error_set(error, ERROR_INVALID,
+                         "no column is left to predict from; name the inputs with --inputs");
+    }
+    return ok;
+}

@@ -1,0 +1,268 @@
+#include "client/init/options.h"
+
+#include "client/common/source.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/format/feature_json.h"
+#include "proto/format/learning_json.h"
+#include "proto/format/member.h"
+#include "proto/rows/cell.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_FEATURE_COUNT = 256, MAX_BATCH = 65536, MAX_HAC_LAGS = 10000 };
+
+const Option COLUMN_OPTIONS[] = {
+    {"target", 0, "COLS", "the columns to predict, separated by commas"},
+    {"inputs", 0, "COLS", "the columns to predict from (default: all that look useful)"},
+    {"ignore", 0, "COLS", "columns to leave out"},
+    {"categorical", 0, "COLS", "columns whose numbers are codes, not amounts"},
+    {"missing", 0, "VALUE", "a value that means no reading, such as -200; may be repeated"},
+    {"fill", 0, "COL=VALUE", "use VALUE where that input is missing, instead of skipping the row"},
+    {"join", 0, "AGE", "join readings that come as separate records, up to this old, such as 90s"},
+    {"time", 0, "COLS", "a time stamp; a date and a time; or year,month,day,hour (default: found)"},
+    {"utc-offset", 0, "HOURS", "of local time, for times without a zone and for --derive"},
+    {"derive", 0, "CYCLES", "add inputs from the time: hour, weekday, season"},
+    {"ahead", 0, "ROWS", "forecast the targets this many rows ahead"},
+    {"lags", 0, "ROWS", "add earlier readings as inputs, such as 1,2,24"},
+    {"lagged", 0, "COLS", "the columns that --lags applies to (default: the targets)"},
+    {0},
+};
+
+const Option LEARNING_OPTIONS[] = {
+    {"agents", 0, "N", "how many agents (default: one for each file, or 4 for one file)"},
+    {"graph", 0, "GRAPH", "ring, path, star, grid, complete or expander (default: ring, to 32)"},
+    {"method", 0, "METHOD", "exact (default) or consensus"},
+    {"features", 0, "KIND", "fourier (default), elm, layers or linear"},
+    {"count", 0, "M", "how many random features (default 256)"},
+    {"seed", 0, "S", "of the random features (default 1)"},
+    {"tune", 0, "HOW", "hold out consecutive blocks (default), or rows if they are independent"},
+    {"lengthscale", 0, "L", "the features' width (default: tuned)"},
+    {"no-intercept", 0, NULL, "fit no constant term, and centre nothing"},
+    {"penalty", 0, "KIND", "exact: ridge (default), lasso, power or none"},
+    {"lambda", 0, "X",
+     "exact: the penalty's weight, or auto (default: tuned for ridge, else auto)"},
+    {"exponent", 0, "S", "exact: of the power penalty (default 1.5)"},
+    {"hac-lags", 0, "N", "exact: for robust standard errors; 0, or auto (default if linear)"},
+    {"half-life", 0, "AGE", "forget old rows: a number of rows, or a time such as 12h or 30d"},
+    {"schedule", 0, "SCHEDULE", "consensus: live or lockstep"},
+    {"batch", 0, "ROWS", "consensus: rows in one step (default 4)"},
+    {"step", 0, "X", "consensus: the step size (default auto)"},
+    {0},
+};
+
+bool name_list_has(const NameList *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++) {
+        if (cell_same_name(slice_of(list->items[i]), slice_of(name))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool says(const Arguments *arguments, const char *name, const char *word) {
+    const char *text = cli_text(arguments, name);
+    return text && strcmp(text, word) == 0;
+}
+
+/* A number above 0 with no unit, or with s, m, h or d, which `*seconds` then counts in seconds. */
+static bool read_age(const Arguments *arguments, const char *name, double *bare, double *seconds,
+                     Error *error) {
+    static const char *const UNITS[] = {"", "s", "m", "h", "d", NULL};
+    static const double UNIT_SECONDS[] = {1, 1, 60, 3600, 86400};
+    const char *text = cli_text(arguments, name);
+    if (!text) {
+        return true;
+    }
+    char *end = NULL;
+    double value = strtod(text, &end);
+    unsigned unit = text_find(UNITS, end);
+    if (unit >= COUNT_OF(UNIT_SECONDS) || !(value > 0 && value < 1e15)) {
+        return error_set(
+            error, ERROR_USAGE,
+            "--%s: expected a number above 0, with s, m, h or d for a time, not \"%s\"", name,
+            text);
+    }
+    *(unit ? seconds : bare) = value * UNIT_SECONDS[unit];
+    return true;
+}
+
+/* A number is stored with a decimal point, however the files spell it. */
+static NameList read_sentinels(const Arguments *arguments) {
+    NameList list = {0};
+    for (const char *text; (text = cli_text_at(arguments, "missing", list.count));) {
+        char digits[NUMBER_TEXT_SIZE];
+        double value = 0;
+        bool has_comma = strchr(text, ',') && cell_read(slice_of(text), ',', &value) == CELL_NUMBER;
+        list.items = mem_resize(list.items, list.count + 1, sizeof *list.items);
+        list.items[list.count++] = mem_strdup(has_comma ? number_text(value, digits) : text);
+    }
+    return list;
+}
+
+/* The name of a cycle stands for its sine and cosine, which follow it in Derive. */
+static bool read_derives(const Arguments *arguments, InitOptions *options, Error *error) {
+    NameList names = cli_list(arguments, "derive");
+    bool ok = true;
+    for (size_t i = 0; ok && i < names.count; i++) {
+        unsigned derive = text_find(DERIVE_NAMES, names.items[i]);
+        if (derive == DERIVE_NONE || derive > DERIVE_SEASON_COS) {
+            ok = error_set(error, ERROR_USAGE,
+                           "--derive: expected hour, weekday, weekend or season, not \"%s\"",
+                           names.items[i]);
+        } else if (derive == DERIVE_HOUR || derive == DERIVE_WEEKDAY || derive == DERIVE_SEASON) {
+            options->derives |= 3U << (derive + 1);
+        } else {
+            options->derives |= 1U << derive;
+        }
+    }
+    name_list_free(&names);
+    return ok;
+}
+
+static bool read_lags(const Arguments *arguments, InitOptions *options, Error *error) {
+    NameList lags = cli_list(arguments, "lags");
+    bool ok = lags.count <= MAX_LAG_COUNT ||
+              error_set(error, ERROR_USAGE, "--lags: at most %d of them", MAX_LAG_COUNT);
+    for (size_t i = 0; ok && i < lags.count; i++) {
+        char *end = NULL;
+        long lag = strtol(lags.items[i], &end, 10);
+        if (*end || lag < 1 || lag > SPEC_MAX_REACH) {
+            ok = error_set(error, ERROR_USAGE, "--lags: expected rows from 1 to %d, not \"%s\"",
+                           SPEC_MAX_REACH, lags.items[i]);
+        }
+        options->lags[options->lag_count++] = (size_t)lag;
+    }
+    name_list_free(&lags);
+    if (ok && options->lagged.count && !options->lag_count) {
+        return error_set(error, ERROR_USAGE, "--lagged needs --lags");
+    }
+    return ok;
+}
+
+static bool read_columns(const Arguments *arguments, InitOptions *options, Error *error) {
+    options->targets = cli_list(arguments, "target");
+    options->inputs = cli_list(arguments, "inputs");
+    options->ignored = cli_list(arguments, "ignore");
+    options->categorical = cli_list(arguments, "categorical");
+    options->fills = cli_list(arguments, "fill");
+    options->missing = read_sentinels(arguments);
+    options->time_columns = cli_list(arguments, "time");
+    options->lagged = cli_list(arguments, "lagged");
+    if (options->targets.count == 0) {
+        return error_set(error, ERROR_USAGE, "--target is required: name the column to predict");
+    }
+    if (options->time_columns.count > SPEC_MAX_TIME_COLUMNS) {
+        return error_set(error, ERROR_USAGE, "--time: at most %d columns", SPEC_MAX_TIME_COLUMNS);
+    }
+    uint64_t ahead = 0;
+    bool ok =
+        cli_count(arguments, "ahead", 1, SPEC_MAX_REACH, &ahead, error) &&
+        cli_number(arguments, "utc-offset", -14, 14, &options->utc_offset_hours, error) &&
+        read_age(arguments, "join", &options->join_max_age_s, &options->join_max_age_s, error);
+    options->ahead = ahead;
+    return ok && read_derives(arguments, options, error) && read_lags(arguments, options, error);
+}
+
+static bool refuse(const Arguments *arguments, const char *const *names, const char *needed,
+                   Error *error) {
+    for (; *names; names++) {
+        if (cli_has(arguments, *names)) {
+            return error_set(error, ERROR_USAGE, "--%s needs %s", *names, needed);
+        }
+    }
+    return true;
+}
+
+static bool read_consensus(const Arguments *arguments, Learning *learning, Error *error) {
+    static const char *const OTHERS[] = {"penalty", "lambda", "exponent", "hac-lags", NULL};
+    unsigned schedule = learning->schedule;
+    uint64_t batch = learning->batch;
+    bool ok = refuse(arguments, OTHERS, "--method exact", error) &&
+              cli_choice(arguments, "schedule", SCHEDULE_NAMES, &schedule, error) &&
+              cli_count(arguments, "batch", 1, MAX_BATCH, &batch, error) &&
+              (says(arguments, "step", "auto") ||
+               cli_number(arguments, "step", 1e-12, 1e6, &learning->step, error));
+    learning->schedule = (Schedule)schedule;
+    learning->batch = batch;
+    return ok;
+}
+
+static bool read_penalty(const Arguments *arguments, InitOptions *options, Error *error) {
+    static const char *const OF_POWER[] = {"exponent", NULL};
+    static const char *const OF_ANY[] = {"lambda", NULL};
+    Penalty *penalty = &options->learning.penalty;
+    unsigned kind = PENALTY_RIDGE;
+    if (!cli_choice(arguments, "penalty", PENALTY_NAMES, &kind, error)) {
+        return false;
+    }
+    *penalty = (Penalty){.kind = (PenaltyKind)kind, .s = kind == PENALTY_POWER ? 1.5 : 0};
+    options->tune_lambda = kind == PENALTY_RIDGE && !cli_has(arguments, "lambda");
+    if (says(arguments, "lambda", "hoerl-kennard")) {
+        penalty->rule = LAMBDA_HOERL_KENNARD;
+    } else if (cli_has(arguments, "lambda") && !says(arguments, "lambda", "auto")) {
+        penalty->rule = LAMBDA_FIXED;
+    }
+    return (kind == PENALTY_POWER || refuse(arguments, OF_POWER, "--penalty power", error)) &&
+           (kind != PENALTY_NONE || refuse(arguments, OF_ANY, "a penalty", error)) &&
+           cli_number(arguments, "exponent", 1, 100, &penalty->s, error) &&
+           (penalty->rule != LAMBDA_FIXED ||
+            cli_number(arguments, "lambda", 0, 1e15, &penalty->lambda, error));
+}
+
+static bool read_exact(const Arguments *arguments, InitOptions *options, Error *error) {
+    static const char *const OTHERS[] = {"schedule", "batch", "step", NULL};
+    uint64_t lags = 0;
+    if (cli_has(arguments, "hac-lags")) {
+        options->hac = says(arguments, "hac-lags", "auto") ? HAC_AUTO : HAC_GIVEN;
+    }
+    bool ok = refuse(arguments, OTHERS, "--method consensus", error) &&
+              read_penalty(arguments, options, error) &&
+              (options->hac != HAC_GIVEN ||
+               cli_count(arguments, "hac-lags", 0, MAX_HAC_LAGS, &lags, error));
+    options->learning.hac_lags = lags;
+    return ok;
+}
+
+static bool read_model(const Arguments *arguments, InitOptions *options, Error *error) {
+    static const char *const HOLD_OUT_NAMES[] = {"blocks", "rows", NULL};
+    unsigned method = METHOD_EXACT;
+    unsigned kind = FEATURES_FOURIER;
+    unsigned hold_out = HOLD_BLOCKS;
+    unsigned graph = GRAPH_RING;
+    options->feature_count = DEFAULT_FEATURE_COUNT;
+    options->seed = 1;
+    bool ok = cli_choice(arguments, "method", METHOD_NAMES, &method, error) &&
+              cli_choice(arguments, "features", FEATURE_KIND_NAMES, &kind, error) &&
+              cli_choice(arguments, "tune", HOLD_OUT_NAMES, &hold_out, error) &&
+              cli_choice(arguments, "graph", GRAPH_NAMES, &graph, error) &&
+              cli_count(arguments, "agents", 1, FLEET_MAX_AGENTS, &options->agent_count, error) &&
+              cli_count(arguments, "count", 1, FEATURE_MAX_COUNT, &options->feature_count, error) &&
+              cli_count(arguments, "seed", 0, UINT64_C(1) << 53, &options->seed, error) &&
+              cli_number(arguments, "lengthscale", 1e-6, 1e6, &options->lengthscale, error);
+    options->learning = learning_default((Method)method);
+    options->feature_kind = (FeatureKind)kind;
+    options->hold_out = (HoldOut)hold_out;
+    options->has_graph = cli_has(arguments, "graph");
+    options->graph = (GraphKind)graph;
+    options->intercept = !cli_has(arguments, "no-intercept");
+    HalfLife *half_life = &options->learning.half_life;
+    return ok && read_age(arguments, "half-life", &half_life->rows, &half_life->seconds, error) &&
+           (method == METHOD_EXACT ? read_exact(arguments, options, error)
+                                   : read_consensus(arguments, &options->learning, error));
+}
+
+bool init_options_read(const Arguments *arguments, InitOptions *options, Error *error) {
+    return source_dialect(arguments, &options->dialect, error) &&
+           read_columns(arguments, options, error) && read_model(arguments, options, error);
+}
+
+void init_options_free(InitOptions *options) {
+    NameList *lists[] = {&options->targets,      &options->inputs, &options->ignored,
+                         &options->categorical,  &options->fills,  &options->missing,
+                         &options->time_columns, &options->lagged};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        name_list_free(lists[i]);
+    }
+}

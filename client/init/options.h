@@ -1,0 +1,54 @@
+/* The flags that init and run share. */
+#pragma once
+
+#include "client/common/cli.h"
+#include "client/init/sample.h"
+#include "proto/learn/graph.h"
+#include "proto/learn/settings.h"
+#include "proto/rows/piece.h"
+
+enum { MAX_LAG_COUNT = 64 };
+
+extern const Option COLUMN_OPTIONS[];
+extern const Option LEARNING_OPTIONS[];
+
+typedef enum { HAC_DEFAULT, HAC_AUTO, HAC_GIVEN } HacChoice;
+
+typedef struct {
+    Dialect dialect; /* borrows from the arguments */
+    NameList targets;
+    NameList inputs;
+    NameList ignored;
+    NameList categorical;
+    NameList fills; /* COLUMN=VALUE */
+    NameList missing;
+    double join_max_age_s;
+
+    NameList time_columns;
+    double utc_offset_hours;
+    unsigned derives; /* a bit for each Derive */
+    size_t lags[MAX_LAG_COUNT];
+    size_t lag_count;
+    NameList lagged; /* empty for the targets */
+    size_t ahead;
+
+    bool intercept;
+    FeatureKind feature_kind;
+    uint64_t feature_count;
+    uint64_t seed;
+    double lengthscale; /* 0 to tune it */
+    HoldOut hold_out;
+    Learning learning;
+    bool tune_lambda;
+    HacChoice hac;
+
+    uint64_t agent_count; /* 0 when not given */
+    bool has_graph;
+    GraphKind graph;
+} InitOptions;
+
+/* `options` starts as {0}. Free it also after an error. */
+bool init_options_read(const Arguments *arguments, InitOptions *options, Error *error);
+void init_options_free(InitOptions *options);
+/* Whether the list holds the column's name, in any letter case. */
+bool name_list_has(const NameList *list, const char *name);

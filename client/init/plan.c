@@ -1,0 +1,231 @@
+#include "client/init/plan.h"
+
+#include "client/common/console.h"
+#include "proto/base/file.h"
+#include "proto/base/memory.h"
+#include "proto/format/spec_json.h"
+#include "proto/learn/newey_west.h"
+#include "proto/learn/weights.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    AGENTS_FOR_ONE_FILE = 4,
+    LARGEST_RING = 32, /* news needs n / 2 hops round a ring, and about log n in an expander */
+    MIN_ROWS = 2,
+};
+
+/* A gain smaller than this, on held-out rows, is as likely to be luck. */
+static const double CLEAR_GAIN = 0.995;
+
+void plan_warn(Plan *plan, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = mem_vprintf(format, arguments);
+    va_end(arguments);
+    console_note("Warning: %s", text);
+    cJSON_AddItemToArray(plan->warnings, cJSON_CreateString(text));
+    free(text);
+}
+
+static bool is_same_file(const char *path, const struct stat *other) {
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_dev == other->st_dev &&
+           status.st_ino == other->st_ino;
+}
+
+bool plan_check_output(const Arguments *arguments, const char *option, Error *error) {
+    const char *path = cli_text(arguments, option);
+    if (!path) {
+        return true;
+    }
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    bool is_read = false;
+    for (size_t i = 0; exists && i < cli_operand_count(arguments); i++) {
+        is_read |= is_same_file(cli_operands(arguments)[i], &status);
+    }
+    for (size_t i = 0; exists && cli_text_at(arguments, "test", i); i++) {
+        is_read |= is_same_file(cli_text_at(arguments, "test", i), &status);
+    }
+    if (is_read || (exists && S_ISDIR(status.st_mode))) {
+        return error_set(error, ERROR_USAGE, "--%s: %s is %s", option, path,
+                         is_read ? "one of the files to read" : "a folder");
+    }
+    char *folder = file_beside(path, ".");
+    bool ok = exists || access(folder, W_OK) == 0 || error_errno(error, "cannot write %s", path);
+    free(folder);
+    return ok;
+}
+
+/* The fleet file's own reader knows the limits, and finds names that clash. */
+static bool check_spec(const ModelSpec *spec, Error *error) {
+    cJSON *json = spec_to_json(spec);
+    ModelSpec parsed = {0};
+    JsonNode root = json_root(json, "model", error);
+    spec_read(root, &parsed);
+    spec_free(&parsed);
+    cJSON_Delete(json);
+    return json_ok(root);
+}
+
+static bool draft_spec(Plan *plan, Error *error) {
+    const InitOptions *options = &plan->options;
+    ModelSpec *spec = &plan->spec;
+    spec->intercept = options->intercept;
+    spec->join_max_age_s = options->join_max_age_s;
+    spec->missing_count = options->missing.count;
+    spec->missing = mem_alloc(spec->missing_count, sizeof *spec->missing);
+    for (size_t i = 0; i < spec->missing_count; i++) {
+        spec->missing[i] = mem_strdup(options->missing.items[i]);
+    }
+    if (!plan_choose_columns(plan, error) || !plan_choose_time(plan, error)) {
+        return false;
+    }
+    spec->features = feature_spec_default(options->feature_kind, spec_dimension(spec),
+                                          options->feature_count, options->seed);
+    /* Until the scales are known, no reading is to count as far outside them. */
+    for (size_t i = 0; i < spec->input_count; i++) {
+        spec->inputs[i].scale = spec->inputs[i].level_count ? 1 : FLT_MAX;
+    }
+    return check_spec(spec, error);
+}
+
+bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Error *error) {
+    plan->warnings = cJSON_CreateArray();
+    const InitOptions *options = &plan->options;
+    size_t files = cli_operand_count(arguments);
+    if (!init_options_read(arguments, &plan->options, error)) {
+        return false;
+    }
+    plan->learning = options->learning;
+    plan->agent_count = options->agent_count ? options->agent_count
+                        : agent_count        ? agent_count
+                        : files > 1          ? files
+                                             : AGENTS_FOR_ONE_FILE;
+    plan->graph =
+        options->has_graph || plan->agent_count <= LARGEST_RING ? options->graph : GRAPH_EXPANDER;
+    return input_files_open(cli_operands(arguments), files, &plan->files, error) &&
+           census_files(&plan->files, options, &plan->census, error) && draft_spec(plan, error);
+}
+
+void plan_free(Plan *plan) {
+    cJSON_Delete(plan->warnings);
+    tally_free(&plan->tally);
+    spec_free(&plan->spec);
+    free(plan->verdicts);
+    census_free(&plan->census);
+    input_files_free(&plan->files);
+    init_options_free(&plan->options);
+}
+
+bool plan_read(const Plan *plan, const InputFile *file, Tally *tally, RowSink *sink, void *context,
+               Error *error) {
+    Source *source = source_open(file->path, &plan->options.dialect, &plan->spec, NULL, error);
+    const Rows *rows = NULL;
+    while (source && source_next_rows(source, &rows, error)) {
+        sink(context, rows);
+        console_progress("Reading: %" PRIu64 " rows",
+                         tally->accepted + source_tally(source)->accepted);
+    }
+    if (source && error->kind == ERROR_NONE) {
+        /* Rows with a missing value are in the table of columns. Rejected ones need their lines. */
+        if (source_tally(source)->rejected) {
+            source_report(file->name, source_tally(source));
+        }
+        tally_add(tally, source_tally(source));
+    }
+    return input_file_close(file, source, error);
+}
+
+static size_t lags_of_run(const RowBlock *run, const Estimate *estimate, const FeatureMap *map,
+                          uint64_t stream_rows, Error *error) {
+    Predictions predictions = {0};
+    size_t lags = 0;
+    if (run->count && estimate_predict(estimate, map, run, 0, &predictions, error)) {
+        for (size_t i = 0; i < run->count * run->target_count; i++) {
+            predictions.values[i] -= run->targets[i];
+        }
+        for (size_t k = 0; k < run->target_count; k++) {
+            lags = size_max(lags, newey_west_choose_lags(predictions.values + k, run->count,
+                                                         run->target_count, stream_rows));
+        }
+    }
+    predictions_free(&predictions);
+    return lags;
+}
+
+/* The longest lag that any target asks for in any of the runs. */
+static bool choose_hac_lags(Plan *plan, const Sample *sample, Error *error) {
+    FeatureMap *map = features_new(&plan->spec, error);
+    Learning learning = {.penalty = {.kind = PENALTY_RIDGE}};
+    Estimate *estimate = map ? newey_west_fit(map, &learning, &sample->rows, 1, error) : NULL;
+    for (size_t i = 0; estimate && i < size_min(SAMPLE_MAX_RUNS, sample->stream_count); i++) {
+        size_t lags = lags_of_run(&sample->runs[i], estimate, map, sample->stream_rows[i], error);
+        plan->learning.hac_lags = size_max(plan->learning.hac_lags, lags);
+    }
+    bool ok = estimate != NULL;
+    estimate_free(estimate);
+    features_free(map);
+    return ok;
+}
+
+static void note_rows(const Plan *plan) {
+    const Tally *tally = &plan->tally;
+    uint64_t records = tally->accepted + tally->skipped + tally->rejected;
+    if (tally->accepted < records) {
+        console_note("%" PRIu64 " of %" PRIu64 " rows can be used.", tally->accepted, records);
+    }
+}
+
+bool plan_finish(Plan *plan, Sample *sample, Error *error) {
+    const InitOptions *options = &plan->options;
+    note_rows(plan);
+    sample_finish(sample);
+    if (sample->total_rows < MIN_ROWS) {
+        return error_set(error, ERROR_INVALID, "at least %d complete rows are needed to learn from",
+                         MIN_ROWS);
+    }
+    TuneGoal goal = {.hold_out = options->hold_out,
+                     .lengthscale = options->lengthscale,
+                     .tune_lambda = options->tune_lambda,
+                     .agent_count = plan->agent_count};
+    bool *linked = graph_new(plan->graph, plan->agent_count);
+    double *weights = mem_alloc(plan->agent_count * plan->agent_count, sizeof(double));
+    weights_metropolis(linked, plan->agent_count, weights);
+    goal.weights = weights;
+    bool ok = plan_scale(&plan->spec, sample, error) &&
+              tune(sample, &goal, &plan->spec, &plan->learning, &plan->scores, error);
+    free(weights);
+    free(linked);
+    /* Robust errors double a summary and slow learning. That is worth it unasked only where the
+     * coefficients mean something, and there it costs little. */
+    bool wants_lags = options->hac == HAC_AUTO ||
+                      (options->hac == HAC_DEFAULT && options->feature_kind == FEATURES_LINEAR);
+    return ok && (plan->learning.method != METHOD_EXACT || !wants_lags ||
+                  choose_hac_lags(plan, sample, error));
+}
+
+void plan_judge(Plan *plan, TuneScores scores) {
+    bool is_exact = plan->learning.method == METHOD_EXACT;
+    if (!(scores.model < scores.mean_only * CLEAR_GAIN)) {
+        plan_warn(plan,
+                  "The model does not beat the mean on held-out rows (RMSE %.4g against %.4g). %s",
+                  scores.model, scores.mean_only,
+                  is_exact ? "The inputs may say little about the target."
+                           : "Try --method exact, which learns more from the same rows.");
+    } else if (plan->spec.features.kind != FEATURES_LINEAR &&
+               !(scores.model < scores.linear * CLEAR_GAIN)) {
+        plan_warn(
+            plan,
+            "The model does not beat a linear fit on held-out rows (RMSE %.4g against %.4g). %s",
+            scores.model, scores.linear,
+            is_exact ? "--features linear does as well, with a smaller model."
+                     : "Try --method exact, which learns more from the same rows.");
+    }
+}

@@ -1,0 +1,66 @@
+/* From sample files to a model and its learning settings, in the steps that init and run share:
+ *
+ *     plan_start()   reads the flags, takes a census of the files and chooses the columns
+ *     plan_read()    turns a file into rows, from which the caller fills a Sample
+ *     plan_finish()  scales and tunes on that sample
+ */
+#pragma once
+
+#include "client/init/census.h"
+#include "client/init/tune.h"
+
+typedef enum { ROLE_LEFT_OUT, ROLE_TARGET, ROLE_INPUT } Role;
+
+typedef struct {
+    Role role;
+    const char *reason; /* why a column is left out */
+} Verdict;
+
+typedef struct {
+    InitOptions options;
+    InputFiles files;
+    Census census;
+    Verdict *verdicts; /* one for each column of the census */
+    ModelSpec spec;
+    Learning learning;
+    size_t agent_count;
+    GraphKind graph;
+    Tally tally; /* of what plan_read() has read of the plan's files */
+    TuneScores scores;
+    cJSON *warnings; /* an array of the sentences printed so far */
+} Plan;
+
+/* `plan` starts as {0}, and borrows from `arguments`. Free it also after an error.
+ * `agent_count` serves when --agents is absent; 0 goes by the files. */
+bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Error *error);
+void plan_free(Plan *plan);
+
+typedef void RowSink(void *context, const Rows *rows);
+/* Reads under the plan's present model, and adds to `tally`. */
+bool plan_read(const Plan *plan, const InputFile *file, Tally *tally, RowSink *sink, void *context,
+               Error *error);
+bool plan_finish(Plan *plan, Sample *sample, Error *error);
+
+/* Refuses a path given to `option` that is one of the files to read, or cannot be written. Call it
+ * first, so that a slip costs neither data nor a long wait. */
+bool plan_check_output(const Arguments *arguments, const char *option, Error *error);
+
+void plan_warn(Plan *plan, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Warns if a model with these held-out errors is no better than the simpler ones. */
+void plan_judge(Plan *plan, TuneScores scores);
+
+/* The steps' parts, each in a file of its own. */
+
+bool plan_choose_columns(Plan *plan, Error *error);
+bool plan_choose_time(Plan *plan, Error *error);
+/* Whether a column looks like part of a row's time. */
+bool plan_is_time(const Profile *column);
+/* Warns of likely sentinels, stray text, and inputs that may give a target away. */
+void plan_advise(Plan *plan);
+bool plan_scale(ModelSpec *spec, const Sample *sample, Error *error);
+
+/* What was kept and left out, why, and how many rows each input costs. */
+void plan_print_columns(const Plan *plan, bool as_note);
+cJSON *plan_columns_to_json(const Plan *plan);
+/* Appends a phrase such as "256 fourier features of width 6.3, ridge with lambda 18". */
+void plan_describe_model(const Plan *plan, Buffer *out);

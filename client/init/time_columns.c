@@ -1,0 +1,166 @@
+/* Finds the columns that hold a row's time, and the time between rows. */
+#include "client/init/plan.h"
+
+#include "proto/base/memory.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum { MAX_GAPS = 4096 };
+
+static const double EARLIEST_EPOCH_S = 9e8; /* 1998 */
+
+static bool is_named(const Profile *column, const char *const *names) {
+    while (*names && strcasecmp(*names, column->name) != 0) {
+        names++;
+    }
+    return *names != NULL;
+}
+
+static bool is_numeric_time(const Profile *column) {
+    static const char *const ALWAYS[] = {"time",      "timestamp", "ts",    "date", "datetime",
+                                         "date_time", "_time",     "epoch", NULL};
+    static const char *const IF_RISING[] = {"t", "seconds", "elapsed", "millis", "uptime", NULL};
+    bool rises = column->rises > 0 && column->falls * 100 <= column->steps;
+    return !profile_is_text(column) && column->numbers > 0 &&
+           (is_named(column, ALWAYS) ||
+            (rises && (is_named(column, IF_RISING) || -column->low.value > EARLIEST_EPOCH_S)));
+}
+
+bool plan_is_time(const Profile *column) {
+    return profile_stamp(column) != STAMP_NONE || is_numeric_time(column) ||
+           strcasecmp(column->name, "year") == 0;
+}
+
+static void add_time_column(TimeSpec *time, const char *name) {
+    time->columns = mem_resize(time->columns, time->column_count + 1, sizeof *time->columns);
+    time->columns[time->column_count++] = mem_strdup(name);
+}
+
+static bool add_first_of_kind(TimeSpec *time, const Census *census, StampKind kind) {
+    for (size_t i = 0; i < census->count; i++) {
+        const Profile *column = &census->columns[i];
+        if (kind == STAMP_NONE ? is_numeric_time(column) : profile_stamp(column) == kind) {
+            add_time_column(time, column->name);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void find_time_columns(TimeSpec *time, const Census *census) {
+    static const char *const PARTS[] = {"year", "month", "day", "hour", "minute", "second"};
+    size_t parts = 0;
+    while (parts < COUNT_OF(PARTS) && census_find(census, PARTS[parts])) {
+        parts++;
+    }
+    if (add_first_of_kind(time, census, STAMP_DATE_TIME)) {
+        return;
+    }
+    if (add_first_of_kind(time, census, STAMP_DATE)) {
+        add_first_of_kind(time, census, STAMP_CLOCK);
+    } else if (parts >= 3) {
+        for (size_t i = 0; i < parts; i++) {
+            add_time_column(time, census_find(census, PARTS[i])->name);
+        }
+    } else {
+        add_first_of_kind(time, census, STAMP_NONE);
+    }
+}
+
+/* NaN for a record whose time cannot be read: the reader reports those later. */
+static double record_time(const Record *record, const TimeSpec *time, DateOrder order) {
+    if (time->column_count == 0 || record->problem) {
+        return record->problem ? NAN : record->time_s;
+    }
+    Slice cells[SPEC_MAX_TIME_COLUMNS];
+    for (size_t k = 0; k < time->column_count; k++) {
+        cells[k] = slice_of("");
+        for (size_t i = 0; i < record->count; i++) {
+            if (cell_same_name(record->names[i], slice_of(time->columns[k]))) {
+                cells[k] = record->cells[i];
+            }
+        }
+    }
+    double time_s = NAN;
+    return timestamp_read(cells, time->column_count, time, order, &time_s) ? NAN : time_s;
+}
+
+typedef struct {
+    double *seconds;
+    size_t count;
+    size_t backward;
+} Gaps;
+
+static bool collect_gaps(Plan *plan, const InputFile *file, Gaps *gaps, Error *error) {
+    TimeSpec *time = &plan->spec.time;
+    Source *source = source_open(file->path, &plan->options.dialect, NULL, NULL, error);
+    if (source) {
+        source_expect(source, plan->options.targets.items[0]);
+        error->kind = ERROR_NONE;
+    }
+    double previous = NAN;
+    Record record;
+    while (source && gaps->count < MAX_GAPS && source_next_record(source, &record, error)) {
+        DateOrder order = source_found_dialect(source)->dates;
+        time->order = time->order == DATES_AUTO && time->column_count ? order : time->order;
+        double now = record_time(&record, time, order);
+        if (now > previous) {
+            gaps->seconds[gaps->count++] = now - previous;
+        }
+        gaps->backward += now < previous;
+        previous = now;
+    }
+    return input_file_close(file, source, error);
+}
+
+static int compare_doubles(const void *left, const void *right) {
+    double a = *(const double *)left;
+    double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static bool set_step(Plan *plan, Gaps *gaps, Error *error) {
+    if (gaps->count <= gaps->backward) {
+        return error_set(error, ERROR_INVALID,
+                         "lags and forecasts need rows in order of time, oldest first, and %s",
+                         gaps->backward ? "these run backwards"
+                                        : "no two times could be read (see --time and --dates)");
+    }
+    qsort(gaps->seconds, gaps->count, sizeof(double), compare_doubles);
+    double median = gaps->seconds[gaps->count / 2];
+    plan->spec.time.step_s = median < 1 ? tune_round(median) : round(median * 1000) / 1000;
+    return true;
+}
+
+bool plan_choose_time(Plan *plan, Error *error) {
+    const InitOptions *options = &plan->options;
+    TimeSpec *time = &plan->spec.time;
+    bool needs_step = options->ahead || options->lag_count;
+    time->utc_offset_hours = options->utc_offset_hours;
+    for (size_t i = 0; i < options->time_columns.count; i++) {
+        add_time_column(time, options->time_columns.items[i]);
+    }
+    /* A model that names time columns needs them in every row, so name none without cause. */
+    if (time->column_count == 0 && (needs_step || options->derives)) {
+        find_time_columns(time, &plan->census);
+    }
+    if (time->column_count == 0 && !plan->census.has_own_times) {
+        if (needs_step) {
+            plan_warn(plan, "No column looks like a time, so rows count as evenly spaced and gaps "
+                            "go unseen. Name it with --time.");
+        }
+        return !options->derives ||
+               error_set(error, ERROR_INVALID,
+                         "--derive: no column looks like a time; name it with --time");
+    }
+    Gaps gaps = {.seconds = mem_alloc(MAX_GAPS, sizeof(double))};
+    bool ok = true;
+    for (size_t i = 0; ok && i < plan->files.count && gaps.count < MAX_GAPS; i++) {
+        ok = collect_gaps(plan, &plan->files.items[i], &gaps, error);
+    }
+    ok = ok && (!needs_step || set_step(plan, &gaps, error));
+    free(gaps.seconds);
+    return ok;
+}

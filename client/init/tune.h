@@ -1,0 +1,28 @@
+/* Picks the features' width and the ridge penalty together, by their error on held-out rows. */
+#pragma once
+
+#include "client/init/sample.h"
+#include "proto/learn/settings.h"
+#include "proto/learn/spec.h"
+
+typedef struct {
+    HoldOut hold_out;
+    double lengthscale; /* 0 to tune it */
+    bool tune_lambda;   /* set a ridge penalty's lambda; otherwise `learning` stays as it is */
+    size_t agent_count;
+    const double *weights; /* agent_count x agent_count */
+} TuneGoal;
+
+/* Held-out errors over all targets, in their own units. */
+typedef struct {
+    double model;
+    double linear;
+    double mean_only;
+} TuneScores;
+
+/* `spec` comes scaled, with its features' kind, count and seed. The sample has 2 rows or more. */
+bool tune(const Sample *sample, const TuneGoal *goal, ModelSpec *spec, Learning *learning,
+          TuneScores *scores, Error *error);
+
+/* Two significant digits, since a fleet file is for people to read. */
+double tune_round(double value);

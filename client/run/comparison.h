@@ -1,0 +1,41 @@
+/* The fleet's error on the test rows, beside that of other ways to predict them. */
+#pragma once
+
+#include "client/run/trial.h"
+
+typedef enum {
+    WAY_FLEET, /* the model of the agent with the median error */
+    WAY_WORST_AGENT,
+    WAY_ALONE, /* the median, of ridge fits to one agent's rows */
+    WAY_POOLED,
+    WAY_LINEAR,
+    WAY_MEAN_ONLY,
+    WAY_LAST_READING, /* of a forecast */
+    WAY_COUNT
+} Way;
+
+/* Indexed by Way: for JSON, and for people. */
+extern const char *const WAY_KEYS[WAY_COUNT];
+extern const char *const WAY_LABELS[WAY_COUNT];
+
+/* A list of errors has the RMSE of each target, then that over all targets. */
+typedef struct {
+    size_t target_count;
+    size_t agent_count;
+    size_t way_count; /* those that apply */
+    size_t median_agent;
+    double *ways;     /* a list for each Way */
+    double *in_fleet; /* a list for each agent */
+    double *alone;    /* likewise */
+} Comparison;
+
+/* `target` is target_count for the error over all targets. */
+static inline double comparison_rmse(const Comparison *comparison, const double *lists,
+                                     size_t index, size_t target) {
+    return lists[index * (comparison->target_count + 1) + target];
+}
+
+/* `comparison` starts as {0}. Free it also after an error. */
+bool comparison_make(Comparison *comparison, const Plan *plan, const Sample *sample,
+                     const Dataset *dataset, const Trial *trial, Error *error);
+void comparison_free(Comparison *comparison);

@@ -1,0 +1,133 @@
+#include "client/run/dataset.h"
+
+#include "proto/base/memory.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { HELD_ONE_IN = 5, BLOCKS = 50 };
+
+typedef struct {
+    RowBlock *rows;
+    RowBlock *last_readings;
+} Destination;
+
+static void append_rows(void *context, const Rows *rows) {
+    const Destination *to = context;
+    if (rows->block.count) {
+        block_append(to->rows, &rows->block);
+    }
+    if (rows->last_readings.count) {
+        block_append(to->last_readings, &rows->last_readings);
+    }
+}
+
+/* A forecast is judged on what comes after all that it has learned. */
+static bool is_held_out(const Plan *plan, size_t row, size_t count) {
+    if (plan->options.ahead) {
+        return row >= count - count / HELD_ONE_IN;
+    }
+    bool in_blocks = plan->options.hold_out == HOLD_BLOCKS && count > BLOCKS;
+    return (in_blocks ? row * BLOCKS / count : row) % HELD_ONE_IN == HELD_ONE_IN - 1;
+}
+
+const char *dataset_hold_out_rule(const Plan *plan) {
+    return plan->options.ahead                     ? "the last fifth of each file"
+           : plan->options.hold_out == HOLD_BLOCKS ? "every fifth block of each file"
+                                                   : "every fifth row";
+}
+
+static void hold_rows_out(Dataset *dataset, const Plan *plan, RowBlock *stream,
+                          const RowBlock *last_readings) {
+    RowBlock kept = block_new(stream->input_count, stream->target_count);
+    for (size_t i = 0; i < stream->count; i++) {
+        bool held = is_held_out(plan, i, stream->count);
+        RowBlock row = block_view(stream, i, 1);
+        block_append(held ? &dataset->test : &kept, &row);
+        if (held && last_readings->count) {
+            RowBlock last = block_view(last_readings, i, 1);
+            block_append(&dataset->last_readings, &last);
+        }
+    }
+    block_free(stream);
+    *stream = kept;
+}
+
+static bool deal_out(Dataset *dataset, size_t agents, Error *error) {
+    if (dataset->rows < agents) {
+        return error_set(error, ERROR_INVALID,
+                         "%" PRIu64 " rows to learn are too few for %zu agents; lower --agents",
+                         dataset->rows, agents);
+    }
+    dataset->parts = mem_alloc(agents, sizeof *dataset->parts);
+    dataset->part_count = agents;
+    for (size_t i = 0; i < agents; i++) {
+        bool is_cut = dataset->stream_count == 1;
+        const RowBlock *stream = &dataset->streams[is_cut ? 0 : i];
+        size_t first = is_cut ? stream->count * i / agents : 0;
+        size_t end = is_cut ? stream->count * (i + 1) / agents : stream->count;
+        dataset->parts[i] = block_view(stream, first, end - first);
+    }
+    return true;
+}
+
+bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error) {
+    size_t inputs = plan->spec.input_count;
+    size_t targets = plan->spec.target_count;
+    dataset->test = block_new(inputs, targets);
+    dataset->last_readings = block_new(0, targets);
+    dataset->stream_count = plan->files.count;
+    dataset->streams = mem_alloc(dataset->stream_count, sizeof *dataset->streams);
+    bool ok = true;
+    for (size_t i = 0; ok && i < dataset->stream_count; i++) {
+        RowBlock *stream = &dataset->streams[i];
+        RowBlock last_readings = block_new(0, targets);
+        *stream = block_new(inputs, targets);
+        Destination to = {stream, &last_readings};
+        ok = plan_read(plan, &plan->files.items[i], &plan->tally, append_rows, &to, error);
+        if (ok && hold_out) {
+            hold_rows_out(dataset, plan, stream, &last_readings);
+        }
+        dataset->rows += stream->count;
+        block_free(&last_readings);
+    }
+    if (ok && hold_out && dataset->test.count == 0) {
+        return error_set(
+            error, ERROR_INVALID,
+            "no file has the %d complete rows needed to hold one out; give --test FILE",
+            HELD_ONE_IN);
+    }
+    return ok && deal_out(dataset, plan->agent_count, error);
+}
+
+bool dataset_add_test(Dataset *dataset, const Plan *plan, const char *name, Error *error) {
+    InputFiles files = {0};
+    Tally tally = {0};
+    Destination to = {&dataset->test, &dataset->last_readings};
+    bool ok = input_files_open(&name, 1, &files, error) &&
+              plan_read(plan, &files.items[0], &tally, append_rows, &to, error) &&
+              (tally.accepted > 0 ||
+               error_set(error, ERROR_INVALID, "%s: it has no complete row to score", name));
+    tally_free(&tally);
+    input_files_free(&files);
+    return ok;
+}
+
+Sample dataset_sample(const Dataset *dataset) {
+    Sample sample =
+        sample_new(dataset->test.input_count, dataset->test.target_count, dataset->stream_count);
+    for (size_t i = 0; i < dataset->stream_count; i++) {
+        sample_add(&sample, i, &dataset->streams[i]);
+    }
+    return sample;
+}
+
+void dataset_free(Dataset *dataset) {
+    for (size_t i = 0; i < dataset->stream_count; i++) {
+        block_free(&dataset->streams[i]);
+    }
+    free(dataset->streams);
+    free(dataset->parts);
+    block_free(&dataset->test);
+    block_free(&dataset->last_readings);
+}

@@ -1,0 +1,26 @@
+/* The rows of a run, in memory: each agent's, and those that only ever get scored. */
+#pragma once
+
+#include "client/init/plan.h"
+
+typedef struct {
+    RowBlock *streams; /* the rows to learn, of each file */
+    size_t stream_count;
+    RowBlock *parts; /* each agent's; views of the streams */
+    size_t part_count;
+    uint64_t rows;
+    RowBlock test;
+    RowBlock last_readings; /* beside `test`, for a forecast */
+} Dataset;
+
+/* Reads the plan's files, holds a fifth of their rows out if `hold_out`, and deals out the rest.
+ * `dataset` starts as {0}. Free it also after an error. */
+bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error);
+/* Adds a file to the test rows. The plan must be finished, so that its valid ranges apply. */
+bool dataset_add_test(Dataset *dataset, const Plan *plan, const char *name, Error *error);
+/* Of the rows to learn alone. */
+Sample dataset_sample(const Dataset *dataset);
+void dataset_free(Dataset *dataset);
+
+/* Which rows are held out, in words. */
+const char *dataset_hold_out_rule(const Plan *plan);

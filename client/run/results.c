@@ -1,0 +1,145 @@
+#include "client/run/results.h"
+
+#include "client/common/console.h"
+#include "proto/base/memory.h"
+#include "proto/format/learning_json.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_PRINTED_AGENTS = 16 };
+
+void results_describe(const Run *run, Buffer *out) {
+    size_t agents = run->plan.agent_count;
+    buffer_printf(out, "%zu agent%s learned %" PRIu64 " rows and %s %.1f s: ", agents,
+                  agents == 1 ? "" : "s", run->dataset.rows,
+                  run->trial.converged ? "converged in" : "had not converged after",
+                  run->trial.seconds);
+    plan_describe_model(&run->plan, out);
+    buffer_printf(out, ".\nErrors are RMSE on %zu rows that no agent saw (%s).",
+                  run->dataset.test.count,
+                  run->has_test_files ? "from --test" : dataset_hold_out_rule(&run->plan));
+}
+
+void results_describe_source(const Run *run, size_t agent, Buffer *out) {
+    if (run->plan.files.count == 1) {
+        buffer_printf(out, "part %zu of %zu", agent + 1, run->plan.agent_count);
+        return;
+    }
+    const char *name = run->plan.files.items[agent].name;
+    const char *slash = strrchr(name, '/');
+    /* Leave out the folder, unless that is what tells the files apart. */
+    bool shares_folder = slash != NULL;
+    for (size_t i = 0; shares_folder && i < run->plan.files.count; i++) {
+        shares_folder =
+            strncmp(run->plan.files.items[i].name, name, (size_t)(slash - name) + 1) == 0;
+    }
+    buffer_append_text(out, shares_folder ? slash + 1 : name);
+}
+
+size_t results_error_columns(const Run *run) {
+    size_t targets = run->plan.spec.target_count;
+    return targets > 1 ? targets + 1 : 1;
+}
+
+const char *results_error_heading(const Run *run, size_t column) {
+    return column < run->plan.spec.target_count ? run->plan.spec.targets[column].name : "all";
+}
+
+static void print_agents(const Run *run) {
+    static const char *const HEADINGS[] = {"AGENT", "ROWS", "IN THE FLEET", "ALONE", "SOURCE"};
+    const Comparison *comparison = &run->comparison;
+    size_t all = comparison->target_count;
+    ConsoleTable table = {0};
+    for (size_t i = 0; i < COUNT_OF(HEADINGS); i++) {
+        table_cell(&table, "%s", HEADINGS[i]);
+    }
+    table_end_row(&table);
+    for (size_t i = 0; i < size_min(comparison->agent_count, MAX_PRINTED_AGENTS); i++) {
+        Buffer source = {0};
+        results_describe_source(run, i, &source);
+        table_cell(&table, "a%zu", i);
+        table_cell(&table, "%zu", run->dataset.parts[i].count);
+        table_cell(&table, "%#.4g", comparison_rmse(comparison, comparison->in_fleet, i, all));
+        table_cell(&table, "%#.4g", comparison_rmse(comparison, comparison->alone, i, all));
+        table_cell(&table, "%s", source.data);
+        table_end_row(&table);
+        buffer_free(&source);
+    }
+    table_print(&table, false);
+    if (comparison->agent_count > MAX_PRINTED_AGENTS) {
+        console_line("and %zu more, which --json and --report list",
+                     comparison->agent_count - MAX_PRINTED_AGENTS);
+    }
+}
+
+static void print_ways(const Run *run) {
+    const Comparison *comparison = &run->comparison;
+    ConsoleTable table = {0};
+    table_cell(&table, "RMSE");
+    for (size_t k = 0; k < results_error_columns(run); k++) {
+        table_cell(&table, "%s", results_error_heading(run, k));
+    }
+    table_end_row(&table);
+    for (size_t way = 0; way < comparison->way_count; way++) {
+        table_cell(&table, "%s", WAY_LABELS[way]);
+        for (size_t k = 0; k < results_error_columns(run); k++) {
+            table_cell(&table, "%#.4g", comparison_rmse(comparison, comparison->ways, way, k));
+        }
+        table_end_row(&table);
+    }
+    table_print(&table, false);
+}
+
+void results_print(const Run *run) {
+    Buffer text = {0};
+    results_describe(run, &text);
+    console_line("\n%s\n", text.data);
+    buffer_free(&text);
+    print_agents(run);
+    console_line("%s", "");
+    print_ways(run);
+}
+
+static cJSON *ways_to_json(const Comparison *comparison, size_t target) {
+    cJSON *json = cJSON_CreateObject();
+    for (size_t way = 0; way < comparison->way_count; way++) {
+        cJSON_AddNumberToObject(json, WAY_KEYS[way],
+                                comparison_rmse(comparison, comparison->ways, way, target));
+    }
+    return json;
+}
+
+cJSON *results_to_json(const Run *run) {
+    const Comparison *comparison = &run->comparison;
+    size_t all = comparison->target_count;
+    cJSON *json = cJSON_CreateObject();
+    json_add_count(json, "agents", comparison->agent_count);
+    json_add_count(json, "rows", run->dataset.rows);
+    json_add_count(json, "test_rows", run->dataset.test.count);
+    json_add_count(json, "skipped", run->plan.tally.skipped);
+    json_add_count(json, "rejected", run->plan.tally.rejected);
+    cJSON_AddStringToObject(json, "method", METHOD_NAMES[run->plan.learning.method]);
+    cJSON_AddBoolToObject(json, "converged", run->trial.converged);
+    cJSON_AddNumberToObject(json, "seconds", run->trial.seconds);
+    json_set(json, "rmse", ways_to_json(comparison, all));
+    cJSON *targets = cJSON_AddObjectToObject(json, "targets");
+    for (size_t k = 0; k < all; k++) {
+        json_set(targets, run->plan.spec.targets[k].name, ways_to_json(comparison, k));
+    }
+    cJSON *agents = cJSON_AddArrayToObject(json, "by_agent");
+    for (size_t i = 0; i < comparison->agent_count; i++) {
+        char id[32];
+        snprintf(id, sizeof id, "a%zu", i);
+        cJSON *entry = json_append_object(agents);
+        cJSON_AddStringToObject(entry, "id", id);
+        json_add_count(entry, "rows", run->dataset.parts[i].count);
+        cJSON_AddNumberToObject(entry, "fleet",
+                                comparison_rmse(comparison, comparison->in_fleet, i, all));
+        cJSON_AddNumberToObject(entry, "alone",
+                                comparison_rmse(comparison, comparison->alone, i, all));
+    }
+    json_set(json, "columns", plan_columns_to_json(&run->plan));
+    json_set(json, "warnings", cJSON_Duplicate(run->plan.warnings, true));
+    return json;
+}

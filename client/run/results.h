@@ -1,0 +1,26 @@
+/* What a run found, for a terminal, a script and a browser. */
+#pragma once
+
+#include "client/run/comparison.h"
+
+typedef struct {
+    Plan plan;
+    Dataset dataset;
+    Sample sample;
+    Trial trial;
+    Comparison comparison;
+    bool has_test_files;
+} Run;
+
+void results_print(const Run *run);
+cJSON *results_to_json(const Run *run);
+/* One page, with no script and no outside requests. `map` is that of the plan's model. */
+bool results_to_html(const Run *run, const FeatureMap *map, Buffer *out, Error *error);
+
+/* Appends two sentences: what was learned, and which rows it was scored on. */
+void results_describe(const Run *run, Buffer *out);
+/* Appends where an agent's rows came from. */
+void results_describe_source(const Run *run, size_t agent, Buffer *out);
+/* How many columns of errors to show: each target's, and with several that over all. */
+size_t results_error_columns(const Run *run);
+const char *results_error_heading(const Run *run, size_t column);

@@ -1,0 +1,225 @@
+#include "client/run/results.h"
+
+#include "client/common/chart.h"
+#include "proto/base/embed.h"
+#include "proto/base/memory.h"
+#include "proto/base/version.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+EMBED_FILE(report_style, "client/run/assets/report.css")
+
+enum { MAX_DOTS = 1500, MAX_CHARTED_TARGETS = 12, MAX_BAR_AGENTS = 24 };
+
+static void element(Buffer *out, const char *tag, const char *attributes, const char *text) {
+    buffer_printf(out, "<%s%s>", tag, attributes);
+    markup_escape(text, out);
+    buffer_printf(out, "</%s>", tag);
+}
+
+static void number_cell(Buffer *out, double value) {
+    buffer_printf(out, "<td class=number>%#.4g</td>", value);
+}
+
+static void figure(Buffer *out, const Chart *chart) {
+    buffer_append_text(out, "<div>");
+    chart_to_svg(chart, out);
+    buffer_append_text(out, "</div>\n");
+}
+
+static void write_opening(const Run *run, Buffer *out) {
+    Buffer text = {0};
+    buffer_append_text(&text, run->plan.options.ahead ? "Forecasting " : "Predicting ");
+    for (size_t k = 0; k < run->plan.spec.target_count; k++) {
+        buffer_printf(&text, "%s%s", k ? ", " : "", run->plan.spec.targets[k].name);
+    }
+    buffer_append_text(out, "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"
+                            "<meta name=viewport content=\"width=device-width,initial-scale=1\">\n"
+                            "<link rel=icon href=\"data:,\">\n");
+    element(out, "title", "", text.data);
+    buffer_printf(out, "\n<style>%s</style>\n", report_style().data);
+    element(out, "h1", "", text.data);
+    buffer_truncate(&text, 0);
+    results_describe(run, &text);
+    element(out, "p", "", text.data);
+    buffer_free(&text);
+    for (const cJSON *warning = run->plan.warnings->child; warning; warning = warning->next) {
+        element(out, "p", " class=warning", warning->valuestring);
+    }
+}
+
+static void write_ways(const Run *run, Buffer *out) {
+    const Comparison *comparison = &run->comparison;
+    buffer_append_text(out, "<div><table><tr><th>RMSE</th>");
+    for (size_t k = 0; k < results_error_columns(run); k++) {
+        element(out, "th", " class=number", results_error_heading(run, k));
+    }
+    for (size_t way = 0; way < comparison->way_count; way++) {
+        buffer_printf(out, "</tr>\n<tr%s>", way == WAY_FLEET ? " class=lead" : "");
+        element(out, "td", "", WAY_LABELS[way]);
+        for (size_t k = 0; k < results_error_columns(run); k++) {
+            number_cell(out, comparison_rmse(comparison, comparison->ways, way, k));
+        }
+    }
+    buffer_append_text(out, "</tr></table></div>\n");
+}
+
+static void write_agent_chart(const Run *run, Buffer *out) {
+    const Comparison *comparison = &run->comparison;
+    size_t count = comparison->agent_count;
+    double *values = mem_alloc(2 * count, sizeof(double));
+    char **ids = mem_alloc(count, sizeof *ids);
+    double worst_ratio = 1;
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = mem_printf("a%zu", i);
+        values[i] = comparison_rmse(comparison, comparison->in_fleet, i, comparison->target_count);
+        values[count + i] =
+            comparison_rmse(comparison, comparison->alone, i, comparison->target_count);
+        worst_ratio = fmax(worst_ratio, values[count + i] / values[i]);
+    }
+    bool as_bars = count <= MAX_BAR_AGENTS;
+    SeriesStyle style = as_bars ? SERIES_BARS : SERIES_MARKED_LINE;
+    Series series[] = {{"in the fleet", style, count, NULL, values},
+                       {"alone", style, count, NULL, values + count}};
+    Chart chart = {.title = "Each agent's error",
+                   .x = {.label = "agent"},
+                   .y = {.label = "RMSE", .is_log = !as_bars && worst_ratio > 10},
+                   .categories = as_bars ? (const char *const *)ids : NULL,
+                   .category_count = as_bars ? count : 0,
+                   .series = series,
+                   .series_count = COUNT_OF(series)};
+    figure(out, &chart);
+    mem_free_strings(ids, count);
+    free(values);
+}
+
+static void write_target_charts(const char *name, const RowBlock *rows, const double *predictions,
+                                size_t target, Buffer *out) {
+    double *actual = mem_alloc(3 * rows->count, sizeof(double));
+    double *predicted = actual + rows->count;
+    double *residuals = predicted + rows->count;
+    double actual_ends[] = {INFINITY, -INFINITY};
+    double predicted_ends[] = {INFINITY, -INFINITY};
+    for (size_t i = 0; i < rows->count; i++) {
+        actual[i] = rows->targets[i * rows->target_count + target];
+        predicted[i] = predictions[i * rows->target_count + target];
+        residuals[i] = actual[i] - predicted[i];
+        actual_ends[0] = fmin(actual_ends[0], actual[i]);
+        actual_ends[1] = fmax(actual_ends[1], actual[i]);
+        predicted_ends[0] = fmin(predicted_ends[0], predicted[i]);
+        predicted_ends[1] = fmax(predicted_ends[1], predicted[i]);
+    }
+    const double zeros[] = {0, 0};
+    Series fit[] = {{NULL, SERIES_SCATTER, rows->count, actual, predicted},
+                    {NULL, SERIES_DASHED, 2, actual_ends, actual_ends}};
+    Series misses[] = {{NULL, SERIES_SCATTER, rows->count, predicted, residuals},
+                       {NULL, SERIES_DASHED, 2, predicted_ends, zeros}};
+    element(out, "h2", "", name);
+    buffer_append_text(out, "<div class=pair>");
+    figure(out, &(Chart){.title = "Predicted against actual",
+                         .x = {.label = "actual"},
+                         .y = {.label = "predicted"},
+                         .series = fit,
+                         .series_count = COUNT_OF(fit)});
+    figure(out, &(Chart){.title = "Residuals",
+                         .x = {.label = "predicted"},
+                         .y = {.label = "actual minus predicted"},
+                         .series = misses,
+                         .series_count = COUNT_OF(misses)});
+    buffer_append_text(out, "</div>\n");
+    free(actual);
+}
+
+static bool write_targets(const Run *run, const FeatureMap *map, Buffer *out, Error *error) {
+    const RowBlock *test = &run->dataset.test;
+    size_t dots = size_min(test->count, MAX_DOTS);
+    RowBlock rows = block_new(test->input_count, test->target_count);
+    for (size_t i = 0; i < dots; i++) {
+        RowBlock row = block_view(test, i * test->count / dots, 1);
+        block_append(&rows, &row);
+    }
+    Predictions predictions = {0};
+    bool ok = estimate_predict(run->trial.estimates[run->comparison.median_agent], map, &rows, 0,
+                               &predictions, error);
+    for (size_t k = 0; ok && k < size_min(rows.target_count, MAX_CHARTED_TARGETS); k++) {
+        write_target_charts(run->plan.spec.targets[k].name, &rows, predictions.values, k, out);
+    }
+    if (dots < test->count) {
+        buffer_printf(out, "<p>The dots are %zu of the test rows, evenly spaced.</p>\n", dots);
+    }
+    predictions_free(&predictions);
+    block_free(&rows);
+    return ok;
+}
+
+static void write_convergence(const Run *run, Buffer *out) {
+    const Timeline *timeline = &run->trial.timeline;
+    /* Under `exact` the disagreement ends at zero, which a log axis cannot show. */
+    bool is_log = run->plan.learning.method == METHOD_CONSENSUS && run->plan.agent_count > 1;
+    Series series = {NULL, timeline->count > 40 ? SERIES_LINE : SERIES_MARKED_LINE, timeline->count,
+                     timeline->seconds, timeline->disagreement};
+    figure(out, &(Chart){.title = "Disagreement between the agents",
+                         .x = {.label = "seconds since the first row"},
+                         .y = {.label = "relative disagreement", .is_log = is_log},
+                         .series = &series,
+                         .series_count = 1});
+}
+
+static void write_agent_table(const Run *run, Buffer *out) {
+    const Comparison *comparison = &run->comparison;
+    size_t all = comparison->target_count;
+    buffer_append_text(out,
+                       "<div><table><tr><th>Agent</th><th>Source</th><th class=number>Rows</th>"
+                       "<th class=number>In the fleet</th><th class=number>Alone</th></tr>\n");
+    for (size_t i = 0; i < comparison->agent_count; i++) {
+        Buffer source = {0};
+        results_describe_source(run, i, &source);
+        buffer_printf(out, "<tr><td>a%zu</td>", i);
+        element(out, "td", "", source.data);
+        buffer_printf(out, "<td class=number>%zu</td>", run->dataset.parts[i].count);
+        number_cell(out, comparison_rmse(comparison, comparison->in_fleet, i, all));
+        number_cell(out, comparison_rmse(comparison, comparison->alone, i, all));
+        buffer_append_text(out, "</tr>\n");
+        buffer_free(&source);
+    }
+    buffer_append_text(out, "</table></div>\n");
+}
+
+static void write_columns(const Run *run, Buffer *out) {
+    cJSON *columns = plan_columns_to_json(&run->plan);
+    buffer_append_text(out, "<div class=pair><table><tr><th>Column</th><th>Use</th>"
+                            "<th>Why left out</th><th class=number>Rows lost</th></tr>\n");
+    for (const cJSON *column = columns->child; column; column = column->next) {
+        buffer_append_text(out, "<tr>");
+        element(out, "td", "", json_get_text(column, "name"));
+        element(out, "td", "", json_get_text(column, "use"));
+        element(out, "td", "", json_get_text(column, "reason"));
+        buffer_append_text(out, "<td class=number>");
+        if (json_get(column, "rows_lost")) {
+            buffer_printf(out, "%" PRIu64, json_get_count(column, "rows_lost"));
+        }
+        buffer_append_text(out, "</td></tr>\n");
+    }
+    buffer_append_text(out, "</table></div>\n");
+    cJSON_Delete(columns);
+}
+
+bool results_to_html(const Run *run, const FeatureMap *map, Buffer *out, Error *error) {
+    write_opening(run, out);
+    buffer_append_text(out, "\n<h2>The fleet beside each agent alone</h2><div class=pair>");
+    write_ways(run, out);
+    write_agent_chart(run, out);
+    buffer_append_text(out, "</div>\n");
+    if (!write_targets(run, map, out, error)) {
+        return false;
+    }
+    buffer_append_text(out, "<h2>Convergence</h2><div class=pair>");
+    write_convergence(run, out);
+    write_agent_table(run, out);
+    buffer_append_text(out, "</div>\n<h2>Columns</h2>");
+    write_columns(run, out);
+    buffer_append_text(out, "<footer>Written by meshfit " MESHFIT_VERSION "</footer></html>\n");
+    return true;
+}

@@ -1,0 +1,205 @@
+#include "client/run/trial.h"
+
+#include "client/common/console.h"
+#include "client/init/document.h"
+#include "client/local/supervisor.h"
+#include "client/run/feeder.h"
+#include "client/watch/wait.h"
+#include "proto/base/clock.h"
+#include "proto/base/file.h"
+#include "proto/base/memory.h"
+#include "proto/format/model_file.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+
+enum { WATCH_MS = 20, STATUS_TIMEOUT_S = 1, DEATH_NOTICE_MS = 200 };
+
+static const double FIRST_SPACING_S = 0.1;
+
+typedef struct {
+    Trial *trial;
+    Supervisor *supervisor;
+    Fleet *fleet;
+    Remote *coordinator;
+    Remote **agents;
+    double started_s;
+    double looked_s;
+    bool is_broken; /* by a daemon's death or a signal */
+} Session;
+
+static bool write_fleet(Session *session, const Plan *plan, Error *error) {
+    Address coordinator;
+    Member *members = plan_members(plan);
+    bool ok = supervisor_reserve(session->supervisor, &coordinator, error);
+    for (size_t i = 0; ok && i < plan->agent_count; i++) {
+        ok = supervisor_reserve(session->supervisor, &members[i].gossip, error) &&
+             supervisor_reserve(session->supervisor, &members[i].http, error);
+    }
+    if (ok) {
+        ModelSpec plain = feeder_plain_spec(&plan->spec);
+        cJSON *document = plan_document(plan, &plain, &coordinator, members);
+        json_add_count(cJSON_AddObjectToObject(document, "storage"), "keep_bytes", 0);
+        char *path = mem_printf("%s/fleet.json", supervisor_folder(session->supervisor));
+        session->fleet = fleet_from_json(document, path, error);
+        ok = session->fleet && file_replace_json(path, document, error);
+        free(path);
+        cJSON_Delete(document);
+        spec_free(&plain);
+    }
+    free(members);
+    return ok;
+}
+
+static bool start_daemons(Session *session, Error *error) {
+    const Fleet *fleet = session->fleet;
+    bool ok = true;
+    for (size_t i = 0; ok && i < fleet->agent_count; i++) {
+        console_progress("Starting agents: %zu of %zu", i + 1, fleet->agent_count);
+        session->agents[i] = remote_open(fleet, &fleet->members[i].http, error);
+        ok = session->agents[i] &&
+             supervisor_start(session->supervisor, fleet, fleet->members[i].id, NULL, error) &&
+             supervisor_watch(session->supervisor, 0, error);
+    }
+    session->coordinator = ok ? remote_open(fleet, &fleet->coordinator, error) : NULL;
+    return session->coordinator &&
+           supervisor_start(session->supervisor, fleet, NULL, NULL, error) &&
+           supervisor_wait_ready(session->supervisor, error);
+}
+
+static void record_status(Session *session, const cJSON *status) {
+    Timeline *timeline = &session->trial->timeline;
+    if (timeline->count == TIMELINE_MAX_POINTS) {
+        timeline->count /= 2;
+        timeline->spacing_s *= 2;
+        for (size_t i = 0; i < timeline->count; i++) {
+            timeline->seconds[i] = timeline->seconds[2 * i];
+            timeline->disagreement[i] = timeline->disagreement[2 * i];
+        }
+    }
+    timeline->seconds[timeline->count] = clock_seconds() - session->started_s;
+    timeline->disagreement[timeline->count++] = json_get_number(status, "disagreement");
+}
+
+static bool is_time_to_look(Session *session) {
+    double now = clock_seconds();
+    bool is_due = now - session->looked_s >= session->trial->timeline.spacing_s;
+    session->looked_s = is_due ? now : session->looked_s;
+    return is_due;
+}
+
+static bool watch(Session *session, uint64_t duration_ms, Error *error) {
+    session->is_broken = !supervisor_watch(session->supervisor, duration_ms, error);
+    return !session->is_broken;
+}
+
+static bool feed(Session *session, const Plan *plan, const Dataset *dataset, Error *error) {
+    Feeder *feeder = feeder_start(session->agents, dataset->parts, dataset->part_count,
+                                  plan->learning.method == METHOD_CONSENSUS);
+    Error ignored;
+    while (!feeder_is_done(feeder) && watch(session, WATCH_MS, error)) {
+        console_progress("Feeding: %" PRIu64 " of %" PRIu64 " rows", feeder_rows_sent(feeder),
+                         dataset->rows);
+        Request request = {.path = "/v1/status", .timeout_s = STATUS_TIMEOUT_S};
+        cJSON *status = is_time_to_look(session)
+                            ? remote_call_json(session->coordinator, &request, &ignored)
+                            : NULL;
+        if (status) {
+            record_status(session, status);
+            cJSON_Delete(status);
+        }
+    }
+    if (session->is_broken) {
+        supervisor_kill(session->supervisor);
+    }
+    return feeder_finish(feeder, session->is_broken ? &ignored : error) && !session->is_broken;
+}
+
+static bool on_status(void *context, const cJSON *status, Error *error) {
+    Session *session = context;
+    if (status && is_time_to_look(session)) {
+        record_status(session, status);
+    }
+    return watch(session, 0, error);
+}
+
+static bool await_convergence(Session *session, double timeout_s, Error *error) {
+    Trial *trial = session->trial;
+    WaitOptions options = {.timeout_s = timeout_s, .on_status = on_status, .context = session};
+    cJSON *status = wait_for_convergence(session->coordinator, session->fleet, &options, error);
+    trial->seconds = clock_seconds() - session->started_s;
+    trial->converged = status != NULL;
+    if (status) {
+        record_status(session, status);
+        cJSON_Delete(status);
+        return true;
+    }
+    trial->why_not = *error;
+    return error->kind == ERROR_UNAVAILABLE;
+}
+
+static bool fetch_estimates(Session *session, Error *error) {
+    Trial *trial = session->trial;
+    for (size_t i = 0; i < trial->agent_count; i++) {
+        cJSON *json = remote_get(session->agents[i], "/v1/model", error);
+        Model *model = json ? model_from_json(json, error) : NULL;
+        cJSON_Delete(json);
+        if (!model) {
+            return error_prefix(error, "agent %s", session->fleet->members[i].id);
+        }
+        trial->estimates[i] = estimate_copy(model->estimate);
+        model_free(model);
+    }
+    return watch(session, 0, error);
+}
+
+static void end_session(Session *session) {
+    int number = supervisor_signal(session->supervisor);
+    for (size_t i = 0; i < session->trial->agent_count; i++) {
+        remote_close(session->agents[i]);
+    }
+    free(session->agents);
+    remote_close(session->coordinator);
+    fleet_free(session->fleet);
+    supervisor_free(session->supervisor);
+    if (number) {
+        /* A shell stops its script only if the command died of the signal. */
+        console_note("Interrupted. The fleet is stopped.");
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
+bool trial_run(Trial *trial, const Plan *plan, const Dataset *dataset, double timeout_s,
+               Error *error) {
+    trial->agent_count = plan->agent_count;
+    trial->estimates = mem_alloc(plan->agent_count, sizeof(Estimate *));
+    trial->timeline.spacing_s = FIRST_SPACING_S;
+    Session session = {.trial = trial, .supervisor = supervisor_new(SUPERVISE_THROWAWAY, error)};
+    if (!session.supervisor) {
+        return false;
+    }
+    session.agents = mem_alloc(plan->agent_count, sizeof(Remote *));
+    bool ok = write_fleet(&session, plan, error) && start_daemons(&session, error);
+    if (ok) {
+        console_note("Started %zu agent%s and a coordinator.", plan->agent_count,
+                     plan->agent_count == 1 ? "" : "s");
+        session.started_s = clock_seconds();
+        ok = feed(&session, plan, dataset, error) &&
+             await_convergence(&session, timeout_s, error) && fetch_estimates(&session, error);
+        /* A request can fail before we hear that its daemon died, which is the better message. */
+        if (!ok && !session.is_broken) {
+            watch(&session, DEATH_NOTICE_MS, error);
+        }
+    }
+    end_session(&session);
+    return ok;
+}
+
+void trial_free(Trial *trial) {
+    for (size_t i = 0; i < trial->agent_count; i++) {
+        estimate_free(trial->estimates[i]);
+    }
+    free(trial->estimates);
+}

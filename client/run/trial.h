@@ -1,0 +1,31 @@
+/* A throwaway fleet of real daemons: start, feed, wait, fetch what each agent learned, stop. */
+#pragma once
+
+#include "client/run/dataset.h"
+#include "proto/learn/estimate.h"
+
+enum { TIMELINE_MAX_POINTS = 512 };
+
+/* The coordinator's reports over time, thinned as they grow. */
+typedef struct {
+    size_t count;
+    double spacing_s;
+    double seconds[TIMELINE_MAX_POINTS];
+    double disagreement[TIMELINE_MAX_POINTS];
+} Timeline;
+
+typedef struct {
+    size_t agent_count;
+    Estimate **estimates; /* each agent's, for the plan's features */
+    bool converged;
+    Error why_not;  /* if it has not converged */
+    double seconds; /* from the first row to convergence */
+    Timeline timeline;
+} Trial;
+
+/* A fleet that has not converged `timeout_s` after its last row is no error. After SIGINT, SIGTERM
+ * or SIGHUP this cleans up, and then lets the signal end the process.
+ * `trial` starts as {0}. Free it also after an error. */
+bool trial_run(Trial *trial, const Plan *plan, const Dataset *dataset, double timeout_s,
+               Error *error);
+void trial_free(Trial *trial);
