@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the Debian packages that are missing for each named group, and says so first.
 #
-#   conf/setup.sh [GROUP...]    build (the default), test, interop, containers, lint, bench, python, deb
+#   conf/setup.sh [GROUP...]    build (the default), test, interop, containers, lint, bench, python, deb, image
 set -eu
 
 packages_of() {
@@ -18,6 +18,7 @@ packages_of() {
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript ;;
     bench) echo wrk ;;
     python) echo python3-venv ;;
+    image) echo busybox ca-certificates ;;
     deb) echo dpkg-dev ;;
     *)
         echo "$0: unknown group $1" >&2

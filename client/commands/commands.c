@@ -13,7 +13,8 @@ extern const Command command_run __attribute__((weak)), command_init __attribute
     command_keygen __attribute__((weak)), command_deploy_compose __attribute__((weak)),
     command_deploy_swarm __attribute__((weak)), command_simulate __attribute__((weak)),
     command_study_consensus __attribute__((weak)),
-    command_study_moving_objects __attribute__((weak)), command_help __attribute__((weak));
+    command_study_moving_objects __attribute__((weak)), command_help __attribute__((weak)),
+    command_ping __attribute__((weak));
 
 static const Command *const LEARN[] = {
     &command_run, &command_init, &command_up, &command_feed, &command_status, &command_wait, NULL,
@@ -29,10 +30,7 @@ static const Command *const CHANGE[] = {
     &command_rebuild,        NULL,
 };
 static const Command *const DEPLOY[] = {
-    &command_keygen,
-    &command_deploy_compose,
-    &command_deploy_swarm,
-    NULL,
+    &command_keygen, &command_deploy_compose, &command_deploy_swarm, &command_ping, NULL,
 };
 static const Command *const EXPLORE[] = {
     &command_simulate, &command_study_consensus, &command_study_moving_objects, &command_help, NULL,
@@ -44,7 +42,7 @@ const CommandGroup COMMAND_GROUPS[] = {
 };
 
 const Command *command_at(size_t index) {
-    static const size_t SIZES[] = {6, 5, 9, 3, 4};
+    static const size_t SIZES[] = {6, 5, 9, 4, 4};
     for (size_t group = 0; COMMAND_GROUPS[group].title; group++) {
         for (size_t i = 0; i < SIZES[group]; i++) {
             if (COMMAND_GROUPS[group].commands[i] && index-- == 0) {

@@ -1,0 +1,186 @@
+/* Changing a running fleet. The answer to reach is always `meshfit fit` on the right files. */
+#include "tests/support/test_fleet.h"
+
+#include <math.h>
+#include <signal.h>
+
+TestSuite(change, .timeout = 120);
+
+enum { ROWS = 200 };
+
+static void feed(size_t agent, const char *name, const char *rows) {
+    test_write(name, slice_of(rows));
+    shell_ok("meshfit feed -c fleet.json --agent a%zu %s", agent, name);
+}
+
+static TestFleet fed_fleet(size_t count, const char *overrides) {
+    TestFleet fleet = test_fleet_new(count, overrides);
+    test_fleet_start(&fleet);
+    for (size_t i = 0; i < count; i++) {
+        feed(i, test_format("%zu.csv", i), test_rows(i, ROWS));
+    }
+    shell_ok("meshfit wait -c fleet.json --timeout 60");
+    return fleet;
+}
+
+static bool same_fit(const cJSON *model, const cJSON *wanted) {
+    if (json_get_count(model, "rows") != json_get_count(wanted, "rows") ||
+        json_get_hash(model, "fingerprint") != json_get_hash(wanted, "fingerprint")) {
+        return false;
+    }
+    const cJSON *value = json_get(model, "coefficients")->child->child;
+    for (const cJSON *other = json_get(wanted, "coefficients")->child->child; other;
+         other = other->next, value = value->next) {
+        if (fabs(value->valuedouble - other->valuedouble) > 1e-7) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* `agents` is a string of digits. */
+static void await_fit(const char *agents, const char *files) {
+    shell_ok("meshfit fit -c fleet.json %s -o wanted.json", files);
+    const cJSON *wanted = test_parse_json(test_read("wanted.json"));
+    for (const char *digit = agents; *digit; digit++) {
+        WAIT_UNTIL(same_fit(http_get(agent_url((size_t)(*digit - '0'), "/v1/model")).json, wanted));
+    }
+    shell_ok("meshfit wait -c fleet.json --timeout 60");
+}
+
+static void edit_fleet(const char *program) {
+    shell_ok("jq '%s' fleet.json > edited.json && mv edited.json fleet.json", program);
+}
+
+Test(change, an_agent_joins_and_a_retired_agents_rows_stay) {
+    TestFleet fleet = fed_fleet(3, NULL);
+    shell_ok("meshfit agent add a3 --host %s -c fleet.json", test_host());
+    Outcome preview = shell("meshfit apply -c fleet.json --dry-run");
+    ASSERT_CONTAINS(preview.err, "add a3 at");
+    ASSERT_CONTAINS(preview.out, "Not applied: the topology has version 1");
+    test_fleet_start_agent(&fleet, 3);
+    shell_ok("meshfit apply -c fleet.json");
+    await_fit("3", "0.csv 1.csv 2.csv");
+    feed(3, "3.csv", test_rows(3, ROWS));
+
+    shell_ok("meshfit agent retire a1 -c fleet.json && meshfit apply -c fleet.json");
+    process_stop(fleet.agents[1], SIGTERM);
+    await_fit("023", "0.csv 1.csv 2.csv 3.csv");
+    ASSERT_CONTAINS(shell_ok("meshfit apply -c fleet.json"), "Nothing to change");
+
+    edit_fleet(".model.features.count = 8");
+    Outcome refused = shell("meshfit rebuild -c fleet.json");
+    cr_assert_eq(refused.status, 1);
+    ASSERT_CONTAINS(refused.err, "200 rows of retired or reset agents would leave the model");
+    test_fleet_stop(&fleet);
+}
+
+Test(change, forgetting_reaches_an_absent_agent_and_outlives_restarts) {
+    TestFleet fleet = fed_fleet(3, NULL);
+    process_stop(fleet.agents[2], SIGKILL);
+    ASSERT_CONTAINS(shell("meshfit forget a1 -c fleet.json").err, "add --yes");
+    ASSERT_CONTAINS(shell("meshfit forget nobody -c fleet.json --yes").err, "nobody");
+    ASSERT_CONTAINS(shell("meshfit forget a1 -c fleet.json --yes").err, "a2 was not told");
+    test_fleet_start_agent(&fleet, 2);
+    await_fit("012", "0.csv 2.csv");
+
+    test_fleet_stop(&fleet);
+    test_fleet_start(&fleet);
+    await_fit("012", "0.csv 2.csv");
+    Outcome refused = shell("meshfit feed -c fleet.json --agent a1 1.csv");
+    cr_assert_eq(refused.status, 1);
+    ASSERT_CONTAINS(refused.err, "reset");
+
+    shell_ok("meshfit reset -c fleet.json --agent a1 --yes");
+    feed(1, "fresh.csv", test_rows(9, ROWS));
+    await_fit("012", "0.csv 2.csv fresh.csv");
+    test_fleet_stop(&fleet);
+}
+
+Test(change, consensus_refuses_to_forget_until_rebuilt_as_exact) {
+    TestFleet fleet = fed_fleet(2, "{'learning': {'method': 'consensus'}}");
+    Outcome refused = shell("meshfit forget a1 -c fleet.json --yes");
+    cr_assert_eq(refused.status, 1);
+    ASSERT_CONTAINS(refused.err, "exact");
+    edit_fleet(".learning = {method: \"exact\", penalty: {lambda: 0.01}}");
+    shell_ok("meshfit rebuild -c fleet.json");
+    await_fit("01", "0.csv 1.csv");
+    test_fleet_stop(&fleet);
+}
+
+static const char *dated(const char *day, const char *rows) {
+    test_write("undated.csv", slice_of(rows));
+    return shell_ok("sed -e '1s/^/day,/' -e '2,$s/^/%s,/' undated.csv", day);
+}
+
+Test(change, a_bad_day_is_left_out_and_stays_out) {
+    TestFleet fleet = test_fleet_new(2, NULL);
+    edit_fleet(".model.time = {columns: [\"day\"]}");
+    test_fleet_start(&fleet);
+    feed(0, "0.csv", dated("2026-03-02", test_rows(0, ROWS)));
+    feed(1, "1.csv", dated("2026-03-01", test_rows(1, ROWS)));
+    feed(1, "bad.csv", dated("2026-03-02", "x1,x2,y\n1,1,900\n0,1,-700\n"));
+    feed(1, "2.csv", dated("2026-03-03", test_rows(2, ROWS)));
+    await_fit("01", "0.csv 1.csv bad.csv 2.csv");
+    shell_ok("meshfit rebuild -c fleet.json --agent a1 --exclude-from 2026-03-02 "
+             "--exclude-to 2026-03-03");
+    await_fit("01", "0.csv 1.csv 2.csv");
+    edit_fleet(".model.features.seed = 2");
+    shell_ok("meshfit rebuild -c fleet.json");
+    await_fit("01", "0.csv 1.csv 2.csv");
+    test_fleet_stop(&fleet);
+}
+
+Test(change, a_narrower_valid_range_applies_to_old_rows) {
+    TestFleet fleet = fed_fleet(2, NULL);
+    edit_fleet(".model.inputs[0].max = 0.5");
+    shell_ok("meshfit rebuild -c fleet.json");
+    await_fit("01", "0.csv 1.csv");
+    cr_assert_lt(json_get_count(test_parse_json(test_read("wanted.json")), "rows"), 2 * ROWS);
+    test_fleet_stop(&fleet);
+}
+
+Test(change, a_rebuild_says_what_it_would_lose) {
+    TestFleet fleet = fed_fleet(2, "{'storage': {'keep_bytes': 0}}");
+    Outcome refused = shell("meshfit rebuild -c fleet.json");
+    cr_assert_eq(refused.status, 1);
+    ASSERT_CONTAINS(refused.err, "a1 would lose 200 of its 200 rows");
+    await_fit("01", "0.csv 1.csv");
+    shell_ok("meshfit rebuild -c fleet.json --agent a1 --yes");
+    await_fit("01", "0.csv");
+    test_fleet_stop(&fleet);
+}
+
+static bool predicts(size_t agent) {
+    Answer answer = http("POST", agent_url(agent, "/v1/predict"), NULL, "x1,x2\n1,0\n");
+    const cJSON *row = cJSON_GetArrayItem(json_get(answer.json, "predictions"), 0);
+    cr_assert(fabs(json_get_number(row, "y") - sin(1)) < 0.3, "%u %s", answer.status, answer.body);
+    return true;
+}
+
+Test(change, a_wider_model_is_rebuilt_under_a_feed_and_a_kill) {
+    TestFleet fleet = test_fleet_new(3, NULL);
+    edit_fleet("del(.model.inputs[1])");
+    test_fleet_start(&fleet);
+    for (size_t i = 0; i < 3; i++) {
+        feed(i, test_format("%zu.csv", i), test_rows(i, i == 1 ? 100000 : ROWS));
+    }
+    shell_ok("meshfit wait -c fleet.json --timeout 60");
+    test_write("live.csv", slice_of(test_rows(9, 1500)));
+    Process *feeder = process_start("meshfit feed -c fleet.json --agent a1 --rate 1000 live.csv");
+    WAIT_UNTIL(json_get_count(http_get(agent_url(1, "/v1/status")).json, "rows") > 100000);
+
+    edit_fleet(".model.inputs += [{name: \"x2\"}] | .model.features.count = 32");
+    Process *rebuild = process_start("meshfit rebuild -c fleet.json");
+    /* Agents are started in order, so a1 has promised to rebuild once a2 has heard of it. */
+    WAIT_UNTIL(cJSON_IsObject(json_get(http_get(agent_url(2, "/v1/status")).json, "rebuild")) ||
+               !process_is_running(rebuild));
+    process_stop(fleet.agents[1], SIGKILL);
+    predicts(0);
+    test_fleet_start_agent(&fleet, 1);
+    WAIT_UNTIL(predicts(0) && predicts(2) && !process_is_running(rebuild));
+    cr_assert_eq(process_wait(rebuild).status, 0, "%s", process_log(rebuild));
+    cr_assert_eq(process_wait(feeder).status, 0, "%s", process_log(feeder));
+    await_fit("012", "0.csv 1.csv 2.csv live.csv");
+    test_fleet_stop(&fleet);
+}
