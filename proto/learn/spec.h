@@ -14,6 +14,10 @@ enum {
     SPEC_MAX_TIME_COLUMNS = 6,
 };
 
+/* A reading further than this many scales from its centre is rejected: sums of its powers would
+ * overflow. */
+#define SPEC_MAX_SCALED 1e30
+
 /* An input computed from a row's time. A sine and a cosine together make a cycle with no seam. */
 typedef enum {
     DERIVE_NONE,

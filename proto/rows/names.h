@@ -1,0 +1,31 @@
+/* Look-up of column names and levels, which people write in any letter case. */
+#pragma once
+
+#include "proto/base/buffer.h"
+
+#include <stdint.h>
+
+#define NAME_NONE SIZE_MAX
+
+/* Appends the name in folded case, with composed accents. */
+void name_fold(Slice name, Buffer *out);
+
+typedef struct NameEntry NameEntry;
+
+/* Numbers names in the order of adding, and keeps copies of them. Starts as {0}. */
+typedef struct {
+    NameEntry *entries;
+    size_t count;
+    size_t capacity;
+    size_t *slots; /* open addressing by the folded name; an entry's number plus one */
+    size_t slot_count;
+    Buffer folded;
+} NameIndex;
+
+/* The number of exactly this name, which is added if it is new. */
+size_t names_add(NameIndex *index, Slice name);
+/* The number of the name as spelled, else of the first that differs in case only, else NAME_NONE.
+ * `exact` may be NULL. */
+size_t names_find(NameIndex *index, Slice name, bool *exact);
+const char *names_at(const NameIndex *index, size_t number);
+void names_free(NameIndex *index);
