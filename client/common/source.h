@@ -30,7 +30,8 @@ void source_close(Source *source);
  */
 bool source_next_piece(Source *source, size_t max_records, Piece *piece, Error *error);
 bool source_next_record(Source *source, Record *record, Error *error);
-/* A file that has records, but none that can be learned, is an error at its end. */
+/* At its end, a file is an error if it lacks a needed column or, to learn from, if it is empty or
+ * every row is rejected. */
 bool source_next_rows(Source *source, const Rows **rows, Error *error);
 
 /* How the last record's cells are spelled, for cell_read() and timestamp_read(). */

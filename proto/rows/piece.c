@@ -22,6 +22,12 @@ static const char SEPARATORS[] = {0, ',', ';', '\t', '|', ' '};
 static const char *const DECIMAL_NAMES[] = {"auto", "point", "comma", NULL};
 static const char DECIMALS[] = {0, '.', ','};
 
+bool piece_is_cut(const Piece *piece) {
+    const Dialect *dialect = &piece->dialect;
+    return piece->first_line > 0 && dialect->format != FORMAT_AUTO && dialect->columns.size == 0 &&
+           (dialect->format != FORMAT_CSV || dialect->separator);
+}
+
 /* `marks`, if given, holds a character that may stand for each name. */
 static bool choose(const char *value, const char *const *names, const char *marks, unsigned *choice,
                    Error *error) {

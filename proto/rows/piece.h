@@ -41,6 +41,9 @@ typedef struct {
     Slice topic; /* of an MQTT message, or empty */
 } Piece;
 
+/* Whether the piece is as a Splitter leaves it, with its layout settled. */
+bool piece_is_cut(const Piece *piece);
+
 /* The query parameters that describe a piece, ended by NULL: format, separator, decimal, dates,
  * precision, columns and line. */
 extern const char *const PIECE_PARAMETERS[];

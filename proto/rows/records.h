@@ -13,6 +13,7 @@ typedef struct {
     const char *problem; /* why the record is malformed, and then it has no cells; else NULL */
     Slice scope;         /* the measurement in line protocol, or else the piece's topic */
     double time_s;       /* the line-protocol timestamp; else NaN */
+    bool new_names;      /* `names` may differ from those of the record before */
     bool follows_gap;    /* a row of bare separators came before it */
 } Record;
 
@@ -26,7 +27,9 @@ void records_free(Records *records);
 bool records_open(Records *records, const Piece *piece, const ModelSpec *spec, Error *error);
 /* The dialect in force, for reading cells. */
 const Dialect *records_dialect(const Records *records);
-/* The names of a CSV header; none in other formats. */
+/* The names of the first CSV header; none in other formats. */
 size_t records_header(const Records *records, const Slice **names);
 /* False at the end. Blank lines, comments and rows of bare separators are no records. */
 bool records_next(Records *records, Record *record);
+/* After the end: false if a record past its limit brought it early. */
+bool records_finish(const Records *records, Error *error);

@@ -62,3 +62,5 @@ cJSON *tally_warnings(const Tally *tally);
 /* False, with ERROR_MALFORMED and the first error, when there were records and all were rejected.
  */
 bool tally_check(const Tally *tally, Error *error);
+/* False, with ERROR_MALFORMED, when every row was skipped for a key that none of them has. */
+bool tally_check_columns(const Tally *tally, Error *error);

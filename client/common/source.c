@@ -1,0 +1,269 @@
+#include "client/common/source.h"
+
+#include "client/common/console.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/rows/gunzip.h"
+#include "proto/rows/splitter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* About what a piece holds: enough to settle a dialect, and to spread the cost of a request. */
+enum { PUSH_BYTES = 1 << 20, READ_BYTES = 1 << 16, PIPE_PAUSE_MS = 20, ERRORS_SHOWN = 5 };
+
+const Option SOURCE_OPTIONS[] = {
+    {"format", 0, "FORMAT", "csv, json or line (InfluxDB); default: found from the text"},
+    {"columns", 0, "COLS", "the names of the columns, for CSV with no header"},
+    {"separator", 0, "NAME", "comma, semicolon, tab, pipe or space; default: found from the text"},
+    {"decimal", 0, "MARK", "point or comma; default: found from the text"},
+    {"dates", 0, "ORDER", "dmy or mdy, for dates such as 01/02/2024"},
+    {"precision", 0, "UNIT",
+     "s, ms, us or ns, of line-protocol timestamps; default: by their size"},
+    {0},
+};
+
+bool source_dialect(const Arguments *arguments, Dialect *dialect, Error *error) {
+    Piece piece = {0};
+    for (const Option *option = SOURCE_OPTIONS; option->name; option++) {
+        const char *value = cli_text(arguments, option->name);
+        if (value && !piece_set_parameter(&piece, option->name, value, error)) {
+            return error_set(error, ERROR_USAGE, "--%s", error->message);
+        }
+    }
+    *dialect = piece.dialect;
+    return true;
+}
+
+struct Source {
+    char *name;
+    int descriptor;
+    Buffer raw;       /* read, and not yet passed on */
+    size_t raw_start; /* of what the inflater has not taken */
+    Inflater *inflater;
+    bool began;
+    bool input_ended;
+    bool ended;
+    Buffer text;
+    Splitter *splitter;
+    bool gave_piece;
+    Records *records;
+    bool records_open;
+    RowReader *reader;
+    ReadMode mode;
+    Buffer history;
+    Rows rows;
+    Tally tally;
+};
+
+static const char *display_name(const char *path) {
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+Source *source_open(const char *path, const Dialect *dialect, const ModelSpec *spec,
+                    const ReadOptions *options, Error *error) {
+    int descriptor = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                            : open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) {
+        error_format_errno(error, "%s", display_name(path));
+        return NULL;
+    }
+    Source *source = mem_alloc(1, sizeof *source);
+    source->name = mem_strdup(display_name(path));
+    source->descriptor = descriptor;
+    source->splitter = splitter_new(dialect, spec);
+    source->records = records_new();
+    source->reader = spec ? reader_new(spec, options) : NULL;
+    source->mode = options ? options->mode : READ_LEARN;
+    return source;
+}
+
+void source_expect(Source *source, const char *name) {
+    splitter_expect(source->splitter, name);
+}
+
+void source_close(Source *source) {
+    if (source) {
+        close(source->descriptor);
+        free(source->name);
+        buffer_free(&source->raw);
+        inflater_free(source->inflater);
+        buffer_free(&source->text);
+        splitter_free(source->splitter);
+        records_free(source->records);
+        reader_free(source->reader);
+        buffer_free(&source->history);
+        rows_free(&source->rows);
+        tally_free(&source->tally);
+        free(source);
+    }
+}
+
+/* Reads until `raw` is full or a pipe pauses, so that rows from a live sender are not held up. */
+static bool read_raw(Source *source, Error *error) {
+    Buffer *raw = &source->raw;
+    struct pollfd more = {.fd = source->descriptor, .events = POLLIN};
+    size_t wanted = source->inflater ? READ_BYTES : PUSH_BYTES;
+    double deadline_s = 0;
+    buffer_truncate(raw, 0);
+    source->raw_start = 0;
+    while (!source->input_ended && raw->size < wanted) {
+        if (raw->size >= 2 && (poll(&more, 1, 0) == 0 && (clock_seconds() > deadline_s ||
+                                                          poll(&more, 1, PIPE_PAUSE_MS) == 0))) {
+            break;
+        }
+        size_t size = raw->size;
+        ssize_t count = read(source->descriptor, buffer_extend(raw, READ_BYTES), READ_BYTES);
+        buffer_truncate(raw, size + (count > 0 ? (size_t)count : 0));
+        if (count < 0 && errno != EINTR) {
+            return error_errno(error, "cannot be read");
+        }
+        source->input_ended = count == 0;
+        deadline_s = size ? deadline_s : clock_seconds() + 5e-3 * PIPE_PAUSE_MS;
+    }
+    if (!source->began && gunzip_is_gzip(buffer_slice(raw))) {
+        source->inflater = inflater_new();
+    }
+    source->began = true;
+    return true;
+}
+
+static bool push_more(Source *source, Error *error) {
+    if (source->raw_start == source->raw.size && !read_raw(source, error)) {
+        return false;
+    }
+    Slice raw = buffer_slice(&source->raw);
+    if (source->inflater) {
+        Slice packed = {raw.data + source->raw_start, raw.size - source->raw_start};
+        buffer_truncate(&source->text, 0);
+        if (!inflater_run(source->inflater, &packed, PUSH_BYTES, &source->text, error)) {
+            return false;
+        }
+        source->raw_start = raw.size - packed.size;
+        source->ended = source->input_ended && packed.size == 0 && source->text.size == 0;
+        if (source->ended && !inflater_finish(source->inflater, error)) {
+            return false;
+        }
+        splitter_push(source->splitter, buffer_slice(&source->text));
+    } else {
+        source->raw_start = raw.size;
+        source->ended = source->input_ended;
+        splitter_push(source->splitter, raw);
+    }
+    if (source->ended) {
+        splitter_end(source->splitter);
+    }
+    return true;
+}
+
+bool source_next_piece(Source *source, size_t max_records, Piece *piece, Error *error) {
+    for (error->kind = ERROR_NONE;;) {
+        SplitResult result = splitter_next(source->splitter, max_records, piece, error);
+        if (result == SPLIT_PIECE) {
+            source->gave_piece = true;
+            return true;
+        }
+        if (result == SPLIT_NONE && source->ended) {
+            return false;
+        }
+        if (result == SPLIT_ERROR || !push_more(source, error)) {
+            return error_prefix(error, "%s", source->name);
+        }
+    }
+}
+
+bool source_next_record(Source *source, Record *record, Error *error) {
+    error->kind = ERROR_NONE;
+    while (!source->records_open || !records_next(source->records, record)) {
+        Piece piece;
+        source->records_open = false;
+        if (!source_next_piece(source, SIZE_MAX, &piece, error)) {
+            return false;
+        }
+        if (!records_open(source->records, &piece, NULL, error)) {
+            return error_prefix(error, "%s", source->name);
+        }
+        source->records_open = true;
+    }
+    return true;
+}
+
+static bool check_whole_file(const Source *source, Error *error) {
+    if (!source->gave_piece) {
+        return error_set(error, ERROR_MALFORMED, "is empty");
+    }
+    return source->mode == READ_BOTH ||
+           (tally_check_columns(&source->tally, error) &&
+            (source->mode == READ_PREDICT || tally_check(&source->tally, error)));
+}
+
+bool source_next_rows(Source *source, const Rows **rows, Error *error) {
+    Piece piece;
+    if (!source_next_piece(source, SIZE_MAX, &piece, error)) {
+        if (error->kind == ERROR_NONE && !check_whole_file(source, error)) {
+            error_format_prefix(error, "%s", source->name);
+        }
+        return false;
+    }
+    if (!reader_read(source->reader, &piece, clock_now().wall_s, &source->history, &source->rows,
+                     error)) {
+        return error_prefix(error, "%s", source->name);
+    }
+    tally_add(&source->tally, &source->rows.tally);
+    *rows = &source->rows;
+    return true;
+}
+
+const Dialect *source_found_dialect(const Source *source) {
+    return records_dialect(source->records);
+}
+
+size_t source_piece_records(const Source *source) {
+    return splitter_record_count(source->splitter);
+}
+
+const Tally *source_tally(const Source *source) {
+    return &source->tally;
+}
+
+void source_report(const char *path, const Tally *tally) {
+    const char *name = display_name(path);
+    for (size_t i = 0; i < size_min(tally->error_count, ERRORS_SHOWN); i++) {
+        console_note("%s: line %" PRIu64 ": %s", name, tally->errors[i].line,
+                     tally->errors[i].message);
+    }
+    if (tally->skipped + tally->rejected > 0) {
+        Buffer text = {0};
+        tally_describe(tally, &text);
+        console_note("%s: %" PRIu64 " rows used, %s", name, tally->accepted, text.data);
+        buffer_free(&text);
+    }
+}
+
+bool source_load(const char *path, const Dialect *dialect, const ModelSpec *spec, RowBlock *block,
+                 Tally *tally, Error *error) {
+    Source *source = source_open(path, dialect, spec, NULL, error);
+    if (!source) {
+        return false;
+    }
+    if (block->capacity == 0) {
+        *block = block_new(spec->input_count, spec->target_count);
+    }
+    for (const Rows *rows = NULL; source_next_rows(source, &rows, error);) {
+        block_append(block, &rows->block);
+    }
+    bool ok = error->kind == ERROR_NONE;
+    if (ok) {
+        source_report(path, &source->tally);
+    }
+    if (tally) {
+        tally_add(tally, &source->tally);
+    }
+    source_close(source);
+    return ok;
+}

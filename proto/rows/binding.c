@@ -1,0 +1,69 @@
+#include "proto/rows/binding.h"
+
+#include "proto/base/memory.h"
+#include "proto/rows/scan.h"
+
+#include <stdlib.h>
+
+size_t binding_want(Binding *binding, const char *name) {
+    size_t column = names_add(&binding->names, slice_of(name));
+    binding->matches = mem_resize(binding->matches, binding->names.count, sizeof(struct Match));
+    binding->matches[column] = (struct Match){.cell = NAME_NONE};
+    binding->has_paths |= strchr(name, '.') != NULL;
+    return column;
+}
+
+void binding_free(Binding *binding) {
+    names_free(&binding->names);
+    free(binding->matches);
+    buffer_free(&binding->path);
+}
+
+static void offer(Binding *binding, Slice name, size_t cell) {
+    bool exact = false;
+    size_t column = names_find(&binding->names, name, &exact);
+    if (column == NAME_NONE) {
+        return;
+    }
+    struct Match *match = &binding->matches[column];
+    if (match->cell == NAME_NONE || (exact && !match->exact)) {
+        *match = (struct Match){.cell = cell, .exact = exact};
+    } else if (exact == match->exact && cell != match->cell) {
+        match->twice = true;
+    }
+}
+
+static void offer_in_scope(Binding *binding, Slice scope, Slice name, size_t cell) {
+    buffer_truncate(&binding->path, 0);
+    buffer_append(&binding->path, scope.data, scope.size);
+    buffer_append(&binding->path, ".", name.size > 0);
+    buffer_append(&binding->path, name.data, name.size);
+    offer(binding, buffer_slice(&binding->path), cell);
+}
+
+void binding_match(Binding *binding, const Slice *names, size_t count, Slice scope) {
+    for (size_t i = 0; i < binding->names.count; i++) {
+        binding->matches[i] = (struct Match){.cell = NAME_NONE};
+    }
+    const char *slash = scope.size ? memrchr(scope.data, '/', scope.size) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        offer(binding, names[i], i);
+        if (scope.size > 0 && (binding->has_paths || (count == 1 && names[i].size == 0))) {
+            offer_in_scope(binding, scope, names[i], i);
+            if (slash) {
+                offer_in_scope(binding, scan_between(slash + 1, scope.data + scope.size), names[i],
+                               i);
+            }
+        }
+    }
+}
+
+bool binding_is_nested(const Binding *binding, size_t column, const Record *record) {
+    for (size_t i = 0; i < record->count; i++) {
+        Slice name = record->names[i];
+        if (scan_take(&name, names_at(&binding->names, column)) && scan_starts(name, ".")) {
+            return true;
+        }
+    }
+    return false;
+}

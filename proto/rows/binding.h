@@ -1,0 +1,36 @@
+/* Matches the columns that a reader wants with the cells of each record, by name. */
+#pragma once
+
+#include "proto/rows/names.h"
+#include "proto/rows/records.h"
+
+/* Starts as {0}. Wanted columns are numbered from 0. */
+typedef struct {
+    NameIndex names;
+    struct Match *matches;
+    bool has_paths; /* a wanted name holds a dot, so it may name a measurement or a topic */
+    Buffer path;
+} Binding;
+
+struct Match {
+    size_t cell; /* NAME_NONE when the record has none */
+    bool exact;  /* in letter case too */
+    bool twice;  /* two cells match equally well */
+};
+
+/* Returns the column's number. */
+size_t binding_want(Binding *binding, const char *name);
+void binding_free(Binding *binding);
+
+/* A cell also answers to SCOPE.name, with the whole scope or its part after the last slash. A cell
+ * with no name answers to either of those alone. */
+void binding_match(Binding *binding, const Slice *names, size_t count, Slice scope);
+/* Whether the record holds an object or an array under the column's name. */
+bool binding_is_nested(const Binding *binding, size_t column, const Record *record);
+
+/* NULL when the record has no such cell. */
+static inline const Slice *binding_cell(const Binding *binding, size_t column,
+                                        const Record *record) {
+    size_t cell = binding->matches[column].cell;
+    return cell < record->count ? &record->cells[cell] : NULL;
+}

@@ -1,0 +1,318 @@
+#include "proto/rows/reader_state.h"
+
+#include "proto/base/memory.h"
+#include "proto/rows/cell.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_NAMES_IN_ERROR = 12 };
+
+RowReader *reader_new(const ModelSpec *spec, const ReadOptions *options) {
+    RowReader *reader = mem_alloc(1, sizeof *reader);
+    reader->spec = spec;
+    reader->options = options ? *options : (ReadOptions){0};
+    reader->records = records_new();
+    reader->history = history_new(spec);
+    reader->ahead = spec_max_ahead(spec);
+    values_prepare(reader);
+    return reader;
+}
+
+void reader_free(RowReader *reader) {
+    if (reader) {
+        values_release(reader);
+        history_free(&reader->history);
+        records_free(reader->records);
+        free(reader);
+    }
+}
+
+Slice rows_kept(const Rows *rows, size_t question, size_t keep) {
+    size_t bounds[2];
+    memcpy(bounds, rows->kept_ends.data + (question * rows->keep_count + keep) * sizeof(size_t),
+           sizeof bounds);
+    return (Slice){buffer_slice(&rows->kept_text).data + bounds[0], bounds[1] - bounds[0]};
+}
+
+void rows_free(Rows *rows) {
+    block_free(&rows->block);
+    block_free(&rows->last_readings);
+    block_free(&rows->questions);
+    tally_free(&rows->tally);
+    buffer_free(&rows->kept_text);
+    buffer_free(&rows->kept_ends);
+}
+
+static void reset_block(RowBlock *block, size_t input_count, size_t target_count) {
+    if (block->input_count != input_count || block->target_count != target_count) {
+        block_free(block);
+        *block = block_new(input_count, target_count);
+    }
+    block->count = 0;
+}
+
+static void reset_rows(const RowReader *reader, Rows *rows) {
+    const ModelSpec *spec = reader->spec;
+    reset_block(&rows->block, spec->input_count, spec->target_count);
+    reset_block(&rows->last_readings, 0, spec->target_count);
+    reset_block(&rows->questions, spec->input_count, spec->target_count);
+    tally_free(&rows->tally);
+    rows->keep_count = reader->options.keep_count;
+    buffer_truncate(&rows->kept_text, 0);
+    buffer_truncate(&rows->kept_ends, 0);
+    buffer_append(&rows->kept_ends, &rows->kept_text.size, sizeof(size_t));
+}
+
+static Reason reason_of(const RowReader *reader, double value) {
+    if (value == VALUE_ABSENT) {
+        return reader->spec->join_max_age_s > 0 ? REASON_STALE : REASON_ABSENT;
+    }
+    return value == VALUE_UNSEEN ? REASON_UNSEEN : REASON_MISSING;
+}
+
+/* The value of a channel `back` rows ago, or its fill; else NaN. */
+static double fetch(RowReader *reader, size_t index, size_t back, bool counting) {
+    bool held = back < reader->history.depth;
+    double value = held ? history_row(&reader->history, back)[index] : VALUE_MISSING;
+    if (isfinite(value)) {
+        return value;
+    }
+    const Channel *channel = &reader->channels[index];
+    double fill = value == VALUE_UNSEEN ? NAN : channel->spec->fill;
+    if (counting) {
+        Reason reason = held ? reason_of(reader, value) : REASON_HISTORY;
+        values_count(reader, channel->column, isnan(fill) ? reason : REASON_FILLED);
+    }
+    return fill;
+}
+
+/* The inputs as they stood `back` rows ago. False unless all are there. */
+static bool gather_inputs(RowReader *reader, size_t back, bool counting, double *inputs) {
+    const ModelSpec *spec = reader->spec;
+    bool complete = true;
+    for (size_t i = 0; i < spec->input_count; i++) {
+        inputs[i] = fetch(reader, i, back + spec->inputs[i].lag, counting);
+        complete &= !isnan(inputs[i]);
+    }
+    for (size_t i = 0; complete && counting && i < spec->input_count; i++) {
+        const ColumnSpec *input = &spec->inputs[i];
+        if (fabs(inputs[i] - input->center) > TALLY_FAR_SCALES * input->scale &&
+            input->level_count == 0 && input->derive == DERIVE_NONE) {
+            values_count(reader, reader->channels[i].column, REASON_FAR);
+        }
+    }
+    return complete;
+}
+
+/* The newest record brings the furthest target of the row whose inputs came `ahead` rows ago. */
+static bool add_learnable(RowReader *reader, Rows *rows) {
+    const ModelSpec *spec = reader->spec;
+    size_t ahead = reader->ahead;
+    if (reader->history.depth <= ahead) {
+        values_count(reader, reader->channels[spec->input_count].column, REASON_HISTORY);
+        return false;
+    }
+    size_t row = block_extend(&rows->block, 1);
+    double *targets = rows->block.targets + row * spec->target_count;
+    bool complete =
+        gather_inputs(reader, ahead, true, rows->block.inputs + row * spec->input_count);
+    for (size_t i = 0; i < spec->target_count; i++) {
+        targets[i] = fetch(reader, spec->input_count + i, ahead - spec->targets[i].ahead, true);
+        complete &= !isnan(targets[i]);
+    }
+    rows->block.count -= !complete;
+    if (complete && ahead > 0) {
+        block_extend(&rows->last_readings, 1);
+        for (size_t i = 0; i < spec->target_count; i++) {
+            rows->last_readings.targets[row * spec->target_count + i] =
+                fetch(reader, spec->input_count + i, ahead, false);
+        }
+    }
+    return complete;
+}
+
+/* Under READ_PREDICT every record gets its row. Returns whether the row can be predicted. */
+static bool add_question(RowReader *reader, const Record *record, bool usable, Rows *rows) {
+    const ModelSpec *spec = reader->spec;
+    bool predicting = reader->options.mode == READ_PREDICT;
+    size_t row = block_extend(&rows->questions, 1);
+    double *inputs = rows->questions.inputs + row * spec->input_count;
+    double *targets = rows->questions.targets + row * spec->target_count;
+    bool all_known = true;
+    for (size_t i = 0; i < spec->target_count; i++) {
+        bool present = usable && spec->targets[i].ahead == 0;
+        targets[i] = present ? fetch(reader, spec->input_count + i, 0, false) : NAN;
+        all_known &= !isnan(targets[i]);
+    }
+    usable = usable && gather_inputs(reader, 0, predicting, inputs);
+    if (!predicting && (all_known || !usable)) {
+        rows->questions.count--;
+        return usable;
+    }
+    for (size_t i = 0; !usable && i < spec->input_count; i++) {
+        inputs[i] = NAN;
+    }
+    for (size_t i = 0; i < rows->keep_count; i++) {
+        const Slice *cell = binding_cell(&reader->binding, reader->keep_columns[i], record);
+        buffer_append(&rows->kept_text, cell ? cell->data : "", cell ? cell->size : 0);
+        buffer_append(&rows->kept_ends, &rows->kept_text.size, sizeof(size_t));
+    }
+    return usable;
+}
+
+/* Whether joined values make a row: every column is recent or has a fill. */
+static bool join_is_ready(RowReader *reader, bool counting) {
+    bool ready = true;
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        const Channel *channel = &reader->channels[i];
+        if (reader->values[i] == VALUE_ABSENT && isnan(channel->spec->fill)) {
+            ready = false;
+            values_count(reader, counting ? channel->column : NAME_NONE, REASON_STALE);
+        }
+    }
+    return ready;
+}
+
+/* Answers a record that completes no row, without making it one of the rows that lags count. */
+static bool add_passing_question(RowReader *reader, const Record *record, double time_s,
+                                 Rows *rows) {
+    History before = reader->history;
+    history_push(&reader->history, reader->values, time_s);
+    bool usable = add_question(reader, record, true, rows);
+    reader->history = before;
+    reader->history.depth = size_min(before.depth, before.capacity - 1); /* the oldest is gone */
+    return usable;
+}
+
+/* Returns the count that the record belongs to. */
+static uint64_t *take_values(RowReader *reader, const Record *record, double time_s, Rows *rows) {
+    ReadMode mode = reader->options.mode;
+    Tally *tally = &rows->tally;
+    if (reader->spec->join_max_age_s > 0) {
+        bool lost_target = history_join(&reader->history, reader->values, time_s);
+        if (!join_is_ready(reader, lost_target && mode != READ_PREDICT)) {
+            bool answered =
+                mode != READ_LEARN && add_passing_question(reader, record, time_s, rows);
+            if (mode == READ_PREDICT) {
+                return answered ? &tally->accepted : &tally->skipped;
+            }
+            return lost_target ? &tally->skipped : &tally->held;
+        }
+        history_use_targets(&reader->history);
+    }
+    history_push(&reader->history, reader->values, time_s);
+    bool answered = mode != READ_LEARN && add_question(reader, record, true, rows);
+    bool accepted = mode == READ_PREDICT ? answered : add_learnable(reader, rows);
+    return accepted ? &tally->accepted : &tally->skipped;
+}
+
+static void read_record(RowReader *reader, const Record *record, double arrival_s, Rows *rows) {
+    reader->record_number++;
+    if (record->new_names && !record->problem) {
+        const Slice *header = NULL;
+        size_t count = size_max(record->count, records_header(reader->records, &header));
+        binding_match(&reader->binding, record->names, count, record->scope);
+    }
+    double time_s = 0;
+    Verdict verdict = values_read(reader, record, arrival_s, &time_s);
+    if (verdict == RECORD_USABLE) {
+        ++*take_values(reader, record, time_s, rows);
+        return;
+    }
+    ++*(verdict == RECORD_REJECTED ? &rows->tally.rejected : &rows->tally.skipped);
+    history_push_unknown(&reader->history);
+    if (reader->options.mode == READ_PREDICT) {
+        add_question(reader, record, false, rows);
+    }
+}
+
+static void append_name(Buffer *list, size_t position, Slice name) {
+    char quoted[CELL_QUOTE_SIZE];
+    if (position <= MAX_NAMES_IN_ERROR) {
+        buffer_printf(list, "%s%s", position ? ", " : "",
+                      position < MAX_NAMES_IN_ERROR ? cell_quote(name, quoted) : "...");
+    }
+}
+
+static bool check_header(RowReader *reader, Slice topic, Error *error) {
+    const Slice *names = NULL;
+    size_t count = records_header(reader->records, &names);
+    Binding *binding = &reader->binding;
+    binding_match(binding, names, count, topic);
+    Buffer absent = {0};
+    size_t absent_count = 0;
+    size_t found_count = 0;
+    for (size_t i = 0; count > 0 && i < binding->names.count; i++) {
+        const char *name = names_at(&binding->names, i);
+        found_count += binding->matches[i].cell != NAME_NONE;
+        if (reader->counts[i].needed && binding->matches[i].twice) {
+            buffer_free(&absent);
+            return error_set(error, ERROR_MALFORMED, "the header has the column \"%s\" twice",
+                             name);
+        }
+        if (reader->counts[i].needed && binding->matches[i].cell == NAME_NONE) {
+            append_name(&absent, absent_count++, slice_of(name));
+        }
+    }
+    if (absent_count == 0) {
+        buffer_free(&absent);
+        return true;
+    }
+    buffer_append_text(&absent, "; it has ");
+    for (size_t i = 0; i < count; i++) {
+        append_name(&absent, i, names[i]);
+    }
+    error_format(error, ERROR_MALFORMED, "the header lacks the column%s %s%s",
+                 absent_count > 1 ? "s" : "", absent.data,
+                 found_count ? "" : "; rows with no header need --columns (?columns= over HTTP)");
+    buffer_free(&absent);
+    return false;
+}
+
+static void move_counts(RowReader *reader, Tally *tally) {
+    static const uint64_t NONE[REASON_COUNT];
+    for (size_t i = 0; i < reader->binding.names.count; i++) {
+        uint64_t *counts = reader->counts[i].counts;
+        if (memcmp(counts, NONE, sizeof NONE) != 0) {
+            memcpy(tally_column(tally, names_at(&reader->binding.names, i))->counts, counts,
+                   sizeof NONE);
+            memset(counts, 0, sizeof NONE);
+        }
+    }
+}
+
+bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, Buffer *history,
+                 Rows *rows, Error *error) {
+    reset_rows(reader, rows);
+    reader->tally = &rows->tally;
+    if (!records_open(reader->records, piece, reader->spec, error) ||
+        !check_header(reader, piece->topic, error)) {
+        return false;
+    }
+    history_load(&reader->history, history ? buffer_slice(history) : slice_of(""));
+    for (bool more = true; more;) {
+        Record record;
+        more = records_next(reader->records, &record);
+        if (record.follows_gap) {
+            history_push_unknown(&reader->history);
+        }
+        if (more) {
+            read_record(reader, &record, arrival_s, rows);
+        }
+    }
+    move_counts(reader, &rows->tally);
+    bool whole_body = piece->first_line == 0 && !reader->options.allow_absent &&
+                      (reader->options.mode != READ_BOTH || rows->questions.count == 0);
+    if (!records_finish(reader->records, error) ||
+        (whole_body && !tally_check_columns(&rows->tally, error))) {
+        return false;
+    }
+    if (history) {
+        buffer_truncate(history, 0);
+        if (spec_needs_history(reader->spec)) {
+            history_save(&reader->history, history);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,244 @@
+#include "proto/rows/records.h"
+
+#include "proto/base/memory.h"
+#include "proto/rows/cell.h"
+#include "proto/rows/csv.h"
+#include "proto/rows/json_rows.h"
+#include "proto/rows/layout.h"
+#include "proto/rows/line_protocol.h"
+#include "proto/rows/scan.h"
+#include "proto/rows/timestamp.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct Records {
+    Splitter *splitter; /* of a piece that came uncut */
+    Dialect dialect;
+    Slice topic;
+    Slice rest;
+    uint64_t line;
+    bool in_array;
+    size_t items;
+    Fields header;
+    size_t named_width; /* header cells up to the last that has a name */
+    bool new_names;
+    bool first_cell_was_value;
+    Fields fields;
+    char problem[160];
+    Error failure;
+};
+
+Records *records_new(void) {
+    return mem_alloc(1, sizeof(Records));
+}
+
+void records_free(Records *records) {
+    if (records) {
+        splitter_free(records->splitter);
+        fields_free(&records->header);
+        fields_free(&records->fields);
+        free(records);
+    }
+}
+
+static bool start_piece(Records *records, const Piece *piece) {
+    records->dialect = piece->dialect;
+    records->rest = piece->text.data ? piece->text : slice_of("");
+    records->line = piece->first_line;
+    records->in_array = scan_starts(scan_trim(records->rest), "[");
+    records->items = 0;
+    records->new_names = true;
+    records->first_cell_was_value = false;
+    if (piece->dialect.format != FORMAT_CSV) {
+        records->dialect.decimal = 0;
+        return true;
+    }
+    Slice header = {records->rest.data,
+                    csv_record_size(records->rest, piece->dialect.separator, true)};
+    records->rest = scan_after(records->rest, header.size);
+    const char *problem = csv_split(header, piece->dialect.separator, &records->header);
+    records->named_width = records->header.count;
+    while (records->named_width > 0 && records->header.cells[records->named_width - 1].size == 0) {
+        records->named_width--;
+    }
+    return !problem || error_set(&records->failure, ERROR_MALFORMED, "the header %s", problem);
+}
+
+static bool next_piece(Records *records) {
+    Piece piece;
+    return records->splitter &&
+           splitter_next(records->splitter, SIZE_MAX, &piece, &records->failure) == SPLIT_PIECE &&
+           start_piece(records, &piece);
+}
+
+/* A message that is one bare reading, such as 21.5 or ON. */
+static bool is_bare_value(const Piece *piece) {
+    Slice text = scan_trim(piece->text);
+    return piece->topic.size > 0 && !piece->dialect.format && !piece->dialect.columns.size &&
+           text.size > 0 && !memchr(text.data, '\n', text.size) &&
+           layout_format(text, true) == FORMAT_CSV;
+}
+
+bool records_open(Records *records, const Piece *piece, const ModelSpec *spec, Error *error) {
+    splitter_free(records->splitter);
+    records->splitter = NULL;
+    records->failure.kind = ERROR_NONE;
+    records->topic = piece->topic;
+    records->dialect = (Dialect){0};
+    records->rest = slice_of("");
+    fields_clear(&records->header);
+    if (piece_is_cut(piece)) {
+        start_piece(records, piece);
+    } else {
+        Dialect dialect = piece->dialect;
+        dialect.format = is_bare_value(piece) ? FORMAT_VALUE : dialect.format;
+        records->splitter = splitter_new(&dialect, spec);
+        splitter_push(records->splitter, piece->text);
+        splitter_end(records->splitter);
+        next_piece(records);
+    }
+    return records_finish(records, error);
+}
+
+bool records_finish(const Records *records, Error *error) {
+    if (records->failure.kind != ERROR_NONE) {
+        *error = records->failure;
+    }
+    return records->failure.kind == ERROR_NONE;
+}
+
+const Dialect *records_dialect(const Records *records) {
+    return &records->dialect;
+}
+
+size_t records_header(const Records *records, const Slice **names) {
+    *names = records->header.cells;
+    return records->header.count;
+}
+
+/* False, for good, if the record is past the limit. */
+static bool take(Records *records, size_t size, size_t line_ends) {
+    if (size > ROWS_MAX_RECORD_BYTES) {
+        records->rest.size = 0;
+        return error_set(&records->failure, ERROR_TOO_LARGE,
+                         "line %" PRIu64 ": a row is past the limit of %d bytes", records->line,
+                         ROWS_MAX_RECORD_BYTES);
+    }
+    records->rest = scan_after(records->rest, size);
+    records->line += line_ends;
+    return true;
+}
+
+static size_t filled_width(const Fields *fields) {
+    size_t width = fields->count;
+    while (width > 0 && fields->cells[width - 1].size == 0) {
+        width--;
+    }
+    return width;
+}
+
+/* A spreadsheet's last row, labelled in a column that otherwise holds numbers or times. */
+static bool is_totals(Records *records, Slice first) {
+    bool after_value = records->first_cell_was_value;
+    records->first_cell_was_value = first.size > 0 && !scan_is_letter(*first.data);
+    return after_value && !records->first_cell_was_value &&
+           scan_is_word(first, "total totals total: sum average mean");
+}
+
+static const char *check_width(Records *records, size_t filled) {
+    const Fields *fields = &records->fields;
+    if (fields->count >= records->named_width && filled <= records->header.count) {
+        return is_totals(records, fields->cells[0]) ? "is a row of totals" : NULL;
+    }
+    bool many = fields->count >= records->named_width;
+    snprintf(records->problem, sizeof records->problem, "has too %s fields: %zu, for %zu columns%s",
+             many ? "many" : "few", many ? filled : fields->count, records->named_width,
+             many && records->dialect.separator == ',' ? "; a comma inside a value needs quotes"
+                                                       : "");
+    return records->problem;
+}
+
+static bool next_csv(Records *records, Record *record) {
+    char separator = records->dialect.separator;
+    Slice text = {records->rest.data, csv_record_size(records->rest, separator, true)};
+    if (!take(records, text.size, scan_count(text, '\n'))) {
+        return false;
+    }
+    record->problem = csv_split(text, separator, &records->fields);
+    size_t filled = filled_width(&records->fields);
+    if (!record->problem && filled == 0) {
+        record->follows_gap |= records->fields.count > 1;
+        return false;
+    }
+    record->problem = record->problem ? record->problem : check_width(records, filled);
+    record->names = records->header.cells;
+    record->count = size_min(records->fields.count, records->header.count);
+    /* #N/A may start a row, so a line that fits the header is no comment. */
+    return !(record->problem && scan_is_comment(scan_trim(text)));
+}
+
+static bool next_json(Records *records, Record *record) {
+    Slice text;
+    Slice taken = {records->rest.data, json_rows_next(records->rest, true, &text)};
+    record->line += scan_count(scan_between(taken.data, text.data), '\n');
+    if (!take(records, taken.size, scan_count(taken, '\n')) || text.size == 0) {
+        return false;
+    }
+    record->item = records->in_array ? ++records->items : 0;
+    record->problem = json_rows_split(text, &records->fields);
+    return true;
+}
+
+static void split_line(Records *records, Slice text, Record *record) {
+    Slice timestamp = {0};
+    double count = 0;
+    record->problem = line_protocol_split(text, &records->fields, &record->scope, &timestamp);
+    if (!record->problem && cell_read(timestamp, '.', &count) == CELL_NUMBER) {
+        record->time_s = timestamp_from_number(count, records->dialect.precision);
+    }
+}
+
+static bool next_line(Records *records, Record *record) {
+    Slice rest = records->rest;
+    Slice line = scan_line(&rest);
+    Slice text = scan_trim(line);
+    if (!take(records, line.size, 1) || text.size == 0 || scan_is_comment(text)) {
+        return false;
+    }
+    if (records->dialect.format == FORMAT_LINE) {
+        split_line(records, text, record);
+    } else {
+        record->problem = csv_split(text, '\n', &records->fields); /* one cell, maybe quoted */
+    }
+    return true;
+}
+
+static bool next_record(Records *records, Record *record) {
+    if (records->dialect.format == FORMAT_CSV) {
+        return next_csv(records, record);
+    }
+    bool found = records->dialect.format == FORMAT_JSON ? next_json(records, record)
+                                                        : next_line(records, record);
+    record->names = records->fields.names;
+    record->count = records->fields.count;
+    records->new_names = true;
+    return found;
+}
+
+bool records_next(Records *records, Record *record) {
+    *record = (Record){.scope = records->topic, .time_s = NAN};
+    while (records->failure.kind == ERROR_NONE && (records->rest.size > 0 || next_piece(records))) {
+        record->line = records->line;
+        if (records->rest.size > 0 && next_record(records, record)) {
+            record->cells = records->fields.cells;
+            record->count = record->problem ? 0 : record->count;
+            record->new_names = records->new_names;
+            records->new_names &= record->problem != NULL;
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,341 @@
+#include "proto/rows/splitter.h"
+
+#include "proto/base/memory.h"
+#include "proto/base/wire.h"
+#include "proto/rows/csv.h"
+#include "proto/rows/gunzip.h"
+#include "proto/rows/json_rows.h"
+#include "proto/rows/layout.h"
+#include "proto/rows/scan.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistr.h>
+
+enum { SAVED_VERSION = 1, MAX_UNITS_LINES = 2, LAYOUT_BYTES = 2 * ROWS_MAX_RECORD_BYTES };
+
+struct Splitter {
+    Dialect dialect;
+    Buffer columns;
+    NameIndex expected;
+    Buffer text;
+    size_t start;    /* of what is not cut yet, in `text` */
+    uint64_t offset; /* of the same place, in the stream */
+    uint64_t line;   /* likewise */
+    Buffer header;   /* with its line end */
+    Buffer joined;   /* header and records, when they cannot be put together in `text` */
+    size_t record_count;
+    size_t units_lines_left;
+    bool has_layout;
+    bool bare_returns; /* lines end in CR alone */
+    bool gave_piece;
+    bool ended;
+};
+
+Splitter *splitter_new(const Dialect *dialect, const ModelSpec *spec) {
+    Splitter *splitter = mem_alloc(1, sizeof *splitter);
+    splitter->line = 1;
+    if (dialect) {
+        splitter->dialect = *dialect;
+        splitter->dialect.columns = (Slice){0};
+        buffer_append(&splitter->columns, dialect->columns.data, dialect->columns.size);
+    }
+    for (size_t i = 0; spec && i < spec->input_count; i++) {
+        splitter_expect(splitter, column_spec_source(&spec->inputs[i]));
+    }
+    for (size_t i = 0; spec && i < spec->target_count; i++) {
+        splitter_expect(splitter, column_spec_source(&spec->targets[i]));
+    }
+    return splitter;
+}
+
+void splitter_expect(Splitter *splitter, const char *name) {
+    if (name) {
+        names_add(&splitter->expected, slice_of(name));
+    }
+}
+
+void splitter_free(Splitter *splitter) {
+    if (splitter) {
+        buffer_free(&splitter->columns);
+        names_free(&splitter->expected);
+        buffer_free(&splitter->text);
+        buffer_free(&splitter->header);
+        buffer_free(&splitter->joined);
+        free(splitter);
+    }
+}
+
+static void translate_returns(Buffer *text, size_t from) {
+    for (size_t i = from; i < text->size; i++) {
+        if (text->data[i] == '\r') {
+            text->data[i] = '\n';
+        }
+    }
+}
+
+void splitter_push(Splitter *splitter, Slice bytes) {
+    size_t spent = splitter->start - size_min(splitter->start, splitter->header.size);
+    buffer_consume(&splitter->text, spent); /* what stays is room for the header */
+    splitter->start -= spent;
+    buffer_append(&splitter->text, bytes.data, bytes.size);
+    if (splitter->bare_returns) {
+        translate_returns(&splitter->text, splitter->text.size - bytes.size);
+    }
+}
+
+void splitter_end(Splitter *splitter) {
+    splitter->ended = true;
+}
+
+static Slice uncut(const Splitter *splitter) {
+    return scan_after(buffer_slice(&splitter->text), splitter->start);
+}
+
+static void advance(Splitter *splitter, size_t size) {
+    splitter->line += scan_count((Slice){uncut(splitter).data, size}, '\n');
+    splitter->start += size;
+    splitter->offset += size;
+}
+
+static SplitResult too_long(const Splitter *splitter, Error *error) {
+    error_format(error, ERROR_TOO_LARGE, "line %" PRIu64 ": a row is past the limit of %d bytes",
+                 splitter->line, ROWS_MAX_RECORD_BYTES);
+    return SPLIT_ERROR;
+}
+
+static bool check_is_text(Slice top, Error *error) {
+    if (scan_starts(top, "\xFF\xFE") || scan_starts(top, "\xFE\xFF") ||
+        (top.size >= 4 && !top.data[1] != !top.data[0] && !top.data[1] == !top.data[3] &&
+         !top.data[0] == !top.data[2])) {
+        return error_set(error, ERROR_MALFORMED,
+                         "the text is UTF-16; save it as UTF-8, or convert it with iconv");
+    }
+    if (scan_starts(top, "PK\x03\x04") || scan_starts(top, "\xD0\xCF\x11\xE0")) {
+        return error_set(error, ERROR_MALFORMED,
+                         "this is a spreadsheet or a zip archive; save or unpack it as CSV");
+    }
+    if (gunzip_is_gzip(top)) {
+        return error_set(error, ERROR_MALFORMED,
+                         "this is gzip data; unpack it, or send Content-Encoding: gzip over HTTP");
+    }
+    return true;
+}
+
+static bool has_bare_returns(Slice top) {
+    Slice rest = top;
+    Slice line = scan_trim(scan_line(&rest));
+    return memchr(line.data, '\r', line.size) && (rest.size == 0 || scan_count(line, '\r') > 2);
+}
+
+static void set_header(Splitter *splitter, Slice record) {
+    record.size -= scan_ends_line(record);
+    buffer_truncate(&splitter->header, 0);
+    buffer_append(&splitter->header, record.data, record.size);
+    buffer_append_text(&splitter->header, "\n");
+    splitter->units_lines_left = MAX_UNITS_LINES;
+}
+
+/* Sets `*size` to the bytes above the first row. */
+static SplitResult find_header(Splitter *splitter, Slice top, bool final, size_t *size,
+                               Error *error) {
+    char *separator = &splitter->dialect.separator;
+    if (splitter->columns.size > 0) {
+        if (!final && !memchr(top.data, '\n', top.size)) {
+            return SPLIT_NONE;
+        }
+        layout_given_header(top, buffer_slice(&splitter->columns), separator, &splitter->header);
+        return SPLIT_PIECE;
+    }
+    Slice header = {0};
+    SplitResult result = layout_header(top, final, &splitter->expected, separator, &header, error);
+    if (result != SPLIT_PIECE) {
+        return result;
+    }
+    if (u8_check((const uint8_t *)header.data, header.size)) {
+        error_format(error, ERROR_MALFORMED,
+                     "the header is not UTF-8; save the file as UTF-8, or convert it with iconv");
+        return SPLIT_ERROR;
+    }
+    set_header(splitter, header);
+    *size = (size_t)(header.data + header.size - top.data);
+    return SPLIT_PIECE;
+}
+
+static SplitResult find_layout(Splitter *splitter, Error *error) {
+    Slice top = uncut(splitter);
+    size_t mark_size = scan_take(&top, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    bool final = splitter->ended || top.size > LAYOUT_BYTES;
+    top.size = size_min(top.size, LAYOUT_BYTES);
+    if (!check_is_text(top, error)) {
+        return SPLIT_ERROR;
+    }
+    if (scan_trim(top).size == 0) {
+        return top.size > ROWS_MAX_RECORD_BYTES ? too_long(splitter, error) : SPLIT_NONE;
+    }
+    if (!splitter->bare_returns && has_bare_returns(top)) {
+        splitter->bare_returns = true;
+        translate_returns(&splitter->text, splitter->start);
+    }
+    RowFormat format = splitter->dialect.format;
+    format = format ? format : layout_format(top, final);
+    Slice rest = top;
+    if (format != FORMAT_JSON && scan_line(&rest).size > ROWS_MAX_RECORD_BYTES) {
+        return too_long(splitter, error);
+    }
+    size_t size = 0;
+    SplitResult result = format ? SPLIT_PIECE : SPLIT_NONE;
+    if (format == FORMAT_CSV) {
+        result = find_header(splitter, top, final, &size, error);
+    }
+    if (result == SPLIT_PIECE) {
+        splitter->dialect.format = format;
+        splitter->has_layout = true;
+        advance(splitter, mark_size + size);
+    }
+    return result;
+}
+
+static size_t record_size(const Splitter *splitter, Slice text) {
+    if (splitter->dialect.format == FORMAT_CSV) {
+        return csv_record_size(text, splitter->dialect.separator, splitter->ended);
+    }
+    Slice record;
+    if (splitter->dialect.format == FORMAT_JSON) {
+        return json_rows_next(text, splitter->ended, &record);
+    }
+    record = scan_line(&text);
+    return splitter->ended || scan_ends_line(record) ? record.size : 0;
+}
+
+/* Files that were joined end to end repeat their header, at times in another order. */
+static bool repeats_header(const Splitter *splitter, Slice record) {
+    if (splitter->header.size == 0 || record.size > splitter->header.size + 4) {
+        return false;
+    }
+    scan_take(&record, BYTE_ORDER_MARK);
+    Slice header = scan_trim(buffer_slice(&splitter->header));
+    record = scan_trim(record);
+    if (record.size != header.size) {
+        return false;
+    }
+    int balance[256] = {0};
+    bool has_letter = false;
+    for (size_t i = 0; i < header.size; i++) {
+        balance[(unsigned char)header.data[i]]++;
+        has_letter |= (unsigned char)header.data[i] >= 'A';
+    }
+    for (size_t i = 0; i < record.size; i++) {
+        if (--balance[(unsigned char)record.data[i]] < 0) {
+            return false;
+        }
+    }
+    return has_letter;
+}
+
+static void skip_header_lines(Splitter *splitter) {
+    for (size_t size; splitter->header.size && (size = record_size(splitter, uncut(splitter)));) {
+        Slice record = {uncut(splitter).data, size};
+        if (repeats_header(splitter, record)) {
+            scan_take(&record, BYTE_ORDER_MARK);
+            set_header(splitter, record);
+        } else if (splitter->units_lines_left > 0 &&
+                   layout_is_units(record, splitter->dialect.separator)) {
+            splitter->units_lines_left--;
+        } else {
+            splitter->units_lines_left = 0;
+            return;
+        }
+        advance(splitter, size);
+    }
+}
+
+/* Writes the header over spent text when there is room, so that the records are not copied. */
+static Slice under_header(Splitter *splitter, Slice records) {
+    const Buffer *header = &splitter->header;
+    if (header->size == 0) {
+        return records;
+    }
+    if (header->size <= splitter->start) {
+        char *start = splitter->text.data + splitter->start - header->size;
+        memcpy(start, header->data, header->size);
+        return (Slice){start, header->size + records.size};
+    }
+    buffer_truncate(&splitter->joined, 0);
+    buffer_append(&splitter->joined, header->data, header->size);
+    buffer_append(&splitter->joined, records.data, records.size);
+    return buffer_slice(&splitter->joined);
+}
+
+SplitResult splitter_next(Splitter *splitter, size_t max_records, Piece *piece, Error *error) {
+    SplitResult result = splitter->has_layout ? SPLIT_PIECE : find_layout(splitter, error);
+    if (result != SPLIT_PIECE) {
+        return result;
+    }
+    skip_header_lines(splitter);
+    Slice rest = uncut(splitter);
+    size_t count = 0;
+    for (; count < max_records && rest.size > 0; count++) {
+        size_t size = record_size(splitter, rest);
+        bool over_limit = (size ? size : rest.size) > ROWS_MAX_RECORD_BYTES;
+        if (over_limit && count == 0) {
+            return too_long(splitter, error);
+        }
+        if (over_limit || size == 0 || repeats_header(splitter, (Slice){rest.data, size})) {
+            break;
+        }
+        rest = scan_after(rest, size);
+    }
+    if (count == 0 && (splitter->gave_piece || !splitter->ended || splitter->header.size == 0)) {
+        return SPLIT_NONE;
+    }
+    Slice records = scan_between(uncut(splitter).data, rest.data);
+    *piece = (Piece){.text = under_header(splitter, records),
+                     .dialect = splitter->dialect,
+                     .first_line = splitter->line};
+    advance(splitter, records.size);
+    layout_spelling(piece);
+    splitter->dialect = piece->dialect;
+    splitter->record_count = count;
+    splitter->gave_piece = true;
+    return SPLIT_PIECE;
+}
+
+size_t splitter_record_count(const Splitter *splitter) {
+    return splitter->record_count;
+}
+
+uint64_t splitter_offset(const Splitter *splitter) {
+    return splitter->offset;
+}
+
+void splitter_save(const Splitter *splitter, Buffer *out) {
+    wire_put_u8(out, SAVED_VERSION);
+    wire_put_u8(out, splitter->has_layout);
+    wire_put_u8(out, splitter->bare_returns);
+    wire_put_u64(out, splitter->offset);
+    Piece header = {buffer_slice(&splitter->header), splitter->dialect, splitter->line, {0}};
+    piece_encode(&header, out);
+}
+
+bool splitter_restore(Splitter *splitter, Slice saved, Error *error) {
+    WireReader reader = {.rest = saved};
+    unsigned version = wire_get_u8(&reader);
+    bool has_layout = wire_get_u8(&reader);
+    bool bare_returns = wire_get_u8(&reader);
+    uint64_t offset = wire_get_u64(&reader);
+    Piece header;
+    if (reader.failed || version != SAVED_VERSION || !piece_decode(reader.rest, &header, error) ||
+        (has_layout && !piece_is_cut(&header))) {
+        return error_set(error, ERROR_MALFORMED, "the saved position is damaged");
+    }
+    if (has_layout) {
+        splitter->has_layout = splitter->gave_piece = true;
+        splitter->bare_returns = bare_returns;
+        splitter->offset = offset;
+        splitter->line = header.first_line;
+        splitter->dialect = header.dialect;
+        buffer_append(&splitter->header, header.text.data, header.text.size);
+    }
+    return true;
+}

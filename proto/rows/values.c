@@ -1,0 +1,303 @@
+#include "proto/rows/reader_state.h"
+
+#include "proto/base/memory.h"
+#include "proto/rows/cell.h"
+#include "proto/rows/scan.h"
+#include "proto/rows/timestamp.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistr.h>
+
+static Channel channel_new(RowReader *reader, const ColumnSpec *spec) {
+    Channel channel = {.spec = spec,
+                       .column =
+                           reader->spec->time.column_count ? reader->time_columns[0] : NAME_NONE,
+                       .low = fmax(spec->min, spec->center - SPEC_MAX_SCALED * spec->scale),
+                       .high = fmin(spec->max, spec->center + SPEC_MAX_SCALED * spec->scale),
+                       .level_numbers = mem_alloc(spec->level_count, sizeof(double))};
+    if (spec->derive == DERIVE_NONE) {
+        channel.column = binding_want(&reader->binding, column_spec_source(spec));
+    } else {
+        reader->needs_time = true;
+    }
+    for (size_t i = 0; i < spec->level_count; i++) {
+        names_add(&channel.levels, slice_of(spec->levels[i]));
+        if (cell_read(slice_of(spec->levels[i]), 0, &channel.level_numbers[i]) != CELL_NUMBER) {
+            channel.level_numbers[i] = NAN;
+        }
+    }
+    return channel;
+}
+
+static void prepare_sentinels(RowReader *reader) {
+    reader->sentinels = mem_alloc(reader->spec->missing_count, sizeof(double));
+    for (size_t i = 0; i < reader->spec->missing_count; i++) {
+        Slice text = scan_trim(slice_of(reader->spec->missing[i]));
+        if (cell_read(text, 0, &reader->sentinels[reader->sentinel_count]) == CELL_NUMBER) {
+            reader->sentinel_count++;
+        } else {
+            names_add(&reader->text_sentinels, text);
+        }
+    }
+}
+
+static void mark_needed(RowReader *reader) {
+    const ModelSpec *spec = reader->spec;
+    size_t needed = reader->options.mode == READ_LEARN ? reader->channel_count : spec->input_count;
+    for (size_t i = 0; i < needed && spec->join_max_age_s == 0; i++) {
+        if (reader->channels[i].column != NAME_NONE) {
+            reader->counts[reader->channels[i].column].needed = true;
+        }
+    }
+    for (size_t i = 0; i < spec->time.column_count && reader->needs_time; i++) {
+        reader->counts[reader->time_columns[i]].needed = true;
+    }
+    for (size_t i = 0; i < reader->options.keep_count && reader->options.mode == READ_PREDICT;
+         i++) {
+        reader->counts[reader->keep_columns[i]].needed = true;
+    }
+}
+
+void values_prepare(RowReader *reader) {
+    const ModelSpec *spec = reader->spec;
+    reader->needs_time =
+        spec->join_max_age_s > 0 || (spec->time.step_s > 0 && spec_needs_history(spec));
+    for (size_t i = 0; i < spec->time.column_count; i++) {
+        reader->time_columns[i] = binding_want(&reader->binding, spec->time.columns[i]);
+    }
+    reader->channel_count = spec->input_count + spec->target_count;
+    reader->channels = mem_alloc(reader->channel_count, sizeof(Channel));
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        reader->channels[i] =
+            channel_new(reader, i < spec->input_count ? &spec->inputs[i]
+                                                      : &spec->targets[i - spec->input_count]);
+    }
+    reader->keep_columns = mem_alloc(reader->options.keep_count, sizeof(size_t));
+    for (size_t i = 0; i < reader->options.keep_count; i++) {
+        reader->keep_columns[i] = binding_want(&reader->binding, reader->options.keep[i]);
+    }
+    reader->values = mem_alloc(reader->channel_count, sizeof(double));
+    reader->counts = mem_alloc(reader->binding.names.count, sizeof(ColumnCounts));
+    prepare_sentinels(reader);
+    mark_needed(reader);
+}
+
+void values_release(RowReader *reader) {
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        names_free(&reader->channels[i].levels);
+        free(reader->channels[i].level_numbers);
+    }
+    free(reader->channels);
+    free(reader->keep_columns);
+    free(reader->values);
+    free(reader->counts);
+    free(reader->sentinels);
+    names_free(&reader->text_sentinels);
+    binding_free(&reader->binding);
+}
+
+/* The record being read, with what is wrong with it so far. */
+typedef struct {
+    RowReader *reader;
+    const Record *record;
+    const Dialect *dialect;
+    bool quiet; /* a fault in this cell spoils only its value */
+    bool rejected;
+} Reading;
+
+/* Keeps the first fault of each of the first few records. `cell` may be NULL. */
+static double reject(Reading *reading, size_t column, Reason reason, const Slice *cell,
+                     const char *format, ...) PRINTF_LIKE(5, 6);
+
+static double reject(Reading *reading, size_t column, Reason reason, const Slice *cell,
+                     const char *format, ...) {
+    if (reading->quiet) {
+        return VALUE_MISSING;
+    }
+    RowReader *reader = reading->reader;
+    values_count(reader, column, reason);
+    if (!reading->rejected && reader->tally->error_count < TALLY_MAX_ERRORS) {
+        char item[32] = "";
+        char name[CELL_QUOTE_SIZE] = "the row";
+        char quoted[CELL_QUOTE_SIZE] = "";
+        char cause[TALLY_MESSAGE_SIZE];
+        if (reading->record->item) {
+            snprintf(item, sizeof item, "item %zu: ", reading->record->item);
+        }
+        if (column != NAME_NONE) {
+            snprintf(name, sizeof name, "%.60s:", names_at(&reader->binding.names, column));
+        }
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(cause, sizeof cause, format, arguments);
+        va_end(arguments);
+        RowError *error = &reader->tally->errors[reader->tally->error_count++];
+        error->line = reading->record->line;
+        snprintf(error->message, sizeof error->message, "%s%s %s%s%s", item, name,
+                 cell ? cell_quote(*cell, quoted) : "", cell ? " " : "", cause);
+    }
+    reading->rejected = true;
+    return VALUE_MISSING;
+}
+
+static bool is_missing(RowReader *reader, Slice cell, CellKind kind, double number) {
+    if (kind != CELL_NUMBER) {
+        return kind == CELL_MISSING || names_find(&reader->text_sentinels, cell, NULL) != NAME_NONE;
+    }
+    for (size_t i = 0; i < reader->sentinel_count; i++) {
+        if (number == reader->sentinels[i]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *why_no_number(Slice cell, CellKind kind, char decimal) {
+    double number = 0;
+    if (kind == CELL_AMBIGUOUS) {
+        return "may have a decimal comma or a thousands comma; pass --decimal (?decimal= over "
+               "HTTP) "
+               "as comma or point";
+    }
+    if (decimal && cell_read(cell, 0, &number) == CELL_NUMBER) {
+        return decimal == ',' ? "is not a number where the decimal mark is a comma"
+                              : "is not a number where the decimal mark is a point";
+    }
+    return "is not a finite decimal number";
+}
+
+static double read_quantity(Reading *reading, const Channel *channel, const Slice *cell) {
+    double number = 0;
+    CellKind kind = cell_read(*cell, reading->dialect->decimal, &number);
+    if (is_missing(reading->reader, *cell, kind, number)) {
+        return VALUE_MISSING;
+    }
+    if (kind != CELL_NUMBER) {
+        return reject(reading, channel->column, REASON_MALFORMED, cell, "%s",
+                      why_no_number(*cell, kind, reading->dialect->decimal));
+    }
+    if (number < channel->low || number > channel->high) {
+        return reject(reading, channel->column, REASON_OUT_OF_RANGE, cell,
+                      "is outside the valid range, %g to %g", channel->low, channel->high);
+    }
+    return number;
+}
+
+static double read_category(Reading *reading, Channel *channel, const Slice *cell) {
+    bool exact = false;
+    size_t level = names_find(&channel->levels, *cell, &exact);
+    if (exact) {
+        return (double)level;
+    }
+    double number = 0;
+    CellKind kind = cell_read(*cell, reading->dialect->decimal, &number);
+    if (is_missing(reading->reader, *cell, kind, number)) {
+        return VALUE_MISSING;
+    }
+    for (size_t i = 0; kind == CELL_NUMBER && level == NAME_NONE && i < channel->levels.count;
+         i++) {
+        level = channel->level_numbers[i] == number ? i : NAME_NONE;
+    }
+    if (level != NAME_NONE) {
+        return (double)level;
+    }
+    if (u8_check((const uint8_t *)cell->data, cell->size)) {
+        return reject(reading, channel->column, REASON_MALFORMED, cell, "is not UTF-8");
+    }
+    if (channel->spec->unseen == UNSEEN_REJECT) {
+        return reject(reading, channel->column, REASON_UNSEEN, cell, "is not one of the levels");
+    }
+    values_count(reading->reader, channel->column, REASON_UNSEEN);
+    return channel->spec->unseen == UNSEEN_ZERO ? (double)channel->spec->level_count : VALUE_UNSEEN;
+}
+
+static double read_channel(Reading *reading, Channel *channel) {
+    const Binding *binding = &reading->reader->binding;
+    const Slice *cell = binding_cell(binding, channel->column, reading->record);
+    if (!cell) {
+        return reading->dialect->format == FORMAT_JSON &&
+                       binding_is_nested(binding, channel->column, reading->record)
+                   ? reject(reading, channel->column, REASON_MALFORMED, NULL,
+                            "is an object or an array; name a value in it by its dotted path")
+                   : VALUE_ABSENT;
+    }
+    if (binding->matches[channel->column].twice) {
+        return reject(reading, channel->column, REASON_MALFORMED, NULL, "appears twice");
+    }
+    return channel->spec->level_count ? read_category(reading, channel, cell)
+                                      : read_quantity(reading, channel, cell);
+}
+
+/* Whether the time comes from columns, and not from the protocol or the clock. */
+static bool has_time_cells(const Reading *reading) {
+    const RowReader *reader = reading->reader;
+    if (reader->spec->time.column_count == 0) {
+        return false;
+    }
+    if (reading->dialect->format == FORMAT_CSV || reading->dialect->format == FORMAT_JSON) {
+        return true;
+    }
+    const Record *record = reading->record;
+    const Slice *cell = binding_cell(&reader->binding, reader->time_columns[0], record);
+    return cell && (isnan(record->time_s) || cell != &record->cells[record->count - 1]);
+}
+
+/* Leaves `*time_s` alone, and returns false, if the cells give no time. */
+static bool read_time_cells(Reading *reading, double *time_s) {
+    RowReader *reader = reading->reader;
+    const TimeSpec *spec = &reader->spec->time;
+    Slice cells[SPEC_MAX_TIME_COLUMNS] = {0};
+    for (size_t i = 0; i < spec->column_count; i++) {
+        const Slice *cell =
+            binding_cell(&reader->binding, reader->time_columns[i], reading->record);
+        double number = 0;
+        CellKind kind = cell ? cell_read(*cell, 0, &number) : CELL_MISSING;
+        if (!cell || (kind != CELL_NUMBER && is_missing(reader, *cell, kind, number))) {
+            values_count(reader, reading->quiet ? NAME_NONE : reader->time_columns[i],
+                         cell ? REASON_MISSING : REASON_ABSENT);
+            return false;
+        }
+        cells[i] = *cell;
+    }
+    double parsed_s = 0;
+    const char *problem =
+        timestamp_read(cells, spec->column_count, spec, reading->dialect->dates, &parsed_s);
+    if (problem) {
+        reject(reading, reader->time_columns[0], REASON_MALFORMED, cells, "%s%s",
+               spec->column_count > 1 ? "with the other time columns " : "", problem);
+        return false;
+    }
+    *time_s = parsed_s;
+    return true;
+}
+
+Verdict values_read(RowReader *reader, const Record *record, double arrival_s, double *time_s) {
+    Reading reading = {reader, record, records_dialect(reader->records), false, false};
+    if (record->problem) {
+        reject(&reading, NAME_NONE, REASON_MALFORMED, NULL, "%s", record->problem);
+        return RECORD_REJECTED;
+    }
+    const ReadOptions *options = &reader->options;
+    bool leaves_out = options->leave_out_from_s < options->leave_out_to_s;
+    *time_s = isnan(record->time_s) ? arrival_s : record->time_s;
+    reading.quiet = !reader->needs_time;
+    if ((reader->needs_time || leaves_out) && has_time_cells(&reading) &&
+        !read_time_cells(&reading, time_s) && reader->needs_time) {
+        return reading.rejected ? RECORD_REJECTED : RECORD_SKIPPED;
+    }
+    if (leaves_out && *time_s >= options->leave_out_from_s && *time_s < options->leave_out_to_s) {
+        reader->tally->left_out++;
+        return RECORD_SKIPPED;
+    }
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        Channel *channel = &reader->channels[i];
+        reading.quiet = options->mode == READ_PREDICT && i >= reader->spec->input_count;
+        reader->values[i] =
+            channel->spec->derive == DERIVE_NONE
+                ? read_channel(&reading, channel)
+                : timestamp_derive(channel->spec->derive, *time_s, &reader->spec->time);
+    }
+    return reading.rejected ? RECORD_REJECTED : RECORD_USABLE;
+}
