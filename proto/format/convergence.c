@@ -182,23 +182,27 @@ static bool find_early_report(Trial *trial) {
     return false;
 }
 
-static bool find_unlearned_rows(Trial *trial, Method method) {
+static bool find_held_rows(Trial *trial, Method method) {
     for (size_t i = 0; i < trial->count; i++) {
         const AgentReport *report = trial->sightings[i].report;
-        uint64_t noted = trial->sightings[i].noted_rows;
-        if (report->is_forgotten) {
-            continue;
-        }
-        uint64_t held = report->rows_held_back;
-        if (held > 0 && noted + held > report->rows) {
+        uint64_t held = report->is_forgotten ? 0 : report->rows_held_back;
+        if (held > 0 && trial->sightings[i].noted_rows + held > report->rows) {
             buffer_printf(&trial->reason, "%s has %" PRIu64 " row%s held back by %s", report->id,
                           held, held == 1 ? "" : "s",
                           method == METHOD_EXACT
                               ? "learning.min_new_rows"
-                              : "a partial batch: feed more, or end its stream with feed --end");
+                              : "a partial batch (feed more, or end its stream with feed --end)");
             return true;
         }
-        if (report->rows_learned < noted) {
+    }
+    return false;
+}
+
+static bool find_unlearned_rows(Trial *trial) {
+    for (size_t i = 0; i < trial->count; i++) {
+        const AgentReport *report = trial->sightings[i].report;
+        uint64_t noted = trial->sightings[i].noted_rows;
+        if (!report->is_forgotten && report->rows_learned < noted) {
             buffer_printf(&trial->reason, "%s has learned %" PRIu64 " of its %" PRIu64 " rows",
                           report->id, report->rows_learned, noted);
             return true;
@@ -209,7 +213,7 @@ static bool find_unlearned_rows(Trial *trial, Method method) {
 
 static bool find_shortfall(Trial *trial, const Verdict *verdict, double tolerance) {
     Method method = trial->sightings[0].report->learning.method;
-    if (find_early_report(trial) || find_unlearned_rows(trial, method)) {
+    if (find_early_report(trial) || find_held_rows(trial, method) || find_unlearned_rows(trial)) {
         return true;
     }
     for (size_t i = 0; i < trial->count && method == METHOD_EXACT; i++) {

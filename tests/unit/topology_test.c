@@ -95,7 +95,7 @@ Test(topology, fastest_reaches_the_known_optima) {
 }
 
 /* On the complete bipartite graph of m <= n agents the optimum is n / (n + 2m) when n <= 2m (Boyd,
- * Diaconis, Parrilo and Xiao). Its 1,600 edges take the path without a factored Hessian. */
+ * Diaconis, Parrilo and Xiao). Its 1,600 edges go to the solver for dense graphs. */
 Test(topology, fastest_handles_a_dense_graph) {
     Buffer edges = {0};
     for (int edge = 0; edge < 1600; edge++) {

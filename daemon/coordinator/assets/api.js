@@ -1,0 +1,96 @@
+// The coordinator's API. Paths are relative, so the page also works behind a path prefix.
+
+/**
+ * @typedef {{id: string, state: string, reason?: string}} Link
+ * @typedef {{id: string, state: string, reason?: string, rows: number, rows_per_second: number,
+ *   round: number, rmse: ?number, topology_version: number, forgotten: boolean,
+ *   drift_reason?: string, peers: Link[], strangers: Link[], warnings: string[]}} Agent
+ * @typedef {{converged: boolean, diverged: boolean, reason?: string, method: string,
+ *   schedule?: string, tolerance?: number, disagreement: ?number, rows: number, rmse: ?number,
+ *   topology_version: number, topology_hash: string, targets: string[], agents: Agent[]}} Status
+ * @typedef {{time: number, disagreement: ?number, rmse: ?number}} Point
+ * @typedef {{version: number, hash: string, agents: string[], matrix: number[][], links: number,
+ *   spectral_gap: number, rounds_to_agree: ?number, optimal_step: number,
+ *   cut_agents: string[]}} Topology
+ */
+
+const TOKEN_KEY = "meshfit-token";
+
+export class ApiError extends Error {
+  /**
+   * @param {number} status
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  return error instanceof ApiError ? error.message : "the coordinator does not answer";
+}
+
+/** @param {string} token */
+export function setToken(token) {
+  sessionStorage.setItem(TOKEN_KEY, token.trim());
+}
+
+export function hasToken() {
+  return sessionStorage.getItem(TOKEN_KEY) !== null;
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} request
+ * @param {number} timeoutMs
+ */
+async function call(path, request = {}, timeoutMs = 8000) {
+  const headers = new Headers(request.headers);
+  const token = sessionStorage.getItem(TOKEN_KEY);
+  if (token !== null) {
+    if (/[^ -~]/.test(token)) {
+      throw new ApiError(401, "a token is plain ASCII");
+    }
+    headers.set("Authorization", `Bearer ${token}`);
+  }
+  const controller = new AbortController();
+  const {signal} = controller;
+  setTimeout(() => controller.abort(), timeoutMs);
+  const response = await fetch(path, {...request, headers, signal, cache: "no-store"});
+  const body = await response.json();
+  if (!response.ok) {
+    throw new ApiError(response.status, body.error.message);
+  }
+  return body;
+}
+
+/** @returns {Promise<Status>} */
+export function getStatus() {
+  return call("v1/status");
+}
+
+/** @returns {Promise<Topology>} */
+export function getTopology() {
+  return call("v1/topology");
+}
+
+/**
+ * @param {number} since
+ * @returns {Promise<Point[]>}
+ */
+export async function getHistory(since) {
+  return (await call(`v1/history?agents=false&since=${since}`)).points;
+}
+
+/**
+ * @param {string} body
+ * @param {number} version The one that the edit began from.
+ * @param {boolean} dryRun
+ * @returns {Promise<Topology>}
+ */
+export function putTopology(body, version, dryRun) {
+  const headers = {"Content-Type": "application/json", "If-Match": `"${version}"`};
+  return call(`v1/topology?dry_run=${dryRun}`, {method: "PUT", headers, body}, 120000);
+}

@@ -1,0 +1,193 @@
+// Asks the coordinator once a second, and draws what it says.
+
+import * as api from "./api.js";
+import {drawChart} from "./chart.js";
+import {Editor} from "./editor.js";
+import {drawGraph} from "./graph.js";
+import {byId, control, count, figure, html, show, showText} from "./view.js";
+
+/**
+ * @typedef {import("./api.js").Agent} Agent
+ * @typedef {import("./api.js").Point} Point
+ * @typedef {import("./api.js").Status} Status
+ * @typedef {import("./api.js").Topology} Topology
+ * @typedef {{status: Status, topology: Topology, points: Point[], editor: Editor}} Fleet
+ */
+
+const REFRESH_MS = 1000;
+const MAX_POINTS = 3600;
+
+/**
+ * @param {string} tone
+ * @param {string} headline
+ * @param {string} reason
+ */
+function drawVerdict(tone, headline, reason) {
+  byId("verdict").className = `verdict ${tone}`;
+  showText("headline", headline);
+  showText("reason", reason);
+  document.title = `${headline} · meshfit`;
+}
+
+/** @param {Status} status */
+function drawHeader(status) {
+  const method = status.schedule ? `${status.method}, ${status.schedule}` : status.method;
+  const targets = status.targets.length > 0 ? `predicting ${status.targets.join(", ")} · ` : "";
+  showText("subject", targets + method);
+  if (status.converged) {
+    drawVerdict("good", "Converged",
+      status.rows > 0 ? "every agent is up, and the models agree" : "no rows have arrived yet");
+  } else {
+    const isBroken = status.diverged || status.agents.some(({state}) => state !== "up");
+    drawVerdict(isBroken ? "bad" : "wait", status.diverged ? "Diverged" : "Not converged",
+      status.reason || "");
+  }
+}
+
+/** @param {Fleet} fleet */
+function drawTiles({status, topology}) {
+  const {agents} = status;
+  const up = agents.filter(({state}) => state === "up").length;
+  const rate = agents.reduce((sum, agent) => sum + agent.rows_per_second, 0);
+  const tiles = [
+    ["Agents up", `${up} of ${agents.length}`, `${count(topology.links)} links`],
+    ["Rows", count(status.rows), `${figure(rate)} a second`],
+    ["Disagreement", figure(status.disagreement),
+      status.tolerance ? `tolerance ${figure(status.tolerance)}` : "between predictions"],
+    ["Running error", figure(status.rmse), "median RMSE"],
+    ["Spectral gap", figure(topology.spectral_gap), `topology ${topology.version}`],
+  ];
+  show(byId("tiles"), tiles.map(([name, value, note]) =>
+    html("div", {}, html("dt", {}, name), html("dd", {}, value), html("dd", {}, note))));
+}
+
+/**
+ * @param {?number} value
+ * @param {number} largest
+ * @param {string} tone
+ */
+function gauge(value, largest, tone) {
+  const bar = html("b", {class: tone});
+  bar.style.width = `${largest > 0 ? (100 * Number(value)) / largest : 0}%`;
+  return html("td", {class: "gauge"},
+    html("div", {}, html("span", {}, figure(value)), html("i", {}, bar)));
+}
+
+/**
+ * Each is a tone and a text.
+ * @param {Agent} agent
+ */
+function remarksOn(agent) {
+  const {id, state, reason, forgotten, drift_reason: drift, peers, strangers, warnings} = agent;
+  return [
+    ...(reason ? [[state, `${id} is ${state}: ${reason}`]] : []),
+    ...(forgotten ? [["wait", `${id} is forgotten, and refuses rows until it is reset`]] : []),
+    ...(drift ? [["wait", `${id} is drifting: ${drift}`]] : []),
+    ...peers.filter((peer) => peer.reason)
+      .map((peer) => [peer.state, `${id} to ${peer.id} is ${peer.state}: ${peer.reason}`]),
+    ...strangers.map((peer) => ["wait", `${id} refused ${peer.id}: ${peer.reason}`]),
+    ...warnings.map((warning) => ["wait", `${id}: ${warning}`]),
+  ];
+}
+
+/** @param {Agent[]} agents */
+function drawAgents(agents) {
+  const worst = Math.max(...agents.map(({rmse}) => Number(rmse)));
+  const fastest = Math.max(...agents.map((agent) => agent.rows_per_second));
+  show(byId("agents"), agents.map((agent) => {
+    const linksUp = agent.peers.filter(({state}) => state === "up").length;
+    const links = agent.state === "down" ? "–" : `${linksUp} of ${agent.peers.length}`;
+    return html("tr", {},
+      html("th", {scope: "row", title: agent.id}, agent.id),
+      html("td", {class: `state ${agent.state}`}, agent.state),
+      gauge(agent.rmse, worst, agent.drift_reason ? "wait" : ""),
+      gauge(agent.rows_per_second, fastest, ""),
+      html("td", {class: "number"}, count(agent.rows)),
+      ...[count(agent.round), links, String(agent.topology_version || "–")]
+        .map((text) => html("td", {class: "number wide"}, text)));
+  }));
+  show(byId("remarks"),
+    agents.flatMap(remarksOn).map(([tone, text]) => html("li", {class: tone}, text)));
+}
+
+/** @param {Fleet} fleet */
+function drawCharts({status, points}) {
+  const end = points.length > 0 ? points[points.length - 1].time : 0;
+  const shown = points.filter(({time}) => time >= end - Number(control("span").value));
+  drawChart(byId("disagreement"),
+    shown.map(({time, disagreement}) => ({time, value: disagreement})),
+    {label: "Disagreement over time", height: 200, log: true, threshold: status.tolerance});
+  drawChart(byId("error"), shown.map(({time, rmse}) => ({time, value: rmse})),
+    {label: "Running error over time", height: 120, log: false});
+}
+
+/** @param {Fleet} fleet */
+function drawFigures(fleet) {
+  drawGraph(byId("graph"), fleet.topology, 340, fleet.status.agents);
+  drawCharts(fleet);
+  fleet.editor.draw();
+}
+
+/**
+ * @param {?Fleet} old
+ * @returns {Promise<Fleet>}
+ */
+async function load(old) {
+  const known = old ? old.points : [];
+  const since = known.length > 0 ? known[known.length - 1].time : 0;
+  const [status, fresh] = await Promise.all([api.getStatus(), api.getHistory(since)]);
+  const isSame = old !== null && old.topology.version === status.topology_version &&
+    old.topology.hash === status.topology_hash;
+  const topology = isSame ? old.topology : await api.getTopology();
+  const editor = old ? old.editor : new Editor(topology);
+  if (!isSame) {
+    editor.setInForce(topology);
+  }
+  return {status, topology, editor, points: [...known, ...fresh].slice(-MAX_POINTS)};
+}
+
+/** Resolves once a token has been entered. */
+function askForToken() {
+  showText("login-error", api.hasToken() ? "That token was not accepted." : "");
+  byId("fleet").hidden = true;
+  byId("login").hidden = false;
+  control("token").focus();
+  return new Promise((resolve) => {
+    byId("login").onsubmit = (event) => {
+      event.preventDefault();
+      api.setToken(control("token").value);
+      control("token").value = "";
+      byId("login").hidden = true;
+      byId("fleet").hidden = false;
+      resolve(undefined);
+    };
+  });
+}
+
+async function main() {
+  /** @type {?Fleet} */
+  let fleet = null;
+  const redraw = () => fleet && drawFigures(fleet);
+  window.addEventListener("resize", redraw);
+  control("span").addEventListener("change", redraw);
+  for (;;) {
+    try {
+      fleet = await load(fleet);
+      byId("fleet").classList.remove("stale");
+      drawHeader(fleet.status);
+      drawTiles(fleet);
+      drawAgents(fleet.status.agents);
+      drawFigures(fleet);
+    } catch (error) {
+      if (error instanceof api.ApiError && error.status === 401) {
+        await askForToken();
+        continue;
+      }
+      byId("fleet").classList.add("stale");
+      drawVerdict("bad", "No report", api.messageOf(error));
+    }
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  }
+}
+
+main();

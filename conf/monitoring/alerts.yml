@@ -1,0 +1,54 @@
+groups:
+  - name: meshfit
+    rules:
+      - alert: MeshfitCoordinatorDown
+        expr: up{job="meshfit", role="coordinator"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The coordinator does not answer. Agents go on learning, but nothing watches them.
+
+      - alert: MeshfitAgentDown
+        expr: meshfit_fleet_agent_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.agent }} is down or refused. `meshfit status` gives the cause."
+
+      - alert: MeshfitLinkDown
+        # A link to an agent that is down is that agent's alert.
+        expr: >
+          meshfit_fleet_link_up == 0 unless on (instance, peer)
+          label_replace(meshfit_fleet_agent_up == 0, "peer", "$1", "agent", "(.*)")
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} cannot gossip with {{ $labels.peer }}."
+
+      - alert: MeshfitDiverged
+        expr: meshfit_fleet_diverged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: learning.step is too large. `meshfit status` gives one that works.
+
+      - alert: MeshfitNotConverged
+        expr: meshfit_fleet_converged == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The fleet has not converged for 15 minutes. `meshfit status` gives the reason.
+
+      - alert: MeshfitDrift
+        expr: meshfit_fleet_agent_drift == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The error at {{ $labels.agent }} is far above its past or its peers'."
+
+      - alert: MeshfitSensorSilent
+        expr: >
+          meshfit_fleet_agent_rows > 0 and
+          meshfit_fleet_agent_rows == meshfit_fleet_agent_rows offset 3h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} has accepted no rows for three hours."

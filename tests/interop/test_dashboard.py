@@ -1,0 +1,101 @@
+"""The dashboard in headless Chromium, against a live fleet."""
+
+import signal
+from pathlib import Path
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
+
+from support.fleet import wait_until
+
+ODD_ID = "<script>alert(1)</script>"
+ODD_TARGET = "<script>y</script><img src=x>"
+MODEL = {
+    "inputs": [{"name": "x"}],
+    "targets": [{"name": ODD_TARGET}],
+    "features": {"kind": "linear"},
+}
+
+
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
+        return self.browser.execute_script(script, selector)
+
+    def await_text(self, selector, part):
+        wait_until(lambda: any(part in text for text in self.texts(selector)))
+
+    def element(self, name):
+        return self.browser.find_element(By.ID, name)
+
+    def type_over(self, name, text):
+        self.element(name).send_keys(Keys.CONTROL, "a")
+        self.element(name).send_keys(text)
+
+
+@pytest.fixture(scope="module")
+def page():
+    options = webdriver.ChromeOptions()
+    options.binary_location = "/usr/bin/chromium"
+    for flag in ("headless=new", "no-sandbox", "disable-dev-shm-usage", "no-proxy-server"):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService("/usr/bin/chromedriver")) as browser:
+        yield Page(browser)
+
+
+def test_a_live_fleet(page, fleets):
+    fleet = fleets({"model": MODEL, "agents": [{"id": "a0"}, {"id": ODD_ID}, {"id": "a2"}]}).start()
+    page.browser.get(fleet.url(None, "/"))
+    page.await_text("#headline", "Converged")
+    assert page.texts("#agents th") == fleet.ids
+    page.await_text("#subject", ODD_TARGET)
+    assert len(page.texts("script")) == len(page.texts("img")) == 1
+    assert len(page.texts("#graph .edge.up")) == 3
+    assert page.browser.get_log("browser") == []
+
+    page.type_over("draft", '{"matrix": [[0.5, 0.5, 0], [0.4, 0.2, 0.4], [0, 0.4, 0.6]]}')
+    page.await_text("#outcome", f"asymmetric: entry [0][1], from a0 to {ODD_ID}")
+    assert not page.element("apply").is_enabled()
+
+    page.type_over("draft", '{"graph": "path"}')
+    page.await_text("#outcome", "Valid")
+    assert page.texts("#comparison tr:first-child td") == ["1", "0.333"]
+    assert fleet.get(None, "/v1/topology")["version"] == 1
+    page.element("draft").send_keys(Keys.TAB)
+    page.browser.switch_to.active_element.send_keys(Keys.ENTER)
+    page.await_text("#outcome", "Applied as topology 2")
+    assert [fleet.get(agent, "/v1/status")["topology_version"] for agent in fleet.ids] == [2] * 3
+
+    fleet.stop(ODD_ID, how=signal.SIGKILL)
+    page.await_text("#reason", f"{ODD_ID} is down")
+    assert page.texts("#agents .state") == ["up", "down", "up"]
+    assert len(page.texts("#graph .node.down")) == 1
+    assert len(page.texts("script")) == 1
+
+    page.browser.set_window_size(380, 800)
+    fits = "return document.documentElement.scrollWidth <= innerWidth"
+    wait_until(lambda: page.browser.execute_script(fits))
+    fleet.stop(None)
+    page.await_text("#reason", "does not answer")
+
+
+def test_it_asks_for_the_token(page, fleets):
+    Path("token").write_text("w" * 32)
+    Path("read-token").write_text("r" * 32)
+    security = {"token_file": "token", "read_token_file": "read-token"}
+    fleet = fleets({"model": MODEL, "security": security}, 1).start()
+    page.browser.get(fleet.url(None, "/"))
+    wait_until(page.element("login").is_displayed)
+    page.element("token").send_keys("wrong", Keys.ENTER)
+    page.await_text("#login-error", "not accepted")
+    page.element("token").send_keys("r" * 32, Keys.ENTER)
+    page.await_text("#headline", "Converged")
+    page.type_over("draft", '{"graph": "path"}')
+    page.await_text("#outcome", "Rejected")
