@@ -1,0 +1,65 @@
+/* One generation of an agent's state: the state machine with its log and snapshot, and the carrying
+ * out of its effects. A rebuild or a reset makes the next one beside it. */
+#pragma once
+
+#include "daemon/agent/agent.h"
+#include "daemon/io/links.h"
+#include "daemon/node/backlog.h"
+#include "daemon/node/committer.h"
+#include "daemon/node/setup.h"
+
+typedef struct {
+    Loop *loop;
+    const char *state_folder;
+    const char *id;
+    LoopCallback on_change; /* after a record, job, read or save of a generation not yet retired */
+    void *context;
+} GenerationHost;
+
+/* How one kind of write is faring. */
+typedef struct {
+    uint64_t failures;
+    Error error; /* ERROR_NONE unless the last one failed */
+} WriteHealth;
+
+typedef struct {
+    GenerationHost host;
+    uint64_t number;
+    char *folder;
+    Setup *setup;
+    Agent *agent;
+    RecordLog *log;
+    Committer *committer;
+    Backlog *backlog;
+    WriteHealth appends;
+    WriteHealth saves;
+
+    Links *links;        /* NULL unless it is in force */
+    AgentEffect *unsent; /* what waits for links: one exchange for each peer */
+    size_t unsent_count;
+    size_t running;         /* jobs and saves on the pool */
+    uint64_t save_asked_at; /* the backlog's position when a save was last asked for */
+    bool is_stopping;       /* it takes up no more rows */
+    bool is_retired;
+    bool is_discarded;
+} Generation;
+
+/* These two block, and take a reference to `setup`. */
+
+/* Replaces whatever has that number by an empty log. It takes `agent`, also when it fails. */
+Generation *generation_create(const GenerationHost *host, uint64_t number, Setup *setup,
+                              Agent *agent, Error *error);
+Generation *generation_open(const GenerationHost *host, uint64_t number, Setup *setup,
+                            Error *error);
+/* Frees it once its work on the pool has ended, and with `discard` removes its folder too. Takes
+ * NULL too. */
+void generation_retire(Generation *generation, bool discard);
+
+/* Call after every event given to the agent. */
+void generation_pump(Generation *generation);
+/* Lets it gossip, or stops that with NULL. */
+void generation_link(Generation *generation, Links *links);
+/* Whether the records that no snapshot covers are below storage.max_log_bytes. */
+bool generation_has_room(const Generation *generation, Error *error);
+/* Bytes of the log that the agent has yet to be handed. */
+uint64_t generation_backlog_bytes(const Generation *generation);

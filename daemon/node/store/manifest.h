@@ -1,0 +1,29 @@
+/* The file that says which generation of a state folder is in force. Replacing it is the one
+ * atomic step of a rebuild or a reset. Every call here that names a folder blocks. */
+#pragma once
+
+#include "proto/base/json.h"
+#include "proto/format/member.h"
+
+/* Owns its trees. Settings are as settings_of() gives them. */
+typedef struct {
+    char id[AGENT_ID_SIZE];
+    uint64_t generation; /* 0 until the first one is complete */
+    cJSON *settings;
+    cJSON *replaced; /* the settings before the last rebuild, or NULL */
+    cJSON *rebuild;  /* one under way, as {"fleet": settings, "exclude": span}; or NULL */
+} Manifest;
+
+Manifest manifest_copy(const Manifest *manifest);
+void manifest_free(Manifest *manifest);
+bool manifest_decode(Slice text, Manifest *manifest, Error *error);
+
+/* ERROR_NOT_FOUND when the folder holds no state. */
+bool manifest_read(const char *state_folder, Manifest *manifest, Error *error);
+/* After a failure the disk holds the old manifest or the new, and it is not known which. */
+bool manifest_write(const char *state_folder, const Manifest *manifest, Error *error);
+
+/* For free(). */
+char *manifest_generation_folder(const char *state_folder, uint64_t generation);
+/* Removes what interrupted work left behind: other generations, and temporary files. */
+bool manifest_sweep(const char *state_folder, const Manifest *manifest, Error *error);
