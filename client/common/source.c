@@ -61,7 +61,7 @@ struct Source {
     Tally tally;
 };
 
-static const char *display_name(const char *path) {
+const char *source_name(const char *path) {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
@@ -70,11 +70,11 @@ Source *source_open(const char *path, const Dialect *dialect, const ModelSpec *s
     int descriptor = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                             : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) {
-        error_format_errno(error, "%s", display_name(path));
+        error_format_errno(error, "%s", source_name(path));
         return NULL;
     }
     Source *source = mem_alloc(1, sizeof *source);
-    source->name = mem_strdup(display_name(path));
+    source->name = mem_strdup(source_name(path));
     source->descriptor = descriptor;
     source->splitter = splitter_new(dialect, spec);
     source->records = records_new();
@@ -232,7 +232,7 @@ const Tally *source_tally(const Source *source) {
 }
 
 void source_report(const char *path, const Tally *tally) {
-    const char *name = display_name(path);
+    const char *name = source_name(path);
     for (size_t i = 0; i < size_min(tally->error_count, ERRORS_SHOWN); i++) {
         console_note("%s: line %" PRIu64 ": %s", name, tally->errors[i].line,
                      tally->errors[i].message);

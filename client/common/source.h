@@ -40,6 +40,8 @@ const Dialect *source_found_dialect(const Source *source);
 size_t source_piece_records(const Source *source);
 /* Of everything that source_next_rows() has read. */
 const Tally *source_tally(const Source *source);
+/* What messages call the file. */
+const char *source_name(const char *path);
 /* Notes on stderr what was skipped or rejected in a file, if anything was. */
 void source_report(const char *path, const Tally *tally);
 

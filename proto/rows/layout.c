@@ -200,6 +200,17 @@ SplitResult layout_header(Slice text, bool final, NameIndex *expected, char *sep
     return SPLIT_PIECE;
 }
 
+bool layout_continues(Slice text, bool final, Slice header, char separator) {
+    Fields fields = {0};
+    Look above = look_of(header, separator, NULL, &fields);
+    Look first = look_of(take_record(&text, separator, final), separator, NULL, &fields);
+    bool continues = first.values > above.values && first.cells >= above.width;
+    /* The rest of a line that the rotation cut in two may come first. */
+    continues |= first.values > 0 && first.names == 0 && above.values == 0;
+    fields_free(&fields);
+    return continues;
+}
+
 /* The separator that gives most lines `count` cells. */
 static char separator_for(Slice text, size_t count) {
     Fields fields = {0};

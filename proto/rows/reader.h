@@ -11,13 +11,18 @@ typedef enum {
     READ_BOTH,    /* as READ_LEARN, and usable rows whose target is not known go to `questions` */
 } ReadMode;
 
+/* In seconds since 1970: from_s <= time < to_s. */
+typedef struct {
+    double from_s;
+    double to_s;
+} TimeSpan;
+
 typedef struct {
     ReadMode mode;
     char *const *keep; /* borrowed: columns to echo beside each question */
     size_t keep_count;
-    /* Rows with leave_out_from_s <= time < leave_out_to_s are skipped, and feed no lag or join. */
-    double leave_out_from_s;
-    double leave_out_to_s;
+    const TimeSpan *leave_out; /* borrowed: rows in these are skipped, and feed no lag or join */
+    size_t leave_out_count;
     /* A key that no record of a whole JSON or line-protocol body has is not an error. For senders
      * that mix in other measurements. */
     bool allow_absent;

@@ -88,6 +88,15 @@ void splitter_end(Splitter *splitter) {
     splitter->ended = true;
 }
 
+void splitter_restart(Splitter *splitter, uint64_t offset) {
+    buffer_truncate(&splitter->text, 0);
+    splitter->start = 0;
+    splitter->offset = offset;
+    splitter->line = 1;
+    splitter->has_layout = false;
+    splitter->ended = false;
+}
+
 static Slice uncut(const Splitter *splitter) {
     return scan_after(buffer_slice(&splitter->text), splitter->start);
 }
@@ -140,6 +149,11 @@ static void set_header(Splitter *splitter, Slice record) {
 static SplitResult find_header(Splitter *splitter, Slice top, bool final, size_t *size,
                                Error *error) {
     char *separator = &splitter->dialect.separator;
+    if (splitter->header.size > 0 &&
+        (splitter->columns.size > 0 ||
+         layout_continues(top, final, buffer_slice(&splitter->header), *separator))) {
+        return SPLIT_PIECE;
+    }
     if (splitter->columns.size > 0) {
         if (!final && !memchr(top.data, '\n', top.size)) {
             return SPLIT_NONE;
@@ -329,13 +343,12 @@ bool splitter_restore(Splitter *splitter, Slice saved, Error *error) {
         (has_layout && !piece_is_cut(&header))) {
         return error_set(error, ERROR_MALFORMED, "the saved position is damaged");
     }
-    if (has_layout) {
-        splitter->has_layout = splitter->gave_piece = true;
-        splitter->bare_returns = bare_returns;
-        splitter->offset = offset;
-        splitter->line = header.first_line;
-        splitter->dialect = header.dialect;
-        buffer_append(&splitter->header, header.text.data, header.text.size);
-    }
+    splitter->has_layout = has_layout;
+    splitter->gave_piece = true;
+    splitter->bare_returns = bare_returns;
+    splitter->offset = offset;
+    splitter->line = header.first_line;
+    splitter->dialect = header.dialect;
+    buffer_append(&splitter->header, header.text.data, header.text.size);
     return true;
 }

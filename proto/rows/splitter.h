@@ -17,6 +17,10 @@ void splitter_push(Splitter *splitter, Slice bytes);
 /* No more bytes follow, so a last line with no line end is a record. */
 void splitter_end(Splitter *splitter);
 
+/* Drops what is not cut yet, and goes on at `offset` of the next file of a rotated log. That file
+ * may have a header of its own, or none. */
+void splitter_restart(Splitter *splitter, uint64_t offset);
+
 typedef enum {
     SPLIT_PIECE,
     SPLIT_NONE, /* until the next push; for good after splitter_end() */

@@ -36,7 +36,7 @@ typedef struct {
     uint64_t skipped;
     uint64_t rejected;
     uint64_t held;                     /* readings that wait to be joined into a row */
-    uint64_t left_out;                 /* of the skipped: rows in ReadOptions' span of time */
+    uint64_t left_out;                 /* of the skipped: rows in ReadOptions' spans of time */
     RowError errors[TALLY_MAX_ERRORS]; /* the first ones */
     size_t error_count;
     ColumnTally *columns; /* those with any count */

@@ -280,16 +280,18 @@ Verdict values_read(RowReader *reader, const Record *record, double arrival_s, d
         return RECORD_REJECTED;
     }
     const ReadOptions *options = &reader->options;
-    bool leaves_out = options->leave_out_from_s < options->leave_out_to_s;
+    bool leaves_out = options->leave_out_count > 0;
     *time_s = isnan(record->time_s) ? arrival_s : record->time_s;
     reading.quiet = !reader->needs_time;
     if ((reader->needs_time || leaves_out) && has_time_cells(&reading) &&
         !read_time_cells(&reading, time_s) && reader->needs_time) {
         return reading.rejected ? RECORD_REJECTED : RECORD_SKIPPED;
     }
-    if (leaves_out && *time_s >= options->leave_out_from_s && *time_s < options->leave_out_to_s) {
-        reader->tally->left_out++;
-        return RECORD_SKIPPED;
+    for (size_t i = 0; i < options->leave_out_count; i++) {
+        if (*time_s >= options->leave_out[i].from_s && *time_s < options->leave_out[i].to_s) {
+            reader->tally->left_out++;
+            return RECORD_SKIPPED;
+        }
     }
     for (size_t i = 0; i < reader->channel_count; i++) {
         Channel *channel = &reader->channels[i];
