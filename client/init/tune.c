@@ -24,7 +24,7 @@ static const double EXACT_LINEAR_GAIN = 30;
 /* Widths, in units of the square root of the number of inputs. */
 static const double FIRST_WIDTH = 0.5;
 static const double NARROWEST_WIDTH = 1.0 / 32;
-enum { FIRST_WIDTH_COUNT = 5 };
+enum { FIRST_WIDTH_COUNT = 4 };
 
 typedef struct {
     double lengthscale;

@@ -1,0 +1,151 @@
+"""`init` and `run` on the public data, with no setting chosen by hand.
+
+These print the figures in docs/methods.md.
+"""
+
+import gzip
+import json
+import os
+import signal
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support.fleet import BIN, meshfit, meshfit_json, wait_until
+
+BEIJING_INPUTS = "PM10,SO2,NO2,CO,O3,TEMP,PRES,DEWP,RAIN,WSPM"
+AIR_INPUTS = "PT08.S1(CO),PT08.S2(NMHC),PT08.S3(NOx),PT08.S4(NO2),PT08.S5(O3),T,RH,AH"
+SARCOS_INPUTS = ",".join(f"{kind}{joint}" for kind in ("q", "dq", "ddq") for joint in range(1, 8))
+SEEDS = range(1, 6)
+
+
+def split(paths, is_test):
+    """Writes a training file for each path, and returns them with one test file for each."""
+    train, test = [], []
+    for path in sorted(paths):
+        header, *rows = gzip.decompress(path.read_bytes()).splitlines(keepends=True)
+        for side, names in ((False, train), (True, test)):
+            names.append(Path(f"{'test' if side else 'train'}-{path.stem}"))
+            kept = (row for index, row in enumerate(rows) if is_test(index) == side)
+            names[-1].write_bytes(header + b"".join(kept))
+    return train + [word for name in test for word in ("--test", name)]
+
+
+def every_fifth(index):
+    return index % 5 == 4
+
+
+def beijing(data):
+    files = split(data.glob("beijing/*.gz"), lambda index: every_fifth(index // 24))
+    return [*files, "--target", "PM2.5", "--inputs", BEIJING_INPUTS]
+
+
+def sarcos(data, target="tau1"):
+    files = split(data.glob("sarcos/*.csv.gz"), every_fifth)
+    return [*files, "--target", target, "--inputs", SARCOS_INPUTS, "--agents", 8]
+
+
+def air_quality(data):
+    files = split(data.glob("airquality/*.gz"), lambda index: index >= 720)
+    return [*files, "--target", "CO(GT)", "--inputs", AIR_INPUTS, "--missing", "-200"]
+
+
+def appliances(data):
+    files = split(data.glob("appliances/*.gz"), every_fifth)
+    return [*files, "--target", "Appliances", "--agents", 40, "--tune", "rows"]
+
+
+def median_errors(job, *flags):
+    runs = [meshfit_json("run", *job, *flags, "--seed", seed) for seed in SEEDS]
+    assert all(run["converged"] for run in runs)
+    medians = {way: statistics.median(run["rmse"][way] for run in runs) for way in runs[0]["rmse"]}
+    print(f"\n{runs[0]['rows']} rows, {runs[0]['test_rows']} to test; medians:", end=" ")
+    print(", ".join(f"{way} {error:.4g}" for way, error in medians.items()))
+    print("worst agent by seed:", ", ".join(f"{run['rmse']['worst_agent']:.4g}" for run in runs))
+    return medians
+
+
+@pytest.mark.parametrize(
+    ("job", "limit"), [(beijing, 24.0), (sarcos, 4.15), (air_quality, 0.6), (appliances, 88)]
+)
+def test_exact_reaches_the_pooled_fit(data, job, limit):
+    errors = median_errors(job(data))
+    assert errors["worst_agent"] <= limit
+    assert errors["worst_agent"] == pytest.approx(errors["pooled"], rel=1e-6)
+
+
+@pytest.mark.parametrize("job", [beijing, sarcos, air_quality, appliances])
+def test_consensus_beats_the_mean(data, job):
+    errors = median_errors(job(data), "--method", "consensus")
+    assert errors["pooled"] < errors["worst_agent"] < errors["mean_only"]
+
+
+def test_consensus_on_the_beijing_split_within_a_minute(data):
+    job = beijing(data)
+    start = time.monotonic()
+    run = meshfit_json("run", *job, "--method", "consensus")
+    seconds = time.monotonic() - start
+    print(f"\nworst agent {run['rmse']['worst_agent']:.4g} in {seconds:.1f} s")
+    assert (run["rows"], run["test_rows"]) == (306_822, 76_763)
+    assert run["rmse"]["worst_agent"] <= 30
+    assert seconds < 60
+
+
+def test_all_seven_torques_in_one_fleet(data):
+    run = meshfit_json("run", *sarcos(data, ",".join(f"tau{joint}" for joint in range(1, 8))))
+    print("\n", {name: round(errors["fleet"], 3) for name, errors in run["targets"].items()})
+    assert len(run["targets"]) == 7
+    assert all(errors["worst_agent"] < errors["linear"] for errors in run["targets"].values())
+
+
+def test_a_forecast_of_the_fourth_year_beats_the_last_reading(data):
+    three_years = (365 + 365 + 366) * 24
+    files = split(data.glob("beijing/*.gz"), lambda index: index >= three_years)
+    run = meshfit_json("run", *files, "--target", "PM2.5", "--ahead", 1)
+    print("\n", run["rmse"])
+    assert run["rmse"]["worst_agent"] < run["rmse"]["last_reading"]
+
+
+def test_the_unedited_beijing_files_with_and_without_ctrl_c(data):
+    words = ["run", *sorted(data.glob("beijing/*.gz")), "--target", "PM2.5", "--method", "consensus"]
+    report = meshfit(*words)
+    print(report)
+    assert "12 agents learned" in report and "and converged" in report
+
+    os.mkdir("tmp")
+    with Path("log").open("w") as log:
+        environment = os.environ | {"TMPDIR": "tmp"}
+        run = subprocess.Popen([BIN / "meshfit", *words], stderr=log, env=environment)
+    wait_until(lambda: "Started 12 agents" in Path("log").read_text(), timeout=120)
+    children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
+    names = [Path(f"/proc/{child}/comm").read_text().strip() for child in children]
+    run.send_signal(signal.SIGINT)
+    assert run.wait() == -signal.SIGINT
+    assert names.count("meshfitd") == 13
+    assert not any(Path(f"/proc/{child}").exists() for child in children)
+    assert not os.listdir("tmp")
+
+
+def test_untidy_public_files_work_unedited(data):
+    air = [*data.glob("airquality/*.gz"), "--target", "CO(GT)", "-o", "fleet.json"]
+    assert "--missing -200" in meshfit_json("init", *air)["warnings"][0]
+    declared = meshfit_json("init", *air, "--missing", "-200")
+    assert not any("sentinel" in warning for warning in declared["warnings"])
+    left_out = {column["name"] for column in declared["columns"] if column["use"] == "left out"}
+    assert left_out == {"Date", "Time", "NMHC(GT)"}
+
+    house = [*data.glob("appliances/*.gz"), "--target", "Appliances", "-o", "fleet.json"]
+    assert meshfit_json("init", *house)["rows"] == 19_735
+
+
+@pytest.mark.parametrize("name", ["airquality", "appliances", "beijing"])
+def test_every_range_refuses_a_failing_sensor(data, name):
+    target = {"airquality": "CO(GT)", "appliances": "Appliances", "beijing": "PM2.5"}[name]
+    flags = ["--target", target, "--missing", "-200", "--features", "linear", "-o", "fleet.json"]
+    meshfit("init", *data.glob(f"{name}/*.gz"), *flags)
+    model = json.loads(Path("fleet.json").read_text())["model"]
+    numeric = [column for column in model["inputs"] + model["targets"] if "levels" not in column]
+    assert all(column["max"] < 65535 for column in numeric)

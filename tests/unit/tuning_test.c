@@ -1,0 +1,166 @@
+#include "client/init/plan.h"
+#include "client/init/validate.h"
+#include "proto/base/memory.h"
+#include "proto/format/learning_json.h"
+#include "proto/learn/newey_west.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+#include <stdlib.h>
+
+TestSuite(tuning, .timeout = 120);
+
+static ModelSpec wave_spec(bool intercept) {
+    ModelSpec spec = {.input_count = 1, .target_count = 2, .intercept = intercept};
+    spec.inputs = mem_alloc(1, sizeof(ColumnSpec));
+    spec.targets = mem_alloc(2, sizeof(ColumnSpec));
+    spec.inputs[0] = column_spec_new("x");
+    spec.targets[0] = column_spec_new("y");
+    spec.targets[1] = column_spec_new("z");
+    spec.features = feature_spec_default(FEATURES_FOURIER, 1, 48, 1);
+    return spec;
+}
+
+/* y = 3 + sin(frequency x) and z = cos(frequency x), each with noise of deviation 0.1. */
+static Sample wave_sample(size_t count, double frequency) {
+    Random random = random_new(7, 0);
+    RowBlock rows = block_new(1, 2);
+    block_extend(&rows, count);
+    for (size_t i = 0; i < count; i++) {
+        double x = rows.inputs[i] = 4 * random_uniform(&random) - 2;
+        rows.targets[2 * i] = 3 + sin(frequency * x) + 0.1 * random_normal(&random);
+        rows.targets[2 * i + 1] = cos(frequency * x) + 0.1 * random_normal(&random);
+    }
+    Sample sample = sample_new(1, 2, 1);
+    sample_add(&sample, 0, &rows);
+    sample_finish(&sample);
+    block_free(&rows);
+    return sample;
+}
+
+/* Refits with the fleet's own solver, which shares no arithmetic with the tuner. */
+static void refit_each_fold(const FeatureMap *map, const Sample *sample, const Folds *folds,
+                            double lambda, double sums[2]) {
+    Learning learning = learning_default(METHOD_EXACT);
+    learning.penalty = (Penalty){PENALTY_RIDGE, LAMBDA_FIXED, lambda, 0};
+    Error error;
+    for (size_t fold = 0; fold < folds->count; fold++) {
+        RowBlock sides[] = {block_new(1, 2), block_new(1, 2)};
+        for (size_t i = 0; i < sample->rows.count; i++) {
+            RowBlock row = block_view(&sample->rows, i, 1);
+            block_append(&sides[folds->of_row[i] == fold], &row);
+        }
+        Estimate *estimate = newey_west_fit(map, &learning, &sides[0], 1, &error);
+        Predictions predictions = {0};
+        cr_assert(estimate_predict(estimate, map, &sides[1], 0, &predictions, &error));
+        for (size_t at = 0; at < 2 * sides[1].count; at++) {
+            sums[at % 2] += pow(predictions.values[at] - sides[1].targets[at], 2);
+        }
+        predictions_free(&predictions);
+        estimate_free(estimate);
+        block_free(&sides[0]);
+        block_free(&sides[1]);
+    }
+}
+
+Test(tuning, held_out_errors_equal_those_of_refitting) {
+    const double lambdas[] = {0.01, 3, 1000};
+    Sample sample = wave_sample(900, 2);
+    for (int intercept = 0; intercept < 2; intercept++) {
+        ModelSpec spec = wave_spec(intercept);
+        Error error;
+        FeatureMap *map = features_new(&spec, &error);
+        Folds folds = sample_folds(&sample, intercept ? HOLD_BLOCKS : HOLD_ROWS, 3);
+        double sums[3][2];
+        cr_assert(validate_ridge(map, &sample, &folds, lambdas, 3, &sums[0][0], &error));
+        for (size_t i = 0; i < 3; i++) {
+            double expected[2] = {0};
+            refit_each_fold(map, &sample, &folds, lambdas[i], expected);
+            cr_assert_float_eq(sums[i][0] / expected[0], 1, 1e-7);
+            cr_assert_float_eq(sums[i][1] / expected[1], 1, 1e-7);
+        }
+        free(folds.of_row);
+        features_free(map);
+        spec_free(&spec);
+    }
+    sample_free(&sample);
+}
+
+static double tuned_width(Method method, double frequency, double highest_rmse) {
+    Sample sample = wave_sample(2000, frequency);
+    ModelSpec spec = wave_spec(true);
+    Learning learning = learning_default(method);
+    const double weights[] = {0.5, 0.5, 0.5, 0.5};
+    TuneGoal goal = {.tune_lambda = method == METHOD_EXACT, .agent_count = 2, .weights = weights};
+    TuneScores scores;
+    Error error;
+    cr_assert(plan_scale(&spec, &sample, &error));
+    cr_assert(tune(&sample, &goal, &spec, &learning, &scores, &error));
+    cr_assert(scores.model > 0.09 && scores.model < highest_rmse, "%g", scores.model);
+    cr_assert(scores.linear > 0.3 && scores.mean_only > 0.6);
+    cr_assert_eq(spec.features.linear_gain > 1, method == METHOD_EXACT);
+    double width = spec.features.lengthscale;
+    spec_free(&spec);
+    sample_free(&sample);
+    return width;
+}
+
+Test(tuning, the_width_follows_the_function_down_to_the_noise) {
+    cr_assert_lt(tuned_width(METHOD_EXACT, 20, 0.11) * 3, tuned_width(METHOD_EXACT, 1.5, 0.11));
+    cr_assert_lt(tuned_width(METHOD_CONSENSUS, 6, 0.25), tuned_width(METHOD_CONSENSUS, 1.5, 0.15));
+}
+
+Test(tuning, a_long_stream_gives_a_bounded_even_sample_and_whole_moments) {
+    enum { ROWS = 300000 };
+    RowBlock rows = block_new(1, 1);
+    block_extend(&rows, ROWS);
+    for (size_t i = 0; i < ROWS; i++) {
+        rows.inputs[i] = (double)i;
+        rows.targets[i] = (double)(i % 24);
+    }
+    Sample sample = sample_new(1, 1, 1);
+    sample_add(&sample, 0, &rows);
+    sample_finish(&sample);
+    cr_assert_eq(sample.rows.count, 40000);
+    cr_assert_eq(sample.moments[0].high, ROWS - 1);
+    cr_assert_float_eq(sample.moments[0].mean, (ROWS - 1) / 2.0, 1e-6);
+    Folds folds = sample_folds(&sample, HOLD_BLOCKS, 10);
+    double at_hour[24] = {0};
+    for (size_t i = 0; i < sample.rows.count; i++) {
+        cr_assert(i == 0 || sample.rows.inputs[i] > sample.rows.inputs[i - 1]);
+        cr_assert_eq(folds.of_row[i], (size_t)sample.rows.inputs[i] * 10 / ROWS);
+        at_hour[(size_t)sample.rows.targets[i]]++;
+    }
+    for (size_t hour = 0; hour < 24; hour++) {
+        cr_assert_float_eq(at_hour[hour], 40000.0 / 24, 200);
+    }
+    cr_assert_float_eq(sample.rows.inputs[20000], ROWS / 2.0, 4000);
+    free(folds.of_row);
+    sample_free(&sample);
+    block_free(&rows);
+}
+
+static ColumnSpec range_for(double low, double high) {
+    ColumnSpec column = {.min = -INFINITY, .max = INFINITY};
+    ModelSpec spec = {.inputs = &column, .input_count = 1, .intercept = true};
+    Moments seen = {(low + high) / 2, (high - low) * (high - low) / 2, low, high};
+    Sample sample = {.total_rows = 2, .moments = &seen};
+    Error error;
+    cr_assert(plan_scale(&spec, &sample, &error));
+    cr_assert_float_eq(column.center, seen.mean, column.scale / 100);
+    return column;
+}
+
+Test(tuning, valid_ranges_are_wide_but_refuse_a_failing_sensor) {
+    const double seen[][2] = {{0, 1},       {-20, 41.6},     {982, 1043},     {100, 10000},
+                              {1e-9, 3e-9}, {-5e4, -4.99e4}, {98000, 104000}, {7, 7}};
+    for (size_t i = 0; i < COUNT_OF(seen); i++) {
+        double span = seen[i][1] - seen[i][0];
+        ColumnSpec column = range_for(seen[i][0], seen[i][1]);
+        cr_assert(column.min < seen[i][0] - 5 * span && column.max > seen[i][1] + 5 * span);
+        cr_assert(column.max < 65535 || column.min > 65535, "%g to %g", column.min, column.max);
+    }
+    /* Where such a reading is plausible, it must not be lost. */
+    cr_assert_gt(range_for(0, 50000).max, 500000);
+    cr_assert_lt(range_for(1e7, 1.1e7).min, 0);
+}
