@@ -86,10 +86,11 @@ static bool write_published(const Arguments *arguments, const ConsensusStudy *st
         double moment[STUDY_MAX_POINTS], bound[STUDY_MAX_POINTS];
     } by;
     size_t count = study->point_count;
+    ConsensusPoint last = study->points[count - 1];
     for (size_t i = 0; i < count; i++) {
         by.runs[i] = (double)study->points[i].runs;
         by.mean[i] = study->points[i].mean_error_l1;
-        by.slope[i] = by.mean[0] / sqrt(by.runs[i]);
+        by.slope[i] = last.mean_error_l1 * sqrt((double)last.runs / by.runs[i]);
         by.moment[i] = study->points[i].second_moment;
         by.bound[i] = study->bound;
     }
