@@ -15,7 +15,7 @@ packages_of() {
     test) echo libcriterion-dev curl netcat-openbsd mosquitto mosquitto-clients jq procps ;;
     interop) echo chromium chromium-driver prometheus man-db ;;
     containers) echo debootstrap docker-compose iproute2 nftables ;;
-    lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript ;;
+    lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript eslint ;;
     bench) echo wrk ;;
     python) echo python3-venv ;;
     image) echo busybox ca-certificates ;;
