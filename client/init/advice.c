@@ -122,6 +122,24 @@ static void warn_of_stray_text(Plan *plan) {
     buffer_free(&names.text);
 }
 
+/* A column that is mostly text is a category or left out, which loses its numbers. */
+static void warn_of_stray_numbers(Plan *plan) {
+    for (size_t i = 0; i < plan->census.count; i++) {
+        const Profile *column = &plan->census.columns[i];
+        bool was_considered =
+            plan->verdicts[i].role == ROLE_INPUT ||
+            (!plan->options.inputs.count && !name_list_has(&plan->options.ignored, column->name));
+        char quoted[CELL_QUOTE_SIZE];
+        if (was_considered && profile_is_text(column) && column->numbers > 0) {
+            plan_warn(plan,
+                      "%s is mostly text, such as %s, so its %" PRIu64 " numbers are not used. "
+                      "Declare the text with --missing, or the column with --categorical.",
+                      column->name, cell_quote(slice_of(column->levels.items[0]), quoted),
+                      column->numbers);
+        }
+    }
+}
+
 static bool is_letter(char byte) {
     return isalpha((unsigned char)byte) || (unsigned char)byte >= 0x80;
 }
@@ -173,6 +191,7 @@ static void warn_of_namesakes(Plan *plan, const char *target) {
 void plan_advise(Plan *plan) {
     warn_of_sentinels(plan);
     warn_of_stray_text(plan);
+    warn_of_stray_numbers(plan);
     for (size_t i = 0; i < plan->census.count; i++) {
         const Profile *column = &plan->census.columns[i];
         if (plan->verdicts[i].role != ROLE_TARGET) {

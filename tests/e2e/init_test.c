@@ -88,6 +88,19 @@ Test(init_command, points_out_a_sentinel_that_was_not_declared) {
     ASSERT_CONTAINS(outcome.out, "a counter");
 }
 
+Test(init_command, points_out_columns_that_mix_text_and_numbers) {
+    test_write("a.csv", slice_of(test_rows(1, 100)));
+    shell_ok("awk -F, -v OFS=, '{ $4 = NR == 1 ? \"gear\" : NR %% 3 ? \"N\" : NR %% 2 } "
+             "NR == 9 { $1 = \"ERR\" } 1' a.csv > b.csv");
+    Outcome outcome = shell("meshfit init b.csv --target y" SMALL);
+    ASSERT_CONTAINS(outcome.err, "\"ERR\" stands among the numbers of x1");
+    ASSERT_CONTAINS(outcome.err, "b.csv: line 9");
+    ASSERT_CONTAINS(outcome.err, "gear is mostly text");
+    shell_ok("meshfit init b.csv --target y --categorical gear --missing ERR" SMALL);
+    cr_assert(cJSON_Compare(json_get(named(json_get(written("model"), "inputs"), "gear"), "levels"),
+                            test_json("['0', '1', 'N']"), true));
+}
+
 Test(init_command, its_ranges_refuse_a_failing_sensor_but_not_a_hot_day) {
     write_log("a.csv", 1);
     shell_ok("meshfit init a.csv --target power --inputs temp" SMALL);
