@@ -22,7 +22,7 @@ static size_t position_of(const Ledger *ledger, const Origin *origin) {
 
 static LedgerEntry *enter(Ledger *ledger, const Origin *origin) {
     size_t at = position_of(ledger, origin);
-    if (at == ledger->count || origin_compare(&ledger->entries[at].newest, origin) != 0) {
+    if (at >= ledger->count || origin_compare(&ledger->entries[at].newest, origin) != 0) {
         ledger->entries =
             mem_reserve(ledger->entries, &ledger->capacity, ledger->count + 1, sizeof(LedgerEntry));
         memmove(ledger->entries + at + 1, ledger->entries + at,

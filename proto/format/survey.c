@@ -42,10 +42,11 @@ static SurveyEntry *find_entry(const Survey *survey, const char *id) {
 void survey_set_topology(Survey *survey, Topology *topology) {
     SurveyEntry *entries = mem_alloc(topology->count, sizeof *entries);
     for (size_t i = 0; i < topology->count; i++) {
-        SurveyEntry *old = find_entry(survey, topology->members[i].id);
-        if (old != NULL) {
-            entries[i] = *old;
-            *old = (SurveyEntry){0};
+        const Topology *before = survey->topology;
+        size_t old = member_find(before->members, before->count, topology->members[i].id);
+        if (old < before->count) {
+            entries[i] = survey->entries[old];
+            survey->entries[old] = (SurveyEntry){0};
         }
     }
     topology_retain(topology);

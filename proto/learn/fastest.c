@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_AGENTS = 512, MAX_BARRIER_EDGES = 1200 };
+enum { MAX_AGENTS = 512, MAX_SPARSE_EDGES = 1700 };
 
 /* This share of the Metropolis weights keeps every link, and the diagonal, above zero. */
 static const double METROPOLIS_SHARE = 1e-4;
@@ -32,7 +32,7 @@ static void improve(const EdgeList *graph, double *weights) {
     for (size_t e = 0; e < graph->m; e++) {
         w[e] = weights[graph->edges[e].i * n + graph->edges[e].j];
     }
-    (graph->m <= MAX_BARRIER_EDGES ? fastest_by_barrier : fastest_by_splitting)(graph, w);
+    (graph->m <= MAX_SPARSE_EDGES ? fastest_by_interior_point : fastest_by_splitting)(graph, w);
     for (size_t e = 0; e < graph->m; e++) {
         double metropolis = weights[graph->edges[e].i * n + graph->edges[e].j];
         w[e] = GRID * floor((w[e] + METROPOLIS_SHARE * (metropolis - w[e])) / GRID);

@@ -26,6 +26,6 @@ void fastest_add_laplacian(const EdgeList *graph, const double *w, double scale,
 /* Each improves the feasible weights `w` in place. */
 
 /* Accurate however small the gap is, but each step takes time m^3: for sparse graphs. */
-void fastest_by_barrier(const EdgeList *graph, double *w);
+void fastest_by_interior_point(const EdgeList *graph, double *w);
 /* Each step takes time n^3, and few are needed when the gap is wide: for dense graphs. */
 void fastest_by_splitting(const EdgeList *graph, double *w);

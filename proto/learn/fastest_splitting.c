@@ -13,12 +13,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { STEPS = 400 };
-/* Chosen on random, geometric and barbell graphs. */
-static const double PENALTY_TIMES_N = 12;
+/* A small penalty suits graphs on which many eigenvalues meet at the optimum, and a large one those
+ * with a few. So it grows in stages, chosen on random, geometric, bipartite and barbell graphs. */
+enum { STAGES = 4, STEPS_PER_STAGE = 180 };
+static const double FIRST_PENALTY_TIMES_N = 8;
+static const double PENALTY_GROWTH = 6;
 static const double RELAXATION = 1.6;
 
-/* Each is n x n. */
+/* Each matrix is n x n. */
 typedef struct {
     double *z;
     double *u;
@@ -27,6 +29,7 @@ typedef struct {
     double *factor; /* Cholesky, of 2I + BB', B being the unsigned incidence matrix */
     double *scratch;
     double *vectors;
+    double penalty;
 } Iterate;
 
 static void sum_at_ends(const EdgeList *graph, const double *w, double *sums) {
@@ -77,7 +80,7 @@ static bool clip_spectrum(Iterate *it, size_t n, double *eigenvalues) {
     if (LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', order, it->vectors, order, eigenvalues) != 0) {
         return false;
     }
-    double level = clipping_level(eigenvalues, n, (double)n / PENALTY_TIMES_N);
+    double level = clipping_level(eigenvalues, n, 1 / it->penalty);
     for (size_t k = 0; k < n; k++) {
         double clipped = fmax(-level, fmin(level, eigenvalues[k]));
         for (size_t i = 0; i < n; i++) {
@@ -125,9 +128,14 @@ void fastest_by_splitting(const EdgeList *graph, double *w) {
     size_t n = graph->n;
     size_t size = n * n;
     double *all = mem_alloc(7 * size + n, sizeof *all);
-    Iterate it = {
-        all,           all + size, all + 2 * size, all + 3 * size, all + 4 * size, all + 5 * size,
-        all + 6 * size};
+    Iterate it = {all,
+                  all + size,
+                  all + 2 * size,
+                  all + 3 * size,
+                  all + 4 * size,
+                  all + 5 * size,
+                  all + 6 * size,
+                  FIRST_PENALTY_TIMES_N / (double)n};
     double *vector = all + 7 * size;
     for (size_t i = 0; i < n; i++) {
         it.factor[i * (n + 1)] = 2;
@@ -143,8 +151,13 @@ void fastest_by_splitting(const EdgeList *graph, double *w) {
         it.z[entry] = it.nonnegative[entry] - 1 / (double)n;
     }
     bool going = LAPACKE_dpotrf(LAPACK_COL_MAJOR, 'L', (int)n, it.factor, (int)n) == 0;
-    for (size_t step = 0; step < STEPS && going; step++) {
-        going = take_step(graph, &it, w, vector);
+    for (size_t stage = 0; stage < STAGES; stage++) {
+        for (size_t step = 0; step < STEPS_PER_STAGE && going; step++) {
+            going = take_step(graph, &it, w, vector);
+        }
+        it.penalty *= PENALTY_GROWTH;
+        cblas_dscal((int)size, 1 / PENALTY_GROWTH, it.u, 1);
+        cblas_dscal((int)size, 1 / PENALTY_GROWTH, it.v, 1);
     }
     make_feasible(graph, w, vector);
     free(all);
