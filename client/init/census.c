@@ -73,6 +73,8 @@ static void note_value(Profile *column, double value) {
         column->steps++;
         column->rises += value > column->previous;
         column->falls += value < column->previous;
+        column->even_steps += value - column->previous == column->previous_step;
+        column->previous_step = value - column->previous;
     }
     column->has_previous = true;
     column->previous = value;
@@ -165,7 +167,6 @@ static Profile *column_at(Reading *reading, Slot *slot, Slice name) {
 static void note_record(Reading *reading, const Record *record, char decimal) {
     Census *census = reading->census;
     census->rows++;
-    census->has_own_times |= !isnan(record->time_s);
     size_t count = size_min(record->count, ROWS_MAX_COLUMNS);
     size_t targets = 0;
     for (size_t i = 0; i < count; i++) {

@@ -33,6 +33,7 @@ typedef struct {
     uint64_t steps; /* between consecutive numbers of a file */
     uint64_t rises;
     uint64_t falls;
+    uint64_t even_steps; /* equal to the step before */
 
     NameList levels;
     size_t level_limit;
@@ -44,6 +45,7 @@ typedef struct {
     uint64_t row;
     bool has_previous;
     double previous; /* a number, or the index of a level */
+    double previous_step;
 } Profile;
 
 typedef struct {
@@ -52,7 +54,6 @@ typedef struct {
     size_t capacity;
     uint64_t rows;
     uint64_t target_rows; /* that have every target */
-    bool has_own_times;   /* line protocol with timestamps */
 } Census;
 
 /* `census` starts as {0}. Free it also after an error. */

@@ -6,13 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_COUNTER_STEPS = 4 };
+enum { MIN_COUNTER_STEPS = 4, MIN_UNEVEN_STEPS = 100 };
 
 /* It may start again now and then, as where files were joined, but an hour or a minute starts again
- * too often to count. */
+ * too often to count. Over a few rows any quantity may rise, so there the steps must be even. */
 static bool is_counter(const Profile *column) {
     return !profile_is_text(column) && !column->has_fractions &&
-           column->steps >= MIN_COUNTER_STEPS && column->rises * 100 >= column->steps * 99;
+           column->steps >= MIN_COUNTER_STEPS && column->rises * 100 >= column->steps * 99 &&
+           (column->steps >= MIN_UNEVEN_STEPS || column->even_steps * 3 >= column->steps);
 }
 
 static bool is_free_text(const Profile *column) {

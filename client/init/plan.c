@@ -183,13 +183,22 @@ static void note_rows(const Plan *plan) {
     }
 }
 
+static bool refuse_few_rows(const Plan *plan, Error *error) {
+    Buffer causes = {0};
+    tally_describe(&plan->tally, &causes);
+    error_format(error, ERROR_INVALID, "at least %d complete rows are needed: %s%s", MIN_ROWS,
+                 buffer_slice(&causes).data,
+                 plan->tally.skipped ? "; see --ignore, --fill and --join" : "");
+    buffer_free(&causes);
+    return false;
+}
+
 bool plan_finish(Plan *plan, Sample *sample, Error *error) {
     const InitOptions *options = &plan->options;
     note_rows(plan);
     sample_finish(sample);
     if (sample->total_rows < MIN_ROWS) {
-        return error_set(error, ERROR_INVALID, "at least %d complete rows are needed to learn from",
-                         MIN_ROWS);
+        return refuse_few_rows(plan, error);
     }
     TuneGoal goal = {.hold_out = options->hold_out,
                      .lengthscale = options->lengthscale,

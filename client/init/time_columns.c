@@ -71,8 +71,8 @@ static void find_time_columns(TimeSpec *time, const Census *census) {
 
 /* NaN for a record whose time cannot be read: the reader reports those later. */
 static double record_time(const Record *record, const TimeSpec *time, DateOrder order) {
-    if (time->column_count == 0 || record->problem) {
-        return record->problem ? NAN : record->time_s;
+    if (record->problem) {
+        return NAN;
     }
     Slice cells[SPEC_MAX_TIME_COLUMNS];
     for (size_t k = 0; k < time->column_count; k++) {
@@ -104,7 +104,7 @@ static bool collect_gaps(Plan *plan, const InputFile *file, Gaps *gaps, Error *e
     Record record;
     while (source && gaps->count < MAX_GAPS && source_next_record(source, &record, error)) {
         DateOrder order = source_found_dialect(source)->dates;
-        time->order = time->order == DATES_AUTO && time->column_count ? order : time->order;
+        time->order = time->order == DATES_AUTO ? order : time->order;
         double now = record_time(&record, time, order);
         if (now > previous) {
             gaps->seconds[gaps->count++] = now - previous;
@@ -146,7 +146,7 @@ bool plan_choose_time(Plan *plan, Error *error) {
     if (time->column_count == 0 && (needs_step || options->derives)) {
         find_time_columns(time, &plan->census);
     }
-    if (time->column_count == 0 && !plan->census.has_own_times) {
+    if (time->column_count == 0) {
         if (needs_step) {
             plan_warn(plan, "No column looks like a time, so rows count as evenly spaced and gaps "
                             "go unseen. Name it with --time.");
