@@ -1,4 +1,4 @@
-/* What the gossip links and the HTTP client share of NNG. */
+/* What the two sides of a gossip link share: NNG's addresses, TLS and errors. */
 #pragma once
 
 #include "daemon/io/credentials.h"

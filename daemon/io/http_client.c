@@ -1,98 +1,60 @@
-/* On NNG's HTTP client, which the daemon has loaded anyway: libcurl and what it links would add
- * 1.4 MB to every agent. */
+/* libcurl's multi interface on the loop. NNG has an HTTP client too, but in 1.5 closing its TLS
+ * connection blocks for good once the other side has gone. */
 #include "daemon/io/http_client.h"
 
-#include "daemon/io/endpoint.h"
 #include "daemon/io/loop_private.h"
 #include "proto/base/memory.h"
+#include "proto/format/tls_names.h"
 
-#include <nng/supplemental/http/http.h>
+#include <curl/curl.h>
+#include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum {
     DEFAULT_TIMEOUT_MS = 5000,
     /* Well within the server's own limit, so that a call seldom meets a closed connection. */
-    KEEP_IDLE_MS = 20000,
+    KEEP_IDLE_S = 20,
     MAX_ANSWER_BYTES = 64 << 20,
 };
 
-typedef enum { STEP_IDLE, STEP_CONNECT, STEP_SEND, STEP_READ_HEAD, STEP_READ_BODY } Step;
-
-/* One connection, and the call that is using it. */
-typedef struct Channel {
+typedef struct Call {
     HttpClient *client;
-    Member agent;
-    Step step;
-    bool as_ipv6;
-    bool is_reused;
-    nng_http_client *dialer;
-    nng_http_conn *connection;
-    nng_aio *aio;
-    LoopEvent stepped;
-    Timer *timer; /* the call's deadline, or the end of an idle connection */
-    TAILQ_ENTRY(Channel) entry;
-
-    nng_http_req *request;
-    nng_http_res *response;
-    Buffer body;
+    CURL *curl;
+    struct curl_slist *headers;
+    struct curl_slist *route;
+    char address[ADDRESS_TEXT_SIZE];
     uint64_t timeout_ms;
-    int setup_result; /* not 0 when a step could not start */
+    Buffer answer;
+    char detail[CURL_ERROR_SIZE];
     HttpCallback callback;
     void *context;
-} Channel;
+    TAILQ_ENTRY(Call) entry;
+} Call;
+
+typedef struct {
+    HttpClient *client;
+    curl_socket_t descriptor;
+    Watch *watch;
+} Socket;
 
 struct HttpClient {
     Loop *loop;
     const Credentials *credentials;
-    TAILQ_HEAD(, Channel) channels; /* the longest unused first */
+    CURLM *multi;
+    Timer *timer;
+    TAILQ_HEAD(, Call) calls;
 };
 
-static void disconnect(Channel *channel) {
-    if (channel->connection) {
-        nng_http_conn_close(channel->connection);
-    }
-    if (channel->dialer) {
-        nng_http_client_free(channel->dialer);
-    }
-    channel->connection = NULL;
-    channel->dialer = NULL;
-}
-
-static void forget_call(Channel *channel) {
-    if (channel->request) {
-        nng_http_req_free(channel->request);
-    }
-    if (channel->response) {
-        nng_http_res_free(channel->response);
-    }
-    channel->request = NULL;
-    channel->response = NULL;
-    channel->step = STEP_IDLE;
-    buffer_free(&channel->body);
-}
-
-static void channel_free(Channel *channel) {
-    nng_aio_stop(channel->aio);
-    if (channel->step == STEP_CONNECT && channel->stepped.is_posted && channel->setup_result == 0 &&
-        nng_aio_result(channel->aio) == 0) {
-        channel->connection = nng_aio_get_output(channel->aio, 0);
-    }
-    loop_withdraw(channel->client->loop, &channel->stepped);
-    disconnect(channel);
-    nng_aio_free(channel->aio);
-    forget_call(channel);
-    timer_free(channel->timer);
-    TAILQ_REMOVE(&channel->client->channels, channel, entry);
-    free(channel);
-}
-
-static void fail(Channel *channel, const Error *error) {
-    HttpCallback callback = channel->callback;
-    void *context = channel->context;
-    channel_free(channel);
-    callback(context, &(HttpResult){.body = slice_of(""), .error = error});
+static void call_free(Call *call) {
+    TAILQ_REMOVE(&call->client->calls, call, entry);
+    curl_multi_remove_handle(call->client->multi, call->curl);
+    curl_easy_cleanup(call->curl);
+    curl_slist_free_all(call->headers);
+    curl_slist_free_all(call->route);
+    buffer_free(&call->answer);
+    free(call);
 }
 
 static void explain_status(unsigned status, Slice body, Error *error) {
@@ -106,213 +68,191 @@ static void explain_status(unsigned status, Slice body, Error *error) {
     cJSON_Delete(json);
 }
 
-static void finish(Channel *channel) {
-    HttpCallback callback = channel->callback;
-    void *context = channel->context;
-    Buffer body = buffer_take(&channel->body);
-    HttpResult result = {nng_http_res_get_status(channel->response), buffer_slice(&body), NULL};
-    Error error;
-    if (result.status / 100 != 2) {
-        explain_status(result.status, result.body, &error);
-        result.error = &error;
-    }
-    const char *connection = nng_http_res_get_header(channel->response, "Connection");
-    if (connection && strcasecmp(connection, "close") == 0) {
-        channel_free(channel);
+/* The same fault gives the same words each time, which libcurl's own detail does not. */
+static void explain_failure(const Call *call, CURLcode code, Error *error) {
+    long cause = 0;
+    curl_easy_getinfo(call->curl, CURLINFO_OS_ERRNO, &cause);
+    if (code == CURLE_OPERATION_TIMEDOUT) {
+        error_format(error, ERROR_UNAVAILABLE, "timed out: no answer within %" PRIu64 " ms",
+                     call->timeout_ms);
+    } else if (code == CURLE_COULDNT_RESOLVE_HOST) {
+        error_format(error, ERROR_UNAVAILABLE, "the name does not resolve");
+    } else if (code == CURLE_COULDNT_CONNECT && cause != 0) {
+        error_format(error, ERROR_UNAVAILABLE, "%s",
+                     cause == ECONNREFUSED ? "connection refused" : strerror((int)cause));
+    } else if (code == CURLE_PEER_FAILED_VERIFICATION) {
+        error_format(error, ERROR_UNAUTHORIZED, "its certificate is refused: %s", call->detail);
     } else {
-        forget_call(channel);
-        timer_start(channel->timer, KEEP_IDLE_MS, 0);
+        error_format(error, ERROR_UNAVAILABLE, "%s", curl_easy_strerror(code));
     }
-    callback(context, &result);
+    error_format_prefix(error, "%s", call->address);
+}
+
+static void finish(Call *call, CURLcode code) {
+    long status = 0;
+    Error error;
+    Buffer body = buffer_take(&call->answer);
+    if (code != CURLE_OK) {
+        buffer_free(&body);
+        explain_failure(call, code, &error);
+    } else if (curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &status) != CURLE_OK ||
+               status / 100 != 2) {
+        explain_status((unsigned)status, buffer_slice(&body), &error);
+    }
+    HttpCallback callback = call->callback;
+    void *context = call->context;
+    call_free(call);
+    callback(context, &(HttpResult){(unsigned)status, buffer_slice(&body),
+                                    status / 100 == 2 ? NULL : &error});
     buffer_free(&body);
 }
 
-/* On NNG's threads. */
-static void post_step(void *context) {
-    Channel *channel = context;
-    loop_post(channel->client->loop, &channel->stepped);
-}
-
-static int make_dialer(Channel *channel) {
-    const TlsIdentity *identity = credentials_tls(channel->client->credentials, PORT_HTTP);
-    char text[URL_SIZE];
-    endpoint_url(identity ? "https" : "http", &channel->agent.http, channel->as_ipv6, text);
-    nng_url *url;
-    int result = nng_url_parse(&url, text);
-    if (result == 0) {
-        result = nng_http_client_alloc(&channel->dialer, url);
-        nng_url_free(url);
-    }
-    if (result == 0 && identity) {
-        nng_tls_config *tls;
-        result = endpoint_tls(identity, channel->agent.id, &tls);
-        if (result == 0) {
-            result = nng_http_client_set_tls(channel->dialer, tls);
-            nng_tls_config_free(tls);
-        }
-    }
-    return result;
-}
-
-static void start_connecting(Channel *channel) {
-    disconnect(channel);
-    channel->step = STEP_CONNECT;
-    channel->is_reused = false;
-    channel->setup_result = make_dialer(channel);
-    if (channel->setup_result == 0) {
-        nng_http_client_connect(channel->dialer, channel->aio);
-    } else {
-        post_step(channel);
+static void advance(HttpClient *client, curl_socket_t descriptor) {
+    int count;
+    curl_multi_socket_action(client->multi, descriptor, 0, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
+        char *call = NULL;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
+        finish((Call *)(void *)call, message->data.result);
     }
 }
 
-static void start_sending(Channel *channel) {
-    channel->step = STEP_SEND;
-    nng_http_conn_write_req(channel->connection, channel->request, channel->aio);
-}
-
-/* Our own daemons always give the length. */
-static void start_reading_body(Channel *channel) {
-    const char *length = nng_http_res_get_header(channel->response, "Content-Length");
-    size_t size = length ? strtoul(length, NULL, 10) : 0;
-    if (size > MAX_ANSWER_BYTES ||
-        nng_http_res_get_header(channel->response, "Transfer-Encoding")) {
-        fail(channel, &(Error){ERROR_UNAVAILABLE, "the answer has no length, or is too large"});
-    } else if (size == 0) {
-        finish(channel);
-    } else {
-        channel->step = STEP_READ_BODY;
-        nng_aio_set_iov(channel->aio, 1, &(nng_iov){buffer_extend(&channel->body, size), size});
-        nng_http_conn_read_all(channel->connection, channel->aio);
-    }
-}
-
-static void on_step_failed(Channel *channel, int result) {
-    if (channel->step == STEP_CONNECT && !channel->as_ipv6 &&
-        endpoint_may_be_ipv6(&channel->agent.http, result)) {
-        channel->as_ipv6 = true;
-        start_connecting(channel);
-    } else if (channel->is_reused && channel->step != STEP_READ_BODY) {
-        /* The agent closed the kept connection, as it does when it restarts. */
-        nng_http_res_reset(channel->response);
-        start_connecting(channel);
-    } else {
-        Error error;
-        endpoint_explain(result, &channel->agent.http, channel->step != STEP_CONNECT, &error);
-        fail(channel, &error);
-    }
-}
-
-static void on_stepped(void *context) {
-    Channel *channel = context;
-    int result = channel->setup_result != 0 ? channel->setup_result : nng_aio_result(channel->aio);
-    if (result != 0) {
-        on_step_failed(channel, result);
-    } else if (channel->step == STEP_CONNECT) {
-        channel->connection = nng_aio_get_output(channel->aio, 0);
-        start_sending(channel);
-    } else if (channel->step == STEP_SEND) {
-        channel->step = STEP_READ_HEAD;
-        nng_http_conn_read_res(channel->connection, channel->response, channel->aio);
-    } else if (channel->step == STEP_READ_HEAD) {
-        start_reading_body(channel);
-    } else {
-        finish(channel);
-    }
+static void on_ready(void *context) {
+    Socket *socket = context;
+    advance(socket->client, socket->descriptor);
 }
 
 static void on_timer(void *context) {
-    Channel *channel = context;
-    if (channel->step == STEP_IDLE) {
-        channel_free(channel);
-        return;
-    }
-    Error error;
-    endpoint_explain_timeout(channel->timeout_ms, &channel->agent.http,
-                             channel->step != STEP_CONNECT, &error);
-    fail(channel, &error);
+    advance(context, CURL_SOCKET_TIMEOUT);
 }
 
-static int make_request(Channel *channel, const HttpCall *call) {
-    if (nng_http_req_alloc(&channel->request, NULL) != 0 ||
-        nng_http_res_alloc(&channel->response) != 0) {
-        return NNG_ENOMEM;
+/* A socket that cannot be watched leaves its call to time out. */
+static int want_socket(CURL *curl, curl_socket_t descriptor, int wanted, void *context,
+                       void *state) {
+    (void)curl;
+    HttpClient *client = context;
+    Socket *socket = state;
+    if (wanted == CURL_POLL_REMOVE) {
+        watch_free(socket ? socket->watch : NULL);
+        free(socket);
+        return 0;
     }
-    nng_http_req *request = channel->request;
-    char host[ADDRESS_TEXT_SIZE];
-    int failed = nng_http_req_set_method(request, call->method ? call->method : "GET") ||
-                 nng_http_req_set_uri(request, call->path) ||
-                 nng_http_req_set_header(request, "Host", address_text(&call->agent->http, host));
-    const char *token = credentials_token(channel->client->credentials);
+    if (!socket) {
+        Error ignored;
+        socket = mem_alloc(1, sizeof *socket);
+        *socket = (Socket){client, descriptor,
+                           watch_new(client->loop, descriptor, on_ready, socket, &ignored)};
+        curl_multi_assign(client->multi, descriptor, socket);
+    }
+    if (socket->watch) {
+        watch_want(socket->watch, (wanted & CURL_POLL_IN) != 0, (wanted & CURL_POLL_OUT) != 0);
+    }
+    return 0;
+}
+
+static int want_timer(CURLM *multi, long delay_ms, void *context) {
+    (void)multi;
+    HttpClient *client = context;
+    if (delay_ms < 0) {
+        timer_stop(client->timer);
+    } else {
+        /* The two round their clocks apart, and a timer that fires early would not be set again. */
+        timer_start(client->timer, delay_ms == 0 ? 0 : (uint64_t)delay_ms + 2, 0);
+    }
+    return 0;
+}
+
+static size_t collect(char *data, size_t size, size_t count, void *context) {
+    Buffer *answer = context;
+    buffer_append(answer, data, size * count);
+    return answer->size <= MAX_ANSWER_BYTES ? size * count : 0;
+}
+
+/* Frees `line`. */
+static void add_line(struct curl_slist **list, char *line) {
+    *list = curl_slist_append(*list, line);
+    free(line);
+}
+
+/* Over TLS the URL has the agent's own name, which its certificate must prove. */
+static void set_destination(Call *call, const HttpCall *request) {
+    const TlsIdentity *tls = credentials_tls(call->client->credentials, PORT_HTTP);
+    char name[TLS_NAME_SIZE];
+    char *url =
+        tls ? mem_printf("https://%s%s", tls_member_name(request->agent->id, name), request->path)
+            : mem_printf("http://%s%s", call->address, request->path);
+    curl_easy_setopt(call->curl, CURLOPT_URL, url);
+    curl_easy_setopt(call->curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(call->curl, CURLOPT_DNS_CACHE_TIMEOUT, 0L); /* an agent may move */
+    free(url);
+    if (tls) {
+        struct curl_blob authorities = {tls->authorities, strlen(tls->authorities),
+                                        CURL_BLOB_NOCOPY};
+        add_line(&call->route, mem_printf("::%s", call->address));
+        curl_easy_setopt(call->curl, CURLOPT_CONNECT_TO, call->route);
+        curl_easy_setopt(call->curl, CURLOPT_CAINFO_BLOB, &authorities);
+        curl_easy_setopt(call->curl, CURLOPT_CAPATH, NULL);
+    }
+}
+
+static void set_request(Call *call, const HttpCall *request) {
+    const char *token = credentials_token(call->client->credentials);
     if (token) {
-        char *value = mem_printf("Bearer %s", token);
-        failed = failed || nng_http_req_set_header(request, "Authorization", value);
-        free(value);
+        add_line(&call->headers, mem_printf("Authorization: Bearer %s", token));
     }
-    if (call->body.size > 0) {
-        const char *type = call->content_type ? call->content_type : "application/json";
-        failed = failed || nng_http_req_set_header(request, "Content-Type", type) ||
-                 nng_http_req_copy_data(request, call->body.data, call->body.size);
+    if (request->method && strcmp(request->method, "GET") != 0) {
+        const char *type = request->content_type ? request->content_type : "application/json";
+        add_line(&call->headers, mem_printf("Content-Type: %s", type));
+        add_line(&call->headers, mem_strdup("Expect:"));
+        curl_easy_setopt(call->curl, CURLOPT_CUSTOMREQUEST, request->method);
+        curl_easy_setopt(call->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+        curl_easy_setopt(call->curl, CURLOPT_COPYPOSTFIELDS,
+                         request->body.size > 0 ? request->body.data : "");
     }
-    return failed ? NNG_ENOMEM : 0;
-}
-
-/* Agents are polled in the same order each time, so the search ends near the head. */
-static Channel *take_channel(HttpClient *client, const Member *agent) {
-    Channel *channel;
-    TAILQ_FOREACH(channel, &client->channels, entry) {
-        if (channel->step == STEP_IDLE && channel->agent.http.port == agent->http.port &&
-            strcmp(channel->agent.id, agent->id) == 0 &&
-            strcmp(channel->agent.http.host, agent->http.host) == 0) {
-            TAILQ_REMOVE(&client->channels, channel, entry);
-            channel->is_reused = true;
-            return channel;
-        }
-    }
-    channel = mem_alloc(1, sizeof *channel);
-    channel->client = client;
-    channel->agent = *agent;
-    channel->stepped = (LoopEvent){.callback = on_stepped, .context = channel};
-    channel->timer = timer_new(client->loop, on_timer, channel);
-    channel->setup_result = nng_aio_alloc(&channel->aio, post_step, channel);
-    return channel;
+    curl_easy_setopt(call->curl, CURLOPT_HTTPHEADER, call->headers);
 }
 
 void http_client_call(HttpClient *client, const HttpCall *call, HttpCallback callback,
                       void *context) {
-    Channel *channel = take_channel(client, call->agent);
-    TAILQ_INSERT_TAIL(&client->channels, channel, entry);
-    channel->callback = callback;
-    channel->context = context;
-    channel->timeout_ms = call->timeout_ms > 0 ? call->timeout_ms : DEFAULT_TIMEOUT_MS;
-    timer_start(channel->timer, channel->timeout_ms, 0);
-    if (channel->setup_result == 0) {
-        channel->setup_result = make_request(channel, call);
-    }
-    if (channel->setup_result != 0) {
-        channel->step = STEP_CONNECT;
-        channel->is_reused = false;
-        post_step(channel);
-    } else if (channel->connection) {
-        start_sending(channel);
-    } else {
-        start_connecting(channel);
-    }
+    Call *made = mem_alloc(1, sizeof *made);
+    made->client = client;
+    made->callback = callback;
+    made->context = context;
+    made->timeout_ms = call->timeout_ms > 0 ? call->timeout_ms : DEFAULT_TIMEOUT_MS;
+    address_text(&call->agent->http, made->address);
+    TAILQ_INSERT_TAIL(&client->calls, made, entry);
+
+    CURL *curl = made->curl = curl_easy_init();
+    curl_easy_setopt(curl, CURLOPT_PRIVATE, made);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, made->detail);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &made->answer);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)made->timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, (long)KEEP_IDLE_S);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* or a timeout waits for a slow resolver */
+    set_destination(made, call);
+    set_request(made, call);
+    curl_multi_add_handle(client->multi, curl);
 }
 
 HttpClient *http_client_new(Loop *loop, const Credentials *credentials, Error *error) {
-    /* NNG starts its threads on first use, and this is the place to learn that it cannot. */
-    nng_aio *first;
-    int result = nng_aio_alloc(&first, NULL, NULL);
-    if (result != 0) {
-        error_format(error, ERROR_SYSTEM, "cannot start NNG: %s", nng_strerror(result));
+    CURLM *multi = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_multi_init() : NULL;
+    if (!multi) {
+        error_format(error, ERROR_SYSTEM, "cannot start libcurl");
         return NULL;
     }
-    nng_aio_free(first);
     HttpClient *client = mem_alloc(1, sizeof *client);
     client->loop = loop;
     client->credentials = credentials;
-    TAILQ_INIT(&client->channels);
+    client->multi = multi;
+    client->timer = timer_new(loop, on_timer, client);
+    TAILQ_INIT(&client->calls);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, want_socket);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
+    curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, want_timer);
+    curl_multi_setopt(multi, CURLMOPT_TIMERDATA, client);
+    curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 2L * FLEET_MAX_AGENTS);
     return client;
 }
 
@@ -320,9 +260,11 @@ void http_client_free(HttpClient *client) {
     if (!client) {
         return;
     }
-    for (Channel *channel = TAILQ_FIRST(&client->channels), *next; channel; channel = next) {
-        next = TAILQ_NEXT(channel, entry);
-        channel_free(channel);
+    for (Call *call = TAILQ_FIRST(&client->calls), *next; call; call = next) {
+        next = TAILQ_NEXT(call, entry);
+        call_free(call);
     }
+    curl_multi_cleanup(client->multi);
+    timer_free(client->timer);
     free(client);
 }

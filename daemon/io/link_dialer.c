@@ -124,7 +124,11 @@ static int counted_failure(nng_dialer dialer) {
     if (nng_stats_get(&all) != 0) {
         return 0;
     }
-    nng_stat *own = nng_stat_find_dialer(all, dialer);
+    /* The library's search heeds the id only at the node where it starts. */
+    nng_stat *own = nng_stat_child(all);
+    while (own && nng_stat_find_dialer(own, dialer) != own) {
+        own = nng_stat_next(own);
+    }
     int result = 0;
     for (size_t i = 0; own && result == 0 && i < COUNT_OF(KINDS); i++) {
         nng_stat *counter = nng_stat_find(own, KINDS[i].counter);

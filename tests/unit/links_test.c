@@ -1,0 +1,194 @@
+#include "daemon/io/links.h"
+
+#include "proto/base/memory.h"
+#include "tests/support/test_io.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+TestSuite(gossip_links, .timeout = 120);
+
+enum { MAX_FRAME = 4 << 20, PATIENT_MS = 30000 };
+
+/* Answers each frame with the same and a '!'. */
+typedef struct {
+    Loop *loop;
+    Member member;
+    const Credentials *credentials;
+    Links *links;
+    size_t requests;
+    size_t replies;
+    Buffer reply;
+    Error failure;
+    const Member *partner; /* asked again after each reply, until `replies` reaches `goal` */
+    size_t goal;
+} End;
+
+static void on_request(void *context, Slice frame, Buffer *reply) {
+    ((End *)context)->requests++;
+    buffer_append(reply, frame.data, frame.size);
+    buffer_append_text(reply, "!");
+}
+
+static void on_reply(void *context, const char *peer, Slice frame) {
+    (void)peer;
+    End *end = context;
+    buffer_truncate(&end->reply, 0);
+    buffer_append(&end->reply, frame.data, frame.size);
+    if (++end->replies < end->goal) {
+        links_send(end->links, end->partner, frame);
+    }
+}
+
+static void on_failure(void *context, const char *peer, const Error *cause) {
+    (void)peer;
+    ((End *)context)->failure = *cause;
+}
+
+static void start(End *end, uint64_t timeout_ms) {
+    Error error;
+    LinksConfig config = {end->member.gossip, NULL,       end->credentials,
+                          MAX_FRAME,          timeout_ms, end,
+                          on_request,         on_reply,   on_failure};
+    end->links = links_new(end->loop, &config, &error);
+    cr_assert(end->links, "%s", error.message);
+}
+
+static void stop(End *end) {
+    links_free(end->links);
+    end->links = NULL;
+}
+
+static void free_end(void *subject) {
+    End *end = subject;
+    stop(end);
+    buffer_free(&end->reply);
+    free(end);
+}
+
+static End *new_end(Loop *loop, const char *fleet, const char *id, unsigned port) {
+    End *end = mem_alloc(1, sizeof *end);
+    end->loop = loop;
+    end->credentials = test_credentials(fleet, id, false);
+    end->member.gossip = test_address(port);
+    memcpy(end->member.id, id, strlen(id));
+    start(end, PATIENT_MS);
+    return test_own(end, free_end);
+}
+
+/* Returns the reply, or the failure's message. */
+static const char *exchange(End *end, const Member *peer, const char *frame) {
+    size_t before = end->replies;
+    end->failure = (Error){0};
+    links_send(end->links, peer, slice_of(frame));
+    RUN_UNTIL(end->loop, end->replies > before || end->failure.kind != ERROR_NONE);
+    return end->failure.kind != ERROR_NONE ? end->failure.message : end->reply.data;
+}
+
+Test(gossip_links, carry_long_conversations_both_ways) {
+    Loop *loop = test_loop();
+    End *ends[] = {new_end(loop, NULL, "a0", 7000), new_end(loop, NULL, "a1", 7001)};
+    for (size_t i = 0; i < 2; i++) {
+        ends[i]->partner = &ends[1 - i]->member;
+        ends[i]->goal = 500;
+        links_send(ends[i]->links, ends[i]->partner, slice_of(""));
+    }
+    RUN_UNTIL(loop, ends[0]->replies + ends[1]->replies == 1000);
+    cr_assert_eq(ends[0]->reply.size, 500);
+    cr_assert_eq(ends[1]->requests, 500);
+}
+
+Test(gossip_links, hold_both_directions_to_the_size_limit) {
+    Loop *loop = test_loop();
+    End *a = new_end(loop, NULL, "a0", 7000);
+    End *b = new_end(loop, NULL, "a1", 7001);
+    const char *largest = test_format("%*s", MAX_FRAME + 1, "");
+    cr_assert_eq(strlen(exchange(a, &b->member, largest + 2)), MAX_FRAME);
+    ASSERT_CONTAINS(exchange(a, &b->member, largest + 1), "closed");
+    cr_assert_eq(b->requests, 2);
+    ASSERT_CONTAINS(exchange(a, &b->member, largest), "larger than the limit");
+    cr_assert_str_eq(exchange(a, &b->member, "still"), "still!");
+}
+
+Test(gossip_links, follow_a_peer_that_restarts_or_moves) {
+    Loop *loop = test_loop();
+    End *a = new_end(loop, NULL, "a0", 7000);
+    End *b = new_end(loop, NULL, "a1", 7001);
+    cr_assert_str_eq(exchange(a, &b->member, "1"), "1!");
+    stop(b);
+    WAIT_UNTIL(strstr(exchange(a, &b->member, "2"), "connection refused"));
+    start(b, PATIENT_MS);
+    cr_assert_str_eq(exchange(a, &b->member, "3"), "3!");
+    End *moved = new_end(loop, NULL, "a1", 7002);
+    cr_assert_str_eq(exchange(a, &moved->member, "4"), "4!");
+    cr_assert_eq(moved->requests, 1);
+}
+
+Test(gossip_links, time_out_on_a_frozen_peer_and_never_deliver_its_late_reply) {
+    End *a = new_end(test_loop(), NULL, "a0", 7000);
+    End *b = new_end(test_loop(), NULL, "a1", 7001); /* frozen, while its loop does not run */
+    stop(a);
+    start(a, 200);
+    WAIT_UNTIL(strstr(exchange(a, &b->member, "old"), "no answer within 200 ms"));
+    test_loop_in_background(b->loop);
+    WAIT_UNTIL((exchange(a, &b->member, "new"), a->replies > 0));
+    cr_assert_str_eq(a->reply.data, "new!");
+}
+
+Test(gossip_links, report_nothing_after_an_unlink) {
+    Loop *loop = test_loop();
+    End *a = new_end(loop, NULL, "a0", 7000);
+    End *b = new_end(loop, NULL, "a1", 7001);
+    for (size_t i = 0; i < 50; i++) {
+        links_send(a->links, &b->member, slice_of("dropped"));
+        links_unlink(a->links, "a1");
+    }
+    cr_assert_str_eq(exchange(a, &b->member, "kept"), "kept!");
+    cr_assert_eq(a->replies, 1);
+}
+
+Test(gossip_links, let_only_the_fleets_certificates_in) {
+    Loop *loop = test_loop();
+    End *a = new_end(loop, "ours", "a0", 7000);
+    End *b = new_end(loop, "ours", "a1", 7001);
+    End *stranger = new_end(loop, "theirs", "a1", 7002);
+    End *plain = new_end(loop, NULL, "a1", 7003);
+    ASSERT_CONTAINS(exchange(a, &stranger->member, "x"), "certificate");
+    cr_assert_eq(a->failure.kind, ERROR_UNAUTHORIZED);
+    ASSERT_CONTAINS(exchange(a, &plain->member, "x"), "TLS");
+    ASSERT_CONTAINS(exchange(plain, &a->member, "x"), "TLS");
+
+    /* It trusts our authority, so here it is the listener that must refuse. */
+    shell_ok("cat ours/tls/ca.pem >>theirs/tls/ca.pem");
+    ASSERT_CONTAINS(exchange(new_end(loop, "theirs", "a1", 7004), &a->member, "x"), "certificate");
+
+    Member impostor = b->member;
+    impostor.id[1] = '7';
+    ASSERT_CONTAINS(exchange(a, &impostor, "x"), "made out to another agent");
+    cr_assert_eq(a->requests + b->requests + stranger->requests + plain->requests, 0);
+    cr_assert_str_eq(exchange(b, &a->member, "x"), "x!");
+}
+
+static void knock(unsigned port) {
+    for (size_t i = 0; i < 300; i++) {
+        int socket = test_connect(port);
+        test_send(socket, slice_of(i % 3 ? "" : "GET / HTTP/1.1\r\n\r\n"));
+        if (i % 2) {
+            test_reset(socket);
+        } else {
+            close(socket);
+        }
+    }
+}
+
+Test(gossip_links, go_on_listening_after_connections_that_are_no_peers) {
+    Loop *loop = test_loop();
+    const char *fleets[] = {NULL, "ours"};
+    for (unsigned i = 0; i < COUNT_OF(fleets); i++) {
+        End *a = new_end(loop, fleets[i], "a0", 7000 + i);
+        End *b = new_end(loop, fleets[i], "a1", 7010 + i);
+        knock(7010 + i);
+        cr_assert_str_eq(exchange(a, &b->member, "x"), "x!");
+    }
+}
