@@ -15,7 +15,7 @@ INCLUDES := -I. -D_GNU_SOURCE
 FLAGS_release := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 FLAGS_sanitize := -O1 -fsanitize=address,undefined,float-cast-overflow \
     -fno-sanitize-recover=all -fno-omit-frame-pointer
-FLAGS_fuzz := $(FLAGS_sanitize) -fsanitize=fuzzer-no-link
+FLAGS_fuzz := $(FLAGS_sanitize) -fsanitize=fuzzer-no-link -Wno-unknown-warning-option
 FLAGS := $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread
 
 # LAPACKE is static because loading all of it costs each agent a megabyte of memory.
