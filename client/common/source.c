@@ -197,9 +197,8 @@ static bool check_whole_file(const Source *source, Error *error) {
     if (!source->gave_piece) {
         return error_set(error, ERROR_MALFORMED, "is empty");
     }
-    return source->mode == READ_BOTH ||
-           (tally_check_columns(&source->tally, error) &&
-            (source->mode == READ_PREDICT || tally_check(&source->tally, error)));
+    return tally_check(&source->tally, error) &&
+           (source->mode == READ_BOTH || tally_check_columns(&source->tally, error));
 }
 
 bool source_next_rows(Source *source, const Rows **rows, Error *error) {

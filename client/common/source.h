@@ -30,8 +30,8 @@ void source_close(Source *source);
  */
 bool source_next_piece(Source *source, size_t max_records, Piece *piece, Error *error);
 bool source_next_record(Source *source, Record *record, Error *error);
-/* At its end, a file is an error if it lacks a needed column or, to learn from, if it is empty or
- * every row is rejected. */
+/* At its end, a file is an error if it is empty, lacks a needed column, or has only rejected rows.
+ */
 bool source_next_rows(Source *source, const Rows **rows, Error *error);
 
 /* How the last record's cells are spelled, for cell_read() and timestamp_read(). */

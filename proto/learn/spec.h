@@ -48,8 +48,8 @@ typedef struct {
     char **levels; /* of a categorical input, which becomes one 0/1 column for each level */
     size_t level_count;
     Unseen unseen;
+    Derive derive; /* an input that reads the time, and no column */
     char *column;  /* the column that is read; NULL when that is `name` */
-    Derive derive; /* an input that reads the time instead */
     size_t lag;    /* an input's value is that of this many rows before */
     size_t ahead;  /* a target's value is that of this many rows later */
 } ColumnSpec;

@@ -17,6 +17,7 @@ void binding_free(Binding *binding) {
     names_free(&binding->names);
     free(binding->matches);
     buffer_free(&binding->path);
+    buffer_free(&binding->matched);
 }
 
 static void offer(Binding *binding, Slice name, size_t cell) {
@@ -41,12 +42,43 @@ static void offer_in_scope(Binding *binding, Slice scope, Slice name, size_t cel
     offer(binding, buffer_slice(&binding->path), cell);
 }
 
+static bool take_remembered(Slice *rest, Slice text) {
+    size_t size = sizeof text.size + text.size;
+    if (rest->size < size || memcmp(rest->data, &text.size, sizeof text.size) != 0 ||
+        (text.size > 0 && memcmp(rest->data + sizeof text.size, text.data, text.size) != 0)) {
+        return false;
+    }
+    *rest = scan_after(*rest, size);
+    return true;
+}
+
+static void remember(Buffer *matched, Slice text) {
+    buffer_append(matched, &text.size, sizeof text.size);
+    buffer_append(matched, text.data, text.size);
+}
+
+/* A sender writes the same keys in the same order nearly every time. */
+static bool is_matched(const Binding *binding, const Slice *names, size_t count, Slice scope) {
+    Slice rest = buffer_slice(&binding->matched);
+    bool same = take_remembered(&rest, scope);
+    for (size_t i = 0; same && i < count; i++) {
+        same = take_remembered(&rest, names[i]);
+    }
+    return same && rest.size == 0;
+}
+
 void binding_match(Binding *binding, const Slice *names, size_t count, Slice scope) {
+    if (is_matched(binding, names, count, scope)) {
+        return;
+    }
+    buffer_truncate(&binding->matched, 0);
+    remember(&binding->matched, scope);
     for (size_t i = 0; i < binding->names.count; i++) {
         binding->matches[i] = (struct Match){.cell = NAME_NONE};
     }
     const char *slash = scope.size ? memrchr(scope.data, '/', scope.size) : NULL;
     for (size_t i = 0; i < count; i++) {
+        remember(&binding->matched, names[i]);
         offer(binding, names[i], i);
         if (scope.size > 0 && (binding->has_paths || (count == 1 && names[i].size == 0))) {
             offer_in_scope(binding, scope, names[i], i);

@@ -10,6 +10,7 @@ typedef struct {
     struct Match *matches;
     bool has_paths; /* a wanted name holds a dot, so it may name a measurement or a topic */
     Buffer path;
+    Buffer matched; /* the scope and the names that `matches` stand for, each behind its size */
 } Binding;
 
 struct Match {
@@ -18,7 +19,7 @@ struct Match {
     bool twice;  /* two cells match equally well */
 };
 
-/* Returns the column's number. */
+/* Returns the column's number. Call it before any match. */
 size_t binding_want(Binding *binding, const char *name);
 void binding_free(Binding *binding);
 

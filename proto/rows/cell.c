@@ -28,17 +28,44 @@ static size_t leading_digits(Slice text) {
     return count;
 }
 
-/* A number as it is typeset: with a plus or a Unicode minus, or in groups of three digits. */
+/* Copies the text with full-width forms, which East Asian keyboards type, made ASCII. */
+static Slice narrow(Slice text, char *room) {
+    size_t size = 0;
+    while (text.size > 0) {
+        ucs4_t character = 0;
+        u8_mbtouc(&character, (const uint8_t *)text.data, text.size);
+        bool wide = character >= 0xFF01 && character <= 0xFF5E;
+        room[size++] = (char)(wide ? (int)(character - 0xFF01) + '!' : *text.data);
+        text = scan_after(text, wide ? 3 : 1);
+    }
+    return (Slice){room, size};
+}
+
+/* Takes the sign off a number. Accountants put a negative one in brackets, or its minus last. */
+static bool take_minus(Slice *text) {
+    if (scan_take(text, "-") || scan_take(text, "\u2212")) {
+        return true;
+    }
+    char last = text->data[text->size - 1];
+    if (last == '-' || (last == ')' && scan_take(text, "("))) {
+        text->size--;
+        return true;
+    }
+    scan_take(text, "+");
+    return false;
+}
+
+/* A number as people write it: with any sign, or in groups of three digits. */
 static bool read_spelled(Slice text, char mark, double *value) {
+    char narrowed[MAX_SPELLED_NUMBER];
     char plain[MAX_SPELLED_NUMBER];
     size_t size = 0;
-    if (text.size >= sizeof plain) {
+    if (text.size == 0 || text.size >= sizeof plain || scan_is_letter(*text.data)) {
         return false;
     }
-    if (scan_take(&text, "-") || scan_take(&text, "\u2212")) {
+    text = narrow(text, narrowed);
+    if (take_minus(&text)) {
         plain[size++] = '-';
-    } else {
-        scan_take(&text, "+");
     }
     size_t digits = leading_digits(text);
     if (digits == 0 && (text.size == 0 || text.data[0] != mark)) {
@@ -65,8 +92,18 @@ static bool read_number(Slice text, char mark, double *value) {
     return read_plain(text, mark, value) || read_spelled(text, mark, value);
 }
 
+static CellKind read_either(Slice cell, double *value) {
+    double with_comma = 0;
+    bool comma = read_number(cell, ',', &with_comma);
+    if (read_number(cell, '.', value)) {
+        return comma && with_comma != *value ? CELL_AMBIGUOUS : CELL_NUMBER;
+    }
+    *value = with_comma;
+    return comma ? CELL_NUMBER : CELL_TEXT;
+}
+
 CellKind cell_read(Slice cell, char decimal, double *value) {
-    if (read_plain(cell, decimal ? decimal : '.', value)) {
+    if (decimal != DECIMAL_MIXED && read_plain(cell, decimal == ',' ? ',' : '.', value)) {
         return CELL_NUMBER;
     }
     if (cell.size == 0 || scan_is_word(cell, "NA N/A #N/A NaN -NaN null")) {
@@ -76,16 +113,10 @@ CellKind cell_read(Slice cell, char decimal, double *value) {
         *value = cell.size == strlen("true");
         return CELL_NUMBER;
     }
-    if (decimal) {
+    if (decimal == '.' || decimal == ',') {
         return read_spelled(cell, decimal, value) ? CELL_NUMBER : CELL_TEXT;
     }
-    double with_comma = 0;
-    bool comma = memchr(cell.data, ',', cell.size) && read_number(cell, ',', &with_comma);
-    if (read_spelled(cell, '.', value)) {
-        return comma ? CELL_AMBIGUOUS : CELL_NUMBER;
-    }
-    *value = with_comma;
-    return comma ? CELL_NUMBER : CELL_TEXT;
+    return read_either(cell, value);
 }
 
 char cell_decimal_mark(Slice cell) {

@@ -10,7 +10,11 @@ typedef enum {
     CELL_TEXT,      /* anything else, hexadecimal, inf and 1e999 included */
 } CellKind;
 
-/* `decimal` is '.', ',' or 0 when unknown. `*value` is meaningful for CELL_NUMBER only. */
+/* Both marks are in use, so that 1.234 is as ambiguous as 1,234. */
+#define DECIMAL_MIXED '?'
+
+/* `decimal` is '.', ',', DECIMAL_MIXED, or 0 when unknown; then 1.234 has a decimal point. `*value`
+ * is meaningful for CELL_NUMBER only. */
 CellKind cell_read(Slice cell, char decimal, double *value);
 /* The decimal mark that a cell proves, or 0. */
 char cell_decimal_mark(Slice cell);

@@ -255,36 +255,43 @@ void layout_given_header(Slice text, Slice columns, char *separator, Buffer *hea
     buffer_append_text(header, "\"\n");
 }
 
-static bool is_unit(Slice cell) {
+static bool has_unit_sign(Slice cell) {
     for (size_t i = 0; i < cell.size; i++) {
-        if (cell.data[i] && strchr("([%^\xC2", cell.data[i])) { /* \xC2 starts °, µ, ² and ³ */
-            return true;
+        if (cell.data[i] && strchr("([%^/\xC2", cell.data[i])) { /* \xC2 starts °, µ, ² and ³ */
+            return *cell.data != '#';
         }
     }
-    return (memchr(cell.data, '/', cell.size) && *cell.data != '#') ||
-           scan_is_word(cell, "- unit units C F K degC degF deg celsius kelvin percent pct m cm mm "
-                              "km s ms sec min h Hz g kg mg l ml Pa hPa kPa mbar bar psi ppm ppb V "
-                              "mV A mA W kW Wh kWh J Nm rpm dB lx lux TS RN Avg Smp EUR USD");
+    return false;
+}
+
+static bool is_unit_word(Slice cell) {
+    return scan_is_word(cell, "- unit units C F K degC degF deg celsius kelvin percent pct m cm mm "
+                              "km s ms sec min h Hz g kg mg l ml Pa hPa kPa mbar psi ppm ppb V "
+                              "mV mA W kW Wh kWh J Nm rpm dB lx lux TS RN Avg Smp EUR USD");
 }
 
 bool layout_is_units(Slice record, char separator) {
     Fields fields = {0};
     bool possible = !csv_split(record, separator, &fields);
-    bool found = false;
+    bool has_sign = false;
+    size_t filled = 0;
+    size_t words = 0;
     for (size_t i = 0; possible && i < fields.count; i++) {
         Slice cell = fields.cells[i];
         double number = 0;
         possible = cell.size == 0 || (cell_read(cell, 0, &number) == CELL_TEXT && !is_value(cell));
-        found |= cell.size > 0 && is_unit(cell);
+        has_sign |= has_unit_sign(cell);
+        filled += cell.size > 0;
+        words += is_unit_word(cell);
     }
     fields_free(&fields);
-    return possible && found;
+    return possible && (has_sign || (words > 0 && 2 * words >= filled));
 }
 
 typedef struct {
-    bool point;
-    bool comma;
-    bool likely_point; /* 1.234, which could also be a thousand and more */
+    size_t points; /* cells that prove each mark */
+    size_t commas;
+    size_t likely_points; /* such as 1.234, which could also be a thousand and more */
     bool has_dates;
     DateOrder dates;
 } Evidence;
@@ -296,14 +303,30 @@ static void weigh(const Record *record, bool decimal, Evidence *evidence) {
         if (decimal && (point || memchr(cell.data, ',', cell.size))) {
             double number = 0;
             char mark = cell_decimal_mark(cell);
-            evidence->point |= mark == '.';
-            evidence->comma |= mark == ',';
-            evidence->likely_point |= point && cell_read(cell, '.', &number) == CELL_NUMBER;
+            evidence->points += mark == '.';
+            evidence->commas += mark == ',';
+            evidence->likely_points +=
+                !mark && point && cell_read(cell, '.', &number) == CELL_NUMBER;
         }
         if (evidence->dates == DATES_AUTO) {
             evidence->dates = timestamp_date_order(cell, &evidence->has_dates);
         }
     }
+}
+
+/* A few cells with the other mark are stray, and will be rejected. */
+static char decimal_mark(const Evidence *evidence, char separator) {
+    enum { STRAY_RATIO = 50 };
+    size_t any_points = evidence->points + evidence->likely_points;
+    if (any_points == 0) {
+        return evidence->commas > 0 ? ',' : 0;
+    }
+    if (separator == ',' || evidence->commas * STRAY_RATIO <= evidence->points) {
+        return '.';
+    }
+    bool commas_rule = evidence->points * STRAY_RATIO <= evidence->commas &&
+                       evidence->likely_points <= evidence->commas;
+    return commas_rule ? ',' : DECIMAL_MIXED;
 }
 
 void layout_spelling(Piece *piece) {
@@ -323,9 +346,7 @@ void layout_spelling(Piece *piece) {
     }
     records_free(records);
     dialect->dates = evidence.dates;
-    if (evidence.comma && !evidence.point) {
-        dialect->decimal = ',';
-    } else if (!evidence.comma && (evidence.point || evidence.likely_point)) {
-        dialect->decimal = '.';
+    if (decimal) {
+        dialect->decimal = decimal_mark(&evidence, dialect->separator);
     }
 }

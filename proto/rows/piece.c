@@ -19,8 +19,8 @@ static const char *const PRECISION_NAMES[] = {"auto", "s", "ms", "us", "ns", NUL
 static const char *const SEPARATOR_NAMES[] = {"auto", "comma", "semicolon", "tab",
                                               "pipe", "space", NULL};
 static const char SEPARATORS[] = {0, ',', ';', '\t', '|', ' '};
-static const char *const DECIMAL_NAMES[] = {"auto", "point", "comma", NULL};
-static const char DECIMALS[] = {0, '.', ','};
+static const char *const DECIMAL_NAMES[] = {"auto", "point", "comma", "mixed", NULL};
+static const char DECIMALS[] = {0, '.', ',', DECIMAL_MIXED};
 
 bool piece_is_cut(const Piece *piece) {
     const Dialect *dialect = &piece->dialect;

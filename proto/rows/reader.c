@@ -13,7 +13,7 @@ RowReader *reader_new(const ModelSpec *spec, const ReadOptions *options) {
     reader->spec = spec;
     reader->options = options ? *options : (ReadOptions){0};
     reader->records = records_new();
-    reader->history = history_new(spec);
+    reader->recall = recall_new(spec);
     reader->ahead = spec_max_ahead(spec);
     values_prepare(reader);
     return reader;
@@ -22,7 +22,7 @@ RowReader *reader_new(const ModelSpec *spec, const ReadOptions *options) {
 void reader_free(RowReader *reader) {
     if (reader) {
         values_release(reader);
-        history_free(&reader->history);
+        recall_free(&reader->recall);
         records_free(reader->records);
         free(reader);
     }
@@ -73,8 +73,8 @@ static Reason reason_of(const RowReader *reader, double value) {
 
 /* The value of a channel `back` rows ago, or its fill; else NaN. */
 static double fetch(RowReader *reader, size_t index, size_t back, bool counting) {
-    bool held = back < reader->history.depth;
-    double value = held ? history_row(&reader->history, back)[index] : VALUE_MISSING;
+    bool held = back < reader->recall.depth;
+    double value = held ? recall_row(&reader->recall, back)[index] : VALUE_MISSING;
     if (isfinite(value)) {
         return value;
     }
@@ -95,12 +95,8 @@ static bool gather_inputs(RowReader *reader, size_t back, bool counting, double 
         inputs[i] = fetch(reader, i, back + spec->inputs[i].lag, counting);
         complete &= !isnan(inputs[i]);
     }
-    for (size_t i = 0; complete && counting && i < spec->input_count; i++) {
-        const ColumnSpec *input = &spec->inputs[i];
-        if (fabs(inputs[i] - input->center) > TALLY_FAR_SCALES * input->scale &&
-            input->level_count == 0 && input->derive == DERIVE_NONE) {
-            values_count(reader, reader->channels[i].column, REASON_FAR);
-        }
+    if (complete && counting) {
+        values_count_far(reader, inputs);
     }
     return complete;
 }
@@ -109,7 +105,7 @@ static bool gather_inputs(RowReader *reader, size_t back, bool counting, double 
 static bool add_learnable(RowReader *reader, Rows *rows) {
     const ModelSpec *spec = reader->spec;
     size_t ahead = reader->ahead;
-    if (reader->history.depth <= ahead) {
+    if (reader->recall.depth <= ahead) {
         values_count(reader, reader->channels[spec->input_count].column, REASON_HISTORY);
         return false;
     }
@@ -177,11 +173,11 @@ static bool join_is_ready(RowReader *reader, bool counting) {
 /* Answers a record that completes no row, without making it one of the rows that lags count. */
 static bool add_passing_question(RowReader *reader, const Record *record, double time_s,
                                  Rows *rows) {
-    History before = reader->history;
-    history_push(&reader->history, reader->values, time_s);
+    Recall before = reader->recall;
+    recall_push(&reader->recall, reader->values, time_s);
     bool usable = add_question(reader, record, true, rows);
-    reader->history = before;
-    reader->history.depth = size_min(before.depth, before.capacity - 1); /* the oldest is gone */
+    reader->recall = before;
+    reader->recall.depth = size_min(before.depth, before.capacity - 1); /* the oldest is gone */
     return usable;
 }
 
@@ -190,7 +186,7 @@ static uint64_t *take_values(RowReader *reader, const Record *record, double tim
     ReadMode mode = reader->options.mode;
     Tally *tally = &rows->tally;
     if (reader->spec->join_max_age_s > 0) {
-        bool lost_target = history_join(&reader->history, reader->values, time_s);
+        bool lost_target = recall_join(&reader->recall, reader->values, time_s);
         if (!join_is_ready(reader, lost_target && mode != READ_PREDICT)) {
             bool answered =
                 mode != READ_LEARN && add_passing_question(reader, record, time_s, rows);
@@ -199,9 +195,9 @@ static uint64_t *take_values(RowReader *reader, const Record *record, double tim
             }
             return lost_target ? &tally->skipped : &tally->held;
         }
-        history_use_targets(&reader->history);
+        recall_use_targets(&reader->recall);
     }
-    history_push(&reader->history, reader->values, time_s);
+    recall_push(&reader->recall, reader->values, time_s);
     bool answered = mode != READ_LEARN && add_question(reader, record, true, rows);
     bool accepted = mode == READ_PREDICT ? answered : add_learnable(reader, rows);
     return accepted ? &tally->accepted : &tally->skipped;
@@ -213,6 +209,7 @@ static void read_record(RowReader *reader, const Record *record, double arrival_
         const Slice *header = NULL;
         size_t count = size_max(record->count, records_header(reader->records, &header));
         binding_match(&reader->binding, record->names, count, record->scope);
+        plain_rows_plan(reader);
     }
     double time_s = 0;
     Verdict verdict = values_read(reader, record, arrival_s, &time_s);
@@ -221,7 +218,7 @@ static void read_record(RowReader *reader, const Record *record, double arrival_
         return;
     }
     ++*(verdict == RECORD_REJECTED ? &rows->tally.rejected : &rows->tally.skipped);
-    history_push_unknown(&reader->history);
+    recall_push_unknown(&reader->recall);
     if (reader->options.mode == READ_PREDICT) {
         add_question(reader, record, false, rows);
     }
@@ -286,19 +283,21 @@ bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, Buffer
                  Rows *rows, Error *error) {
     reset_rows(reader, rows);
     reader->tally = &rows->tally;
+    reader->has_plan = false;
     if (!records_open(reader->records, piece, reader->spec, error) ||
         !check_header(reader, piece->topic, error)) {
         return false;
     }
-    history_load(&reader->history, history ? buffer_slice(history) : slice_of(""));
+    recall_load(&reader->recall, history ? buffer_slice(history) : slice_of(""));
     for (bool more = true; more;) {
         Record record;
         more = records_next(reader->records, &record);
         if (record.follows_gap) {
-            history_push_unknown(&reader->history);
+            recall_push_unknown(&reader->recall);
         }
         if (more) {
             read_record(reader, &record, arrival_s, rows);
+            plain_rows_read(reader, rows);
         }
     }
     move_counts(reader, &rows->tally);
@@ -311,7 +310,7 @@ bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, Buffer
     if (history) {
         buffer_truncate(history, 0);
         if (spec_needs_history(reader->spec)) {
-            history_save(&reader->history, history);
+            recall_save(&reader->recall, history);
         }
     }
     return true;

@@ -1,10 +1,10 @@
-/* Shared by the two halves of the reader: values.c turns a record's cells into values, and reader.c
- * turns values into rows. */
+/* Shared by the parts of the reader: values.c turns a record's cells into values, reader.c turns
+ * values into rows, and plain_rows.c does both at once for the usual row. */
 #pragma once
 
 #include "proto/rows/binding.h"
-#include "proto/rows/history.h"
 #include "proto/rows/reader.h"
+#include "proto/rows/recall.h"
 
 /* One input or target. */
 typedef struct {
@@ -12,6 +12,8 @@ typedef struct {
     size_t column; /* in the binding; a derived input has that of the first time column, if any */
     double low;    /* the valid range, narrowed to what can be scaled */
     double high;
+    double near_low; /* narrowed further, for an input, to what is not far out */
+    double near_high;
     NameIndex levels;
     double *level_numbers; /* NaN for a level that is no number */
 } Channel;
@@ -36,20 +38,30 @@ struct RowReader {
     size_t sentinel_count;
     NameIndex text_sentinels;
     size_t ahead;
-    History history;
+    Recall recall;
     double *values;       /* of the current record, one for each channel */
     ColumnCounts *counts; /* of the current read, one for each column of the binding */
     uint64_t record_number;
     Tally *tally;
+    bool has_plan; /* plain_rows_read() can take rows under the present header */
+    uint32_t *places;
 };
 
 typedef enum { RECORD_USABLE, RECORD_SKIPPED, RECORD_REJECTED } Verdict;
 
-/* Sets up everything but `records` and `history`, from `spec` and `options`. */
+/* Sets up everything but `records` and `recall`, from `spec` and `options`. */
 void values_prepare(RowReader *reader);
 void values_release(RowReader *reader);
 /* Fills `values` and the record's time. Reasons and errors are counted, but not the record. */
 Verdict values_read(RowReader *reader, const Record *record, double arrival_s, double *time_s);
+
+/* Counts the inputs that are far outside their scaling. */
+void values_count_far(RowReader *reader, const double *inputs);
+
+/* Call after the binding has matched a header. */
+void plain_rows_plan(RowReader *reader);
+/* Takes records for as long as they are plain. */
+void plain_rows_read(RowReader *reader, Rows *rows);
 
 static inline void values_count(RowReader *reader, size_t column, Reason reason) {
     if (column != NAME_NONE &&

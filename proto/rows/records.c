@@ -19,6 +19,7 @@ struct Records {
     Dialect dialect;
     Slice topic;
     Slice rest;
+    const char *whole_lines_end; /* of CSV */
     uint64_t line;
     bool in_array;
     size_t items;
@@ -26,6 +27,7 @@ struct Records {
     size_t named_width; /* header cells up to the last that has a name */
     bool new_names;
     bool first_cell_was_value;
+    size_t peeked_size;
     Fields fields;
     char problem[160];
     Error failure;
@@ -56,6 +58,8 @@ static bool start_piece(Records *records, const Piece *piece) {
         records->dialect.decimal = 0;
         return true;
     }
+    const char *newline = memrchr(records->rest.data, '\n', records->rest.size);
+    records->whole_lines_end = newline ? newline + 1 : records->rest.data;
     Slice header = {records->rest.data,
                     csv_record_size(records->rest, piece->dialect.separator, true)};
     records->rest = scan_after(records->rest, header.size);
@@ -140,10 +144,17 @@ static size_t filled_width(const Fields *fields) {
     return width;
 }
 
+static bool starts_with_value(Slice text) {
+    while (text.size > 0 && (*text.data == '"' || *text.data == ' ')) {
+        text = scan_after(text, 1);
+    }
+    return text.size > 0 && (scan_is_digit(*text.data) || *text.data == '-');
+}
+
 /* A spreadsheet's last row, labelled in a column that otherwise holds numbers or times. */
 static bool is_totals(Records *records, Slice first) {
     bool after_value = records->first_cell_was_value;
-    records->first_cell_was_value = first.size > 0 && !scan_is_letter(*first.data);
+    records->first_cell_was_value = starts_with_value(first);
     return after_value && !records->first_cell_was_value &&
            scan_is_word(first, "total totals total: sum average mean");
 }
@@ -241,4 +252,24 @@ bool records_next(Records *records, Record *record) {
         }
     }
     return false;
+}
+
+bool records_peek_numbers(Records *records, const uint32_t *places, double *values) {
+    CsvPlan plan = {records->dialect.separator, records->dialect.decimal, records->header.count,
+                    places};
+    if (!plan.decimal) {
+        plan.decimal = '.';
+    }
+    if (records->new_names || records->whole_lines_end <= records->rest.data ||
+        plan.separator == ' ' || plan.separator == plan.decimal || plan.decimal == DECIMAL_MIXED ||
+        starts_with_value(records->rest) != records->first_cell_was_value) {
+        return false;
+    }
+    Slice lines = scan_between(records->rest.data, records->whole_lines_end);
+    records->peeked_size = csv_read_numbers(lines, &plan, values);
+    return records->peeked_size > 0 && records->peeked_size <= ROWS_MAX_RECORD_BYTES;
+}
+
+void records_take_peeked(Records *records) {
+    take(records, records->peeked_size, 1);
 }

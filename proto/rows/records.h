@@ -1,6 +1,7 @@
 /* The first stage of reading: a piece of any format, as records of named cells. */
 #pragma once
 
+#include "proto/rows/csv_numbers.h"
 #include "proto/rows/piece.h"
 
 /* Valid until the next records_next(). Names and cells are unquoted and trimmed. */
@@ -33,3 +34,8 @@ size_t records_header(const Records *records, const Slice **names);
 bool records_next(Records *records, Record *record);
 /* After the end: false if a record past its limit brought it early. */
 bool records_finish(const Records *records, Error *error);
+
+/* Reads the next CSV record as csv_read_numbers() does, with a place for each cell of the header
+ * that the last record had. Unless it is then taken, records_next() still yields it. */
+bool records_peek_numbers(Records *records, const uint32_t *places, double *values);
+void records_take_peeked(Records *records);

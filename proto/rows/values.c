@@ -5,18 +5,24 @@
 #include "proto/rows/scan.h"
 #include "proto/rows/timestamp.h"
 
+#include <float.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistr.h>
 
-static Channel channel_new(RowReader *reader, const ColumnSpec *spec) {
+static Channel channel_new(RowReader *reader, const ColumnSpec *spec, bool is_input) {
+    double limit = SPEC_MAX_SCALED * spec->scale;
     Channel channel = {.spec = spec,
                        .column =
                            reader->spec->time.column_count ? reader->time_columns[0] : NAME_NONE,
-                       .low = fmax(spec->min, spec->center - SPEC_MAX_SCALED * spec->scale),
-                       .high = fmin(spec->max, spec->center + SPEC_MAX_SCALED * spec->scale),
+                       .low = fmax(spec->min, fmax(spec->center - limit, -DBL_MAX)),
+                       .high = fmin(spec->max, fmin(spec->center + limit, DBL_MAX)),
                        .level_numbers = mem_alloc(spec->level_count, sizeof(double))};
+    bool is_measured = is_input && spec->level_count == 0 && spec->derive == DERIVE_NONE;
+    double reach = is_measured ? TALLY_FAR_SCALES * spec->scale : INFINITY;
+    channel.near_low = fmax(channel.low, spec->center - reach);
+    channel.near_high = fmin(channel.high, spec->center + reach);
     if (spec->derive == DERIVE_NONE) {
         channel.column = binding_want(&reader->binding, column_spec_source(spec));
     } else {
@@ -70,9 +76,9 @@ void values_prepare(RowReader *reader) {
     reader->channel_count = spec->input_count + spec->target_count;
     reader->channels = mem_alloc(reader->channel_count, sizeof(Channel));
     for (size_t i = 0; i < reader->channel_count; i++) {
-        reader->channels[i] =
-            channel_new(reader, i < spec->input_count ? &spec->inputs[i]
-                                                      : &spec->targets[i - spec->input_count]);
+        bool is_input = i < spec->input_count;
+        reader->channels[i] = channel_new(
+            reader, is_input ? &spec->inputs[i] : &spec->targets[i - spec->input_count], is_input);
     }
     reader->keep_columns = mem_alloc(reader->options.keep_count, sizeof(size_t));
     for (size_t i = 0; i < reader->options.keep_count; i++) {
@@ -92,10 +98,21 @@ void values_release(RowReader *reader) {
     free(reader->channels);
     free(reader->keep_columns);
     free(reader->values);
+    free(reader->places);
     free(reader->counts);
     free(reader->sentinels);
     names_free(&reader->text_sentinels);
     binding_free(&reader->binding);
+}
+
+void values_count_far(RowReader *reader, const double *inputs) {
+    for (size_t i = 0; i < reader->spec->input_count; i++) {
+        const Channel *channel = &reader->channels[i];
+        if ((inputs[i] < channel->near_low || inputs[i] > channel->near_high) &&
+            inputs[i] != channel->spec->fill && channel->spec->derive == DERIVE_NONE) {
+            values_count(reader, channel->column, REASON_FAR);
+        }
+    }
 }
 
 /* The record being read, with what is wrong with it so far. */
@@ -157,9 +174,9 @@ static bool is_missing(RowReader *reader, Slice cell, CellKind kind, double numb
 static const char *why_no_number(Slice cell, CellKind kind, char decimal) {
     double number = 0;
     if (kind == CELL_AMBIGUOUS) {
-        return "may have a decimal comma or a thousands comma; pass --decimal (?decimal= over "
-               "HTTP) "
-               "as comma or point";
+        return "may have a decimal mark or a mark between thousands; pass --decimal (?decimal= "
+               "over "
+               "HTTP) as comma or point";
     }
     if (decimal && cell_read(cell, 0, &number) == CELL_NUMBER) {
         return decimal == ',' ? "is not a number where the decimal mark is a comma"

@@ -23,27 +23,27 @@ typedef struct {
     double newest_time_s;
     double *joined; /* width values */
     double *joined_time_s;
-} History;
+} Recall;
 
-History history_new(const ModelSpec *spec);
-void history_free(History *history);
+Recall recall_new(const ModelSpec *spec);
+void recall_free(Recall *recall);
 /* Bytes that are empty, damaged or of another model leave it empty. */
-void history_load(History *history, Slice bytes);
-void history_save(const History *history, Buffer *out);
+void recall_load(Recall *recall, Slice bytes);
+void recall_save(const Recall *recall, Buffer *out);
 
 /* Adds a row, first forgetting the others if its time shows a gap. */
-void history_push(History *history, const double *values, double time_s);
+void recall_push(Recall *recall, const double *values, double time_s);
 /* Adds a row of which nothing is known. */
-void history_push_unknown(History *history);
+void recall_push_unknown(Recall *recall);
 
 /* The row `back` before the newest, which must be less than `depth`. */
-static inline const double *history_row(const History *history, size_t back) {
-    size_t index = history->newest - back + (history->newest < back ? history->capacity : 0);
-    return history->ring + index * history->width;
+static inline const double *recall_row(const Recall *recall, size_t back) {
+    size_t index = recall->newest - back + (recall->newest < back ? recall->capacity : 0);
+    return recall->ring + index * recall->width;
 }
 
 /* Takes in the values that are there, then replaces all with the readings that are recent enough.
  * Returns whether a target's reading replaced one that no row had used. */
-bool history_join(History *history, double *values, double time_s);
+bool recall_join(Recall *recall, double *values, double time_s);
 /* Forgets the targets' readings, so that each makes one row only. */
-void history_use_targets(History *history);
+void recall_use_targets(Recall *recall);

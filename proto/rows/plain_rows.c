@@ -1,0 +1,78 @@
+/* Most models only pick numbers out of CSV, and most rows are clean. Those go straight into the
+ * block. Any other row is left to the general reader, which gives the same result for these. */
+#include "proto/rows/reader_state.h"
+
+#include "proto/base/memory.h"
+
+#include <string.h>
+
+void plain_rows_plan(RowReader *reader) {
+    const Slice *names = NULL;
+    size_t cell_count = records_header(reader->records, &names);
+    reader->has_plan = false;
+    if (cell_count == 0 || reader->options.mode == READ_PREDICT || reader->needs_time ||
+        reader->options.leave_out_count > 0 || reader->recall.capacity > 1) {
+        return;
+    }
+    reader->places = mem_resize(reader->places, cell_count, sizeof *reader->places);
+    for (size_t i = 0; i < cell_count; i++) {
+        reader->places[i] = CSV_UNWANTED;
+    }
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        const struct Match *match = &reader->binding.matches[reader->channels[i].column];
+        if (reader->channels[i].spec->level_count > 0 || match->cell == NAME_NONE || match->twice ||
+            reader->places[match->cell] != CSV_UNWANTED) {
+            return;
+        }
+        reader->places[match->cell] = (uint32_t)i;
+    }
+    reader->has_plan = true;
+}
+
+static bool has_sentinel(const RowReader *reader) {
+    bool found = false;
+    for (size_t s = 0; s < reader->sentinel_count; s++) {
+        for (size_t i = 0; i < reader->channel_count; i++) {
+            found |= reader->values[i] == reader->sentinels[s];
+        }
+    }
+    return found;
+}
+
+static bool are_ordinary(const RowReader *reader) {
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        const Channel *channel = &reader->channels[i];
+        if (!(reader->values[i] >= channel->near_low && reader->values[i] <= channel->near_high)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Counts the inputs that are valid but far out, as the general reader does. */
+static bool are_valid(RowReader *reader) {
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        const Channel *channel = &reader->channels[i];
+        if (!(reader->values[i] >= channel->low && reader->values[i] <= channel->high)) {
+            return false;
+        }
+    }
+    reader->record_number++;
+    values_count_far(reader, reader->values);
+    return true;
+}
+
+void plain_rows_read(RowReader *reader, Rows *rows) {
+    RowBlock *block = &rows->block;
+    while (reader->has_plan &&
+           records_peek_numbers(reader->records, reader->places, reader->values) &&
+           !has_sentinel(reader) && (are_ordinary(reader) || are_valid(reader))) {
+        records_take_peeked(reader->records);
+        size_t row = block_extend(block, 1);
+        memcpy(block->inputs + row * block->input_count, reader->values,
+               block->input_count * sizeof(double));
+        memcpy(block->targets + row * block->target_count, reader->values + block->input_count,
+               block->target_count * sizeof(double));
+        rows->tally.accepted++;
+    }
+}

@@ -1,0 +1,183 @@
+#include "proto/base/memory.h"
+#include "proto/rows/timestamp.h"
+#include "tests/support/test_reader.h"
+
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+TestSuite(rows_time, .timeout = 120);
+
+enum { JANUARY_31_AT_18 = 1706724000 }; /* of 2024, UTC */
+
+/* Cells are separated by |. */
+static const char *read_time(const char *text, TimeSpec spec, double *time_s) {
+    Slice cells[SPEC_MAX_TIME_COLUMNS];
+    size_t count = 0;
+    for (bool more = true; more; count++) {
+        cells[count] = (Slice){text, strcspn(text, "|")};
+        more = text[cells[count].size] == '|';
+        text += cells[count].size + 1;
+    }
+    return timestamp_read(cells, count, &spec, DATES_AUTO, time_s);
+}
+
+Test(rows_time, usual_spellings_give_the_same_instant) {
+    static const char *const SPELLINGS[] = {"2024-01-31 18:00:00",
+                                            "2024-01-31T18:00Z",
+                                            "2024-01-31T23:30:00.000+05:30",
+                                            "2024-01-31 13:00:00 -0500",
+                                            "2024/01/31 18:00",
+                                            "31/01/2024 18.00.00",
+                                            "1/31/2024 6:00 PM",
+                                            "31.01.24 18:00",
+                                            "31 Jan 2024 18:00",
+                                            "31-JAN-24 18:00",
+                                            "January 31, 2024, 6:00:00 pm",
+                                            "Wed, 31 Jan 2024 18:00:00 GMT",
+                                            "20240131T180000Z",
+                                            "20240131180000",
+                                            "1706724000",
+                                            "1706724000000",
+                                            "1706724000000000000",
+                                            "31/01/2024|18.00.00",
+                                            "20240131|18",
+                                            "2024|1|31|18",
+                                            "2024|Jan|31|17|59|60"};
+    for (size_t i = 0; i < COUNT_OF(SPELLINGS); i++) {
+        double time_s = 0;
+        const char *problem = read_time(SPELLINGS[i], (TimeSpec){0}, &time_s);
+        cr_expect(!problem && time_s == JANUARY_31_AT_18, "%s: %f", SPELLINGS[i], time_s);
+    }
+    double time_s = 0;
+    cr_assert_null(read_time("45322.75", (TimeSpec){.unit = TIME_DAYS}, &time_s));
+    cr_assert_eq(time_s, JANUARY_31_AT_18);
+    cr_assert_null(read_time("2024-02-01 02:00", (TimeSpec){.utc_offset_hours = 8}, &time_s));
+    cr_assert_eq(time_s, JANUARY_31_AT_18);
+}
+
+Test(rows_time, impossible_and_ambiguous_times_are_refused) {
+    static const char *const CASES[][2] = {
+        {"2023-02-29", "not a time"},       {"2024-01-31 25:00", "not a time"},
+        {"2024|13|1", "not a time"},        {"1e300", "not a time"},
+        {"01/02/2024", "model.time.order"}, {"45322.75", "model.time.unit"}};
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        double time_s = 0;
+        const char *problem = read_time(CASES[i][0], (TimeSpec){0}, &time_s);
+        ASSERT_CONTAINS(problem ? problem : "", CASES[i][1]);
+    }
+    cr_assert_eq(timestamp_kind(slice_of("18.00.00")), STAMP_CLOCK);
+    cr_assert_eq(timestamp_kind(slice_of("18.25")), STAMP_NONE);
+    cr_assert_eq(timestamp_kind(slice_of("10/03/2004")), STAMP_DATE);
+}
+
+Test(rows_time, the_calendar_agrees_with_the_c_library) {
+    TimeSpec spec = {0};
+    for (time_t instant = -2000000000; instant < 4000000000; instant += 1999993) {
+        struct tm parts;
+        char text[32];
+        strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", gmtime_r(&instant, &parts));
+        double time_s = 0;
+        cr_assert(!read_time(text, spec, &time_s) && time_s == (double)instant, "%s", text);
+        double season_days = 365.25 * timestamp_derive(DERIVE_SEASON, time_s, &spec);
+        cr_assert(floor(timestamp_derive(DERIVE_HOUR, time_s, &spec)) == parts.tm_hour &&
+                      timestamp_derive(DERIVE_WEEKDAY, time_s, &spec) == (parts.tm_wday + 6) % 7 &&
+                      fabs(remainder(season_days - parts.tm_yday, 365.25)) < 2,
+                  "%s", text);
+    }
+}
+
+Test(rows_time, a_later_date_settles_the_order_of_earlier_ones) {
+    const char *model = "{'inputs': [{'name': 'day', 'derive': 'weekday'}], 'targets': "
+                        "[{'name': 'y'}], 'time': {'columns': ['t']}}";
+    cr_assert_str_eq(test_read_text(model, "t,y\n01/02/2024,1\n13/02/2024,2\n").rows,
+                     "3 > 1; 1 > 2");
+    cr_assert_str_eq(test_read_text(model, "t,y\n01/02/2024,1\n02/13/2024,2\n").rows,
+                     "1 > 1; 1 > 2");
+    ASSERT_CONTAINS(test_read_text(model, "t,y\n01/02/2024,1\n").errors,
+                    "2: t: \"01/02/2024\" may");
+}
+
+static const char FORECAST[] =
+    "{'inputs': [{'name': 'now', 'column': 'y'}, {'name': 'before', 'column': 'y', 'lag': 1}, "
+    "{'name': 'hour', 'derive': 'hour'}], 'targets': [{'name': 'y', 'ahead': 1}], "
+    "'time': {'columns': ['t'], 'step_seconds': 3600, 'unit': 's'}}";
+static const char HOURS[] =
+    "t,y\n0,10\n3600,11\n7200,12\n10800,13\n"
+    "18000,15\n21600,16\n25200,17\n28800,NA\n32400,19\n36000,20\n39600,21\n";
+
+Test(rows_time, lags_cross_pieces_but_no_gap) {
+    for (size_t records = 1; records <= 12; records++) {
+        TestRead read = test_read_stream(FORECAST, HOURS, SIZE_MAX, records);
+        cr_assert_str_eq(read.rows, "11 10 1 > 12; 12 11 2 > 13; 16 15 6 > 17; 20 19 10 > 21");
+        cr_assert_str_eq(read.counts, "4/7/0");
+    }
+    const char *untimed = "{'inputs': [{'name': 'y', 'lag': 1}], 'targets': [{'name': 'y'}]}";
+    cr_assert_str_eq(test_read_text(untimed, "n,y\n1,1\n2,2\nbad\n4,4\n5,5\n,\n7,7\n8,8\n").rows,
+                     "1 > 2; 4 > 5; 7 > 8");
+}
+
+Test(rows_time, a_forecast_has_its_baseline_and_its_questions) {
+    ModelSpec spec = test_spec(FORECAST);
+    RowReader *reader = reader_new(&spec, &(ReadOptions){.mode = READ_BOTH});
+    Rows rows = {0};
+    Error error;
+    Piece piece = {.text = slice_of("t,y\n0,10\n3600,11\n7200,12\n10800,13\n")};
+    cr_assert(reader_read(reader, &piece, 0, NULL, &rows, &error));
+    cr_assert_str_eq(test_block_text(&rows.last_readings), "> 11; > 12");
+    cr_assert_str_eq(test_block_text(&rows.questions),
+                     "11 10 1 > nan; 12 11 2 > nan; 13 12 3 > nan");
+    rows_free(&rows);
+    reader_free(reader);
+    spec_free(&spec);
+}
+
+Test(rows_time, a_span_that_is_left_out_feeds_no_lag) {
+    TimeSpan span = {3600, 7200};
+    TestRead read = test_read_piece(FORECAST, (Piece){.text = slice_of(HOURS)},
+                                    &(ReadOptions){.leave_out = &span, .leave_out_count = 1});
+    cr_assert_str_eq(read.rows, "16 15 6 > 17; 20 19 10 > 21");
+    cr_assert_eq(json_get_count(read.tally, "left_out"), 1);
+}
+
+static const char JOIN[] = "{'inputs': [{'name': 'temp.value'}, {'name': 'rh'}], 'targets': "
+                           "[{'name': 'y'}], 'join': {'max_age_seconds': 30}}";
+
+Test(rows_time, readings_join_by_last_value_up_to_an_age) {
+    const char *text = "temp value=1 1700000000\nair rh=2 1700000001\nm y=3 1700000002\n"
+                       "air rh=4 1700000010\nm y=5 1700000011\n"
+                       "m y=6 1700000100\nm y=7 1700000200\nair rh=8 1700000201\n"
+                       "temp value=9 1700000202\nair rh=0 1700000203\n";
+    for (size_t records = 1; records <= 10; records += 3) {
+        TestRead read = test_read_stream(JOIN, text, SIZE_MAX, records);
+        cr_assert_str_eq(read.rows, "1 2 > 3; 1 4 > 5; 9 8 > 7");
+        cr_assert_str_eq(read.counts, "3/1/0");
+        cr_assert_eq(json_get_count(read.tally, "held"), 6);
+    }
+}
+
+Test(rows_time, topics_name_bare_values_and_arrival_is_their_time) {
+    static const struct {
+        const char *topic;
+        const char *text;
+        double arrival_s;
+        const char *rows;
+    } MESSAGES[] = {{"room/temp", "{\"value\": 21.5}", 100, ""},
+                    {"room/rh", "40", 101, ""},
+                    {"y", "\"7\"\n", 102, "21.5 40 > 7"},
+                    {"y", "8", 200, ""}};
+    ModelSpec spec = test_spec(JOIN);
+    RowReader *reader = reader_new(&spec, NULL);
+    Rows rows = {0};
+    Buffer history = {0};
+    for (size_t i = 0; i < COUNT_OF(MESSAGES); i++) {
+        Piece piece = {.text = slice_of(MESSAGES[i].text), .topic = slice_of(MESSAGES[i].topic)};
+        Error error;
+        cr_assert(reader_read(reader, &piece, MESSAGES[i].arrival_s, &history, &rows, &error));
+        cr_assert_str_eq(test_block_text(&rows.block), MESSAGES[i].rows);
+    }
+    buffer_free(&history);
+    rows_free(&rows);
+    reader_free(reader);
+    spec_free(&spec);
+}
