@@ -27,6 +27,7 @@ typedef struct {
     bool allow_absent; /* as in ReadOptions */
     /* A piece that is unusable, or all malformed, is counted as rejected instead of failing. */
     bool is_lenient;
+    bool is_partial;     /* of a longer text, so it does not fail for being all malformed */
     bool waits_for_room; /* in a full log, instead of failing */
     bool predicts;
     PredictOptions predict;

@@ -14,7 +14,6 @@ typedef struct {
 
     RowBlock rows;
     Tally tally;
-    uint64_t unusable_pieces;
     Buffer predictions;
 } Reading;
 

@@ -1,0 +1,187 @@
+#include "daemon/io/log.h"
+#include "daemon/node/commands.h"
+#include "daemon/node/feed_port.h"
+#include "daemon/node/rebuild.h"
+#include "daemon/node/routes.h"
+#include "daemon/node/startup.h"
+
+#include <inttypes.h>
+
+static void on_change(void *context) {
+    Node *node = context;
+    if (node->ingest) {
+        commands_poll(node->commands);
+        rebuild_poll(node->rebuild);
+        ingest_poll(node->ingest);
+    }
+}
+
+static void on_tick(void *context) {
+    Node *node = context;
+    agent_tick(node->generation->agent, clock_now());
+    backlog_retry(node->generation->backlog);
+    generation_pump(node->generation);
+    rebuild_tick(node->rebuild);
+    on_change(node);
+    /* A rebuild may change the interval. */
+    timer_start(node->ticker, node->generation->setup->fleet->learning.tick_ms, 0);
+}
+
+static void on_request(void *context, Slice frame, Buffer *reply) {
+    Generation *generation = ((Node *)context)->generation;
+    agent_on_request(generation->agent, frame, clock_now(), reply);
+    generation_pump(generation);
+}
+
+static void on_reply(void *context, const char *peer, Slice frame) {
+    Generation *generation = ((Node *)context)->generation;
+    agent_on_reply(generation->agent, peer, frame, clock_now());
+    generation_pump(generation);
+}
+
+static void on_link_failure(void *context, const char *peer, const Error *cause) {
+    Generation *generation = ((Node *)context)->generation;
+    agent_on_link_failure(generation->agent, peer, cause, clock_now());
+    generation_pump(generation);
+}
+
+static void on_stop_signal(void *context) {
+    loop_stop(((Node *)context)->loop);
+}
+
+static bool load_configuration(Node *node, Error *error) {
+    const Fleet *fleet = node->options.fleet;
+    size_t index = 0;
+    if (!fleet_find_agent(fleet, node->options.id, &index, error) ||
+        !(node->credentials = credentials_load(&fleet->security, node->options.id, error))) {
+        return false;
+    }
+    const Member *member = node->member = &fleet->members[index];
+    node->config = &fleet->agents[index];
+    const char *listen = node->config->listen;
+    const Credentials *credentials = node->credentials;
+    return credentials_allow_listening(credentials, PORT_GOSSIP, &member->gossip, listen, error) &&
+           credentials_allow_listening(credentials, PORT_HTTP, &member->http, listen, error) &&
+           (member->feed.port == 0 ||
+            credentials_allow_listening(credentials, PORT_FEED, &member->feed, listen, error));
+}
+
+/* HTTP comes last, so an agent that answers there has every port open. */
+static bool open_ports(Node *node, Error *error) {
+    LinksConfig links = {.address = node->member->gossip,
+                         .listen = node->config->listen,
+                         .credentials = node->credentials,
+                         .max_frame_bytes = GOSSIP_MAX_FRAME_BYTES,
+                         .timeout_ms = node->options.fleet->gossip.timeout_ms,
+                         .context = node,
+                         .on_request = on_request,
+                         .on_reply = on_reply,
+                         .on_failure = on_link_failure};
+    HttpServerConfig http = {.address = node->member->http,
+                             .listen = node->config->listen,
+                             .credentials = node->credentials,
+                             .routes = NODE_ROUTES,
+                             .context = node};
+    const MqttConfig *mqtt = &node->config->mqtt;
+    return (node->links = links_new(node->loop, &links, error)) &&
+           (node->member->feed.port == 0 || (node->feed = feed_port_new(node, error))) &&
+           (mqtt->broker.port == 0 ||
+            (node->mqtt = node_mqtt_new(node->loop, mqtt, node->member, node->ingest, error))) &&
+           (node->http = http_server_new(node->loop, &http, error));
+}
+
+static bool start(Node *node, Error *error) {
+    if (!load_configuration(node, error) || !(node->loop = loop_new(error))) {
+        return false;
+    }
+    node->started_s = clock_now().wall_s;
+    node->generation_host =
+        (GenerationHost){node->loop, node->options.state_folder, node->options.id, on_change, node};
+    node->commands = commands_new(node);
+    node->rebuild = rebuild_new(node);
+    if (!startup_open_state(node, error)) {
+        return false;
+    }
+    node->ingest = ingest_new(node->loop, node->generation);
+    loop_on_stop_signal(node->loop, on_stop_signal, node);
+    if (!open_ports(node, error)) {
+        return false;
+    }
+    generation_link(node->generation, node->links);
+    node->ticker = timer_new(node->loop, on_tick, node);
+    timer_start(node->ticker, 0, 0);
+    char address[ADDRESS_TEXT_SIZE];
+    log_info("serving on %s with %" PRIu64 " rows; state in %s",
+             address_text(&node->member->http, address),
+             record_log_stats(node->generation->log).rows, node->options.state_folder);
+    return true;
+}
+
+/* Answers what is under way, and saves. Rows not yet learned stay in the log. */
+static void wind_down(Node *node) {
+    Generation *generation = node->generation;
+    generation->is_stopping = true;
+    generation_link(generation, NULL);
+    node_mqtt_stop(node->mqtt);
+    ingest_close(node->ingest);
+    rebuild_stop(node->rebuild);
+    timer_free(node->ticker);
+    if (node->links) {
+        links_free(node->links);
+    }
+    loop_finish_work(node->loop);
+    agent_request_save(generation->agent);
+    generation_pump(generation);
+    loop_finish_work(node->loop);
+}
+
+static void release(Node *node) {
+    node_mqtt_free(node->mqtt);
+    feed_port_free(node->feed);
+    if (node->http) {
+        http_server_free(node->http);
+    }
+    rebuild_free(node->rebuild);
+    commands_free(node->commands);
+    ingest_free(node->ingest);
+    generation_retire(node->generation, false);
+    if (node->loop) {
+        loop_finish_work(node->loop);
+        loop_free(node->loop);
+    }
+    manifest_free(&node->manifest);
+    disk_close(&node->lock);
+    if (node->credentials) {
+        credentials_free(node->credentials);
+    }
+}
+
+bool node_run(const NodeOptions *options, Error *error) {
+    Node node = {.options = *options};
+    bool started = start(&node, error);
+    if (started) {
+        loop_run(node.loop);
+        log_info("stopping");
+    }
+    if (node.ingest) {
+        wind_down(&node);
+    }
+    release(&node);
+    return started;
+}
+
+bool node_check(const NodeOptions *options, Error *error) {
+    Node node = {.options = *options};
+    Setup *setup = NULL;
+    Agent *agent = NULL;
+    bool is_sound =
+        load_configuration(&node, error) &&
+        (setup = setup_new(options->fleet, options->fleet->document, error)) &&
+        (agent = agent_new(setup->fleet, setup->map, options->id, 1, clock_now(), error));
+    if (agent) {
+        agent_free(agent);
+    }
+    setup_release(setup);
+    release(&node);
+    return is_sound;
+}

@@ -1,0 +1,73 @@
+#include "daemon/node/setup.h"
+
+#include "proto/base/memory.h"
+#include "proto/format/learning_json.h"
+#include "proto/format/spec_json.h"
+
+#include <stdlib.h>
+
+static void copy_settings(const cJSON *from, cJSON *to) {
+    static const char *const KEYS[] = {"model", "learning"};
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+        cJSON_DeleteItemFromObjectCaseSensitive(to, KEYS[i]);
+        cJSON_AddItemToObject(to, KEYS[i], cJSON_Duplicate(json_get(from, KEYS[i]), true));
+    }
+}
+
+cJSON *settings_of(const cJSON *document) {
+    cJSON *settings = cJSON_CreateObject();
+    copy_settings(document, settings);
+    return settings;
+}
+
+Setup *setup_new(const Fleet *file, const cJSON *settings, Error *error) {
+    cJSON *document = cJSON_Duplicate(file->document, true);
+    copy_settings(settings, document);
+    Setup *setup = setup_retain(mem_alloc(1, sizeof *setup));
+    setup->fleet = fleet_from_json(document, file->path, error);
+    cJSON_Delete(document);
+    if (!setup->fleet || !(setup->map = features_new(&setup->fleet->model, error))) {
+        setup_release(setup);
+        return NULL;
+    }
+    return setup;
+}
+
+Setup *setup_retain(Setup *setup) {
+    setup->references++;
+    return setup;
+}
+
+void setup_release(Setup *setup) {
+    if (setup && --setup->references == 0) {
+        features_free(setup->map);
+        fleet_free(setup->fleet);
+        free(setup);
+    }
+}
+
+static void note_change(bool changed, const char *key, size_t start, Buffer *why) {
+    if (changed) {
+        buffer_printf(why, "%slearning.%s changed", why->size > start ? "; " : "", key);
+    }
+}
+
+bool settings_conflict(const Fleet *before, const Fleet *after, Buffer *why) {
+    size_t start = why->size;
+    if (before->fingerprint != after->fingerprint) {
+        spec_describe_difference(&before->model, &after->model, why);
+    }
+    const Learning *was = &before->learning;
+    const Learning *is = &after->learning;
+    note_change(was->method != is->method, "method", start, why);
+    if (was->method != is->method) {
+        buffer_printf(why, " from %s to %s", METHOD_NAMES[was->method], METHOD_NAMES[is->method]);
+        return true;
+    }
+    note_change(was->schedule != is->schedule, "schedule", start, why);
+    note_change(was->hac_lags != is->hac_lags, "hac_lags", start, why);
+    note_change(was->half_life.rows != is->half_life.rows ||
+                    was->half_life.seconds != is->half_life.seconds,
+                "half_life", start, why);
+    return why->size > start || before->fingerprint != after->fingerprint;
+}
