@@ -29,8 +29,9 @@ static char *default_position(const Arguments *arguments, const Fleet *fleet, co
     char *real_folder = realpath(folder, NULL);
     const char *slash = strrchr(log, '/');
     const char *agent = cli_text(arguments, fleet ? "agent" : "url");
-    char *identity = mem_printf("%s/%s\n%s", real_folder ? real_folder : folder,
-                                slash ? slash + 1 : log, agent ? agent : fleet->members[0].id);
+    agent = fleet && !agent ? fleet->members[0].id : agent;
+    char *identity =
+        mem_printf("%s/%s\n%s", real_folder ? real_folder : folder, slash ? slash + 1 : log, agent);
     char *name =
         mem_printf("%sfeed-%016" PRIx64, fleet ? "" : ".meshfit-", wire_hash(slice_of(identity)));
     char *sibling = fleet ? fleet_state_folder(fleet, NULL, NULL) : mem_strdup(log);

@@ -64,10 +64,14 @@ static bool save(Follower *follower, const Piece *pending, Error *error) {
 }
 
 /* A first piece that the agent cannot read was cut with the wrong options. Nothing is learned yet,
- * so the next run may start afresh with others. */
-static void forget_bad_start(const Follower *follower, const Error *error) {
-    if (follower->sequence == 1 && error->kind == ERROR_MALFORMED) {
+ * so the next run may start afresh with others. Any later piece would be sent again. */
+static void handle_refusal(const Follower *follower, Error *error) {
+    if (error->kind == ERROR_MALFORMED && follower->sequence == 1) {
         unlink(follower->position_path);
+    } else if (error->kind == ERROR_MALFORMED) {
+        error_format(error, error->kind,
+                     "%s (to give up these rows and start the log again, remove %s)",
+                     error->message, follower->position_path);
     }
 }
 
@@ -78,7 +82,7 @@ static bool deliver(Follower *follower, const Piece *piece, Error *error) {
     while (
         !sender_send(follower->sender, piece, follower->run, follower->sequence, &tally, error)) {
         if (error->kind != ERROR_UNAVAILABLE || clock_seconds() > deadline_s) {
-            forget_bad_start(follower, error);
+            handle_refusal(follower, error);
             return error_prefix(error, "%s", follower->tail.path);
         }
         console_progress("%s; trying again", error->message);

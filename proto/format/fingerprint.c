@@ -125,7 +125,7 @@ static void compare_member(Differences *found, const cJSON *before, const cJSON 
 }
 
 static void compare(Differences *found, const cJSON *before, const cJSON *after) {
-    if (cJSON_IsArray(before) && cJSON_IsArray(after)) {
+    if (before && after && cJSON_IsArray(before) && cJSON_IsArray(after)) {
         const cJSON *old = before->child;
         const cJSON *new = after->child;
         for (size_t i = 0, length = found->path.size; old || new; i++) {

@@ -103,14 +103,14 @@ static bool take(Parser *parser, char expected) {
 }
 
 static bool take_code_unit(Slice *text, ucs4_t *unit) {
-    static const char DIGITS[] = "0123456789abcdef";
+    static const char DIGITS[16] = "0123456789abcdef";
     if (text->size < 6 || !scan_take(text, "\\u")) {
         return false;
     }
     *unit = 0;
     for (size_t i = 0; i < 4; i++) {
         char c = text->data[i];
-        const char *digit = memchr(DIGITS, scan_is_letter(c) ? c | 0x20 : c, 16);
+        const char *digit = memchr(DIGITS, scan_is_letter(c) ? c | 0x20 : c, sizeof DIGITS);
         if (!digit) {
             return false;
         }
@@ -205,7 +205,7 @@ static bool read_value(Parser *parser, Slice path, size_t depth);
 
 static bool read_object(Parser *parser, Slice path, size_t depth) {
     while (!take(parser, '}')) {
-        Slice key = {0};
+        Slice key = {"", 0};
         if (!take(parser, '"')) {
             return fail(parser, "is not JSON: expected a key in double quotes");
         }

@@ -186,7 +186,7 @@ SplitResult layout_header(Slice text, bool final, NameIndex *expected, char *sep
     }
     fields_free(&search.fields);
     const Candidate *best = &search.best;
-    if (!final && !search.saw_enough && !best->look.expected && !best->fits_data) {
+    if (!final && !search.saw_enough && !best->fits_data) {
         return SPLIT_NONE;
     }
     if (best->record.size == 0) {

@@ -10,7 +10,8 @@
 enum {
     ROWS_MAX_RECORD_BYTES = 1 << 20,
     ROWS_MAX_COLUMNS = 16384,
-    ROWS_MAX_DEPTH = 32, /* of nested JSON */
+    ROWS_MAX_VALUES = 1 << 25, /* from one piece: with lags, little text makes many numbers */
+    ROWS_MAX_DEPTH = 32,       /* of nested JSON */
 };
 
 typedef enum {

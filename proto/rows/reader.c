@@ -279,6 +279,11 @@ static void move_counts(RowReader *reader, Tally *tally) {
     }
 }
 
+static bool is_too_large(const RowReader *reader, const Rows *rows) {
+    return size_max(rows->block.count, rows->questions.count) * reader->channel_count >
+           ROWS_MAX_VALUES;
+}
+
 bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, Buffer *history,
                  Rows *rows, Error *error) {
     reset_rows(reader, rows);
@@ -298,9 +303,14 @@ bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, Buffer
         if (more) {
             read_record(reader, &record, arrival_s, rows);
             plain_rows_read(reader, rows);
+            more = !is_too_large(reader, rows);
         }
     }
     move_counts(reader, &rows->tally);
+    if (is_too_large(reader, rows)) {
+        return error_set(error, ERROR_TOO_LARGE,
+                         "the rows hold over %d numbers; send fewer at once", ROWS_MAX_VALUES);
+    }
     bool whole_body = piece->first_line == 0 && !reader->options.allow_absent &&
                       (reader->options.mode != READ_BOTH || rows->questions.count == 0);
     if (!records_finish(reader->records, error) ||

@@ -19,11 +19,12 @@ struct Splitter {
     Buffer columns;
     NameIndex expected;
     Buffer text;
-    size_t start;    /* of what is not cut yet, in `text` */
-    uint64_t offset; /* of the same place, in the stream */
-    uint64_t line;   /* likewise */
-    Buffer header;   /* with its line end */
-    Buffer joined;   /* header and records, when they cannot be put together in `text` */
+    size_t start;       /* of what is not cut yet, in `text` */
+    uint64_t offset;    /* of the same place, in the stream */
+    uint64_t line;      /* likewise */
+    Buffer header;      /* with its line end */
+    Buffer joined;      /* header and records, when they cannot be put together in `text` */
+    size_t max_records; /* that keep a piece well below ROWS_MAX_VALUES */
     size_t record_count;
     size_t units_lines_left;
     bool has_layout;
@@ -35,6 +36,9 @@ struct Splitter {
 Splitter *splitter_new(const Dialect *dialect, const ModelSpec *spec) {
     Splitter *splitter = mem_alloc(1, sizeof *splitter);
     splitter->line = 1;
+    splitter->max_records =
+        spec ? ROWS_MAX_VALUES / 32 / size_max(spec->input_count + spec->target_count, 1)
+             : SIZE_MAX;
     if (dialect) {
         splitter->dialect = *dialect;
         splitter->dialect.columns = (Slice){0};
@@ -289,6 +293,7 @@ SplitResult splitter_next(Splitter *splitter, size_t max_records, Piece *piece, 
     skip_header_lines(splitter);
     Slice rest = uncut(splitter);
     size_t count = 0;
+    max_records = size_min(max_records, splitter->max_records);
     for (; count < max_records && rest.size > 0; count++) {
         size_t size = record_size(splitter, rest);
         bool over_limit = (size ? size : rest.size) > ROWS_MAX_RECORD_BYTES;

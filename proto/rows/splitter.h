@@ -27,7 +27,7 @@ typedef enum {
     SPLIT_ERROR /* the stream cannot go on: a record past its limit, no header, not UTF-8 */
 } SplitResult;
 
-/* The whole records pushed so far, at most `max_records` of them (SIZE_MAX for all). The piece is
+/* The next whole records, at most `max_records` of them (SIZE_MAX for all). The piece is
  * valid until the next call on the splitter. CSV with a header alone gives one empty piece. */
 SplitResult splitter_next(Splitter *splitter, size_t max_records, Piece *piece, Error *error);
 /* How many records the last piece holds, counting blank lines. */

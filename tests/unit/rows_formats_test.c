@@ -16,8 +16,7 @@ static const char CLEAN[] = "1.5 -2 > 3; 4 5000.25 > 6";
 
 static const char *const SAME_AS_CLEAN[] = {
     "a,b,y\n1.5,-2,3\n4,5000.25,6\n",
-    "\xEF\xBB\xBF"
-    "a,b,y\r\n1.5,-2,3\r\n4,5000.25,6",
+    "\uFEFFa,b,y\r\n1.5,-2,3\r\n4,5000.25,6",
     "a,b,y\r1.5,-2,3\r4,5000.25,6\r",
     "a\tb\ty\n1.5\t-2\t3\n4\t5000.25\t6\n",
     "a|b|y\n1.5|-2|3\n4|5000.25|6\n",
@@ -35,8 +34,8 @@ static const char *const SAME_AS_CLEAN[] = {
     "a,b,y\n1.5,-2,3,\n4,5000.25,6,\n",
     "{\"a\":1.5,\"b\":-2,\"y\":3}\n{\"Y\":\"6\",\"x\":{\"k\":[1,{}]},\"\\u0062\":5000.25,\"a\":4}",
     "[{\"a\":1.5,\"b\":-2,\"y\":3},{\"a\":4,\"b\":5000.25,\"y\":6}]",
-    "// export\n[\n  {\n    \"a\": 1.5,\n    \"b\": -2, \"y\": 3, \"s\": \"}\\\"\"\n  },\n"
-    "  {\"a\": 4, \"b\": 5000.25, \"y\": 6}\n]\n",
+    ("// export\n[\n  {\n    \"a\": 1.5,\n    \"b\": -2, \"y\": 3, \"s\": \"}\\\"\"\n  },\n"
+     "  {\"a\": 4, \"b\": 5000.25, \"y\": 6}\n]\n"),
     "# points\nm,a=1.5 b=-2i,y=3u 1700000000\nm\\ 2,t=x\\,y s=\"a, \\\"b\",a=4,b=5000.25,y=6\n",
 };
 
@@ -56,9 +55,7 @@ Test(rows_formats, every_spelling_gives_the_clean_rows_however_it_is_cut) {
 Test(rows_formats, a_stream_may_arrive_byte_by_byte) {
     for (size_t i = 0; i < COUNT_OF(SAME_AS_CLEAN); i++) {
         TestRead read = test_read_stream(XY, SAME_AS_CLEAN[i], 1, SIZE_MAX);
-        bool has_title = strncmp(SAME_AS_CLEAN[i], "Readings of y", 13) == 0;
-        cr_expect(has_title || strcmp(read.rows, CLEAN) == 0, "%s\n%s\n%s", SAME_AS_CLEAN[i],
-                  read.rows, read.errors);
+        cr_expect_str_eq(read.rows, CLEAN, "%s\n%s", SAME_AS_CLEAN[i], read.errors);
     }
 }
 
