@@ -28,7 +28,7 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$(1
 PROTO := $(BUILD)/lib/proto.a
 DAEMON := $(BUILD)/lib/daemon.a
 CLIENT := $(BUILD)/lib/client.a
-PROGRAMS := $(BUILD)/bin/meshfit $(if $(wildcard daemon/main.c),$(BUILD)/bin/meshfitd)
+PROGRAMS := $(BUILD)/bin/meshfit $(BUILD)/bin/meshfitd
 
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -64,7 +64,7 @@ link = mkdir -p $(@D) && $(CC) $(FLAGS) $(LDFLAGS) $^ $(1) $(LIBS) -o $@
 $(BUILD)/bin/meshfitd: $(BUILD)/obj/daemon/main.c.o $(DAEMON) $(PROTO)
 	@$(link)
 
-$(BUILD)/bin/meshfit: $(BUILD)/obj/client/main.c.o $(call objects,client) $(PROTO)
+$(BUILD)/bin/meshfit: $(BUILD)/obj/client/main.c.o $(CLIENT) $(PROTO)
 	@$(link)
 
 include $(wildcard conf/*.mk tests/*.mk tests/*/*.mk)

@@ -13,7 +13,7 @@ packages_of() {
             libunistring-dev zlib1g-dev
         ;;
     test) echo libcriterion-dev curl netcat-openbsd mosquitto mosquitto-clients jq procps ;;
-    interop) echo chromium chromium-driver prometheus man-db ;;
+    interop) echo chromium chromium-driver prometheus man-db systemd ;;
     containers) echo debootstrap docker-compose iproute2 nftables ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript eslint ;;
     bench) echo wrk ;;
