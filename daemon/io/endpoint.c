@@ -6,6 +6,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifdef __SANITIZE_ADDRESS__
+/* NNG 1.5 leaks a connection that is closed in the instant that its handshake ends, and a message
+ * that is sent in the instant that its connection closes. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:libnng.so";
+}
+#endif
+
 static bool is_ipv6(const Address *address) {
     return strchr(address->host, ':') != NULL;
 }
@@ -49,6 +58,21 @@ int endpoint_tls(const TlsIdentity *identity, const char *peer, nng_tls_config *
         nng_tls_config_free(*config);
     }
     return result;
+}
+
+/* The library's own search by id returns the first of that kind, whatever its id. */
+nng_stat *endpoint_statistics(nng_stat *all, const char *kind, int id) {
+    nng_stat *part = nng_stat_child(all);
+    while (part &&
+           (strcmp(nng_stat_name(part), kind) != 0 || (int)endpoint_count(part, "id") != id)) {
+        part = nng_stat_next(part);
+    }
+    return part;
+}
+
+uint64_t endpoint_count(nng_stat *statistics, const char *name) {
+    nng_stat *counter = nng_stat_find(statistics, name);
+    return counter ? nng_stat_value(counter) : 0;
 }
 
 static const char *cause_of(int result, bool is_connected) {

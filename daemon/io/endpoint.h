@@ -19,6 +19,10 @@ bool endpoint_may_be_ipv6(const Address *address, int result);
  * to the agent `peer`; for a server, `peer` is NULL. Returns NNG's result. */
 int endpoint_tls(const TlsIdentity *identity, const char *peer, nng_tls_config **config);
 
+/* The part of a snapshot that belongs to one "dialer" or "listener", or NULL. */
+nng_stat *endpoint_statistics(nng_stat *all, const char *kind, int id);
+uint64_t endpoint_count(nng_stat *statistics, const char *name);
+
 /* The cause of an NNG result, in words that an operator can act on. */
 void endpoint_explain(int result, const Address *address, bool is_connected, Error *error);
 void endpoint_explain_timeout(uint64_t timeout_ms, const Address *address, bool is_connected,

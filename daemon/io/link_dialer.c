@@ -4,7 +4,7 @@
 #include "daemon/io/link_dialer.h"
 
 #include "daemon/io/endpoint.h"
-#include "daemon/io/link_listener.h"
+#include "daemon/io/link_port.h"
 #include "daemon/io/loop_private.h"
 #include "proto/base/memory.h"
 
@@ -124,15 +124,10 @@ static int counted_failure(nng_dialer dialer) {
     if (nng_stats_get(&all) != 0) {
         return 0;
     }
-    /* The library's search heeds the id only at the node where it starts. */
-    nng_stat *own = nng_stat_child(all);
-    while (own && nng_stat_find_dialer(own, dialer) != own) {
-        own = nng_stat_next(own);
-    }
+    nng_stat *own = endpoint_statistics(all, "dialer", nng_dialer_id(dialer));
     int result = 0;
-    for (size_t i = 0; own && result == 0 && i < COUNT_OF(KINDS); i++) {
-        nng_stat *counter = nng_stat_find(own, KINDS[i].counter);
-        result = counter && nng_stat_value(counter) > 0 ? KINDS[i].result : 0;
+    for (size_t i = 0; result == 0 && i < COUNT_OF(KINDS); i++) {
+        result = endpoint_count(own, KINDS[i].counter) > 0 ? KINDS[i].result : 0;
     }
     nng_stats_free(all);
     return result;

@@ -1,9 +1,8 @@
 #include "daemon/io/link_listener.h"
 
-#include "daemon/io/endpoint.h"
+#include "daemon/io/link_port.h"
 #include "daemon/io/log.h"
 #include "daemon/io/loop_private.h"
-#include "daemon/io/socket.h"
 #include "proto/base/memory.h"
 
 #include <nng/protocol/reqrep0/rep.h>
@@ -26,6 +25,7 @@ struct LinkListener {
     Loop *loop;
     const LinksConfig *config;
     nng_socket socket;
+    LinkPort *port;
     Responder responders[RESPONDER_COUNT];
 };
 
@@ -91,37 +91,7 @@ static int start_responder(LinkListener *listener, Responder *responder) {
     return result;
 }
 
-static int start_listening(LinkListener *listener, const Address *bound) {
-    const TlsIdentity *identity = credentials_tls(listener->config->credentials, PORT_GOSSIP);
-    char url[URL_SIZE];
-    nng_listener endpoint;
-    int result = nng_listener_create(&endpoint, listener->socket,
-                                     endpoint_url(identity ? "tls+tcp" : "tcp", bound, false, url));
-    if (result != 0) {
-        return result;
-    }
-    nng_listener_set_size(endpoint, NNG_OPT_RECVMAXSZ,
-                          listener->config->max_frame_bytes + LINK_HEADER_BYTES);
-    nng_listener_set_bool(endpoint, NNG_OPT_TCP_NODELAY, true);
-    /* Reaps, in the end, the connections of peers that vanished without a word. */
-    nng_listener_set_bool(endpoint, NNG_OPT_TCP_KEEPALIVE, true);
-    if (identity) {
-        nng_tls_config *tls;
-        result = endpoint_tls(identity, NULL, &tls);
-        if (result == 0) {
-            result = nng_listener_set_ptr(endpoint, NNG_OPT_TLS_CONFIG, tls);
-            nng_tls_config_free(tls);
-        }
-    }
-    return result != 0 ? result : nng_listener_start(endpoint, 0);
-}
-
 LinkListener *link_listener_new(Loop *loop, const LinksConfig *config, Error *error) {
-    Address bound;
-    if (!socket_plan_listener(config->credentials, PORT_GOSSIP, &config->address, config->listen,
-                              &bound, error)) {
-        return NULL;
-    }
     LinkListener *listener = mem_alloc(1, sizeof *listener);
     listener->loop = loop;
     listener->config = config;
@@ -130,13 +100,11 @@ LinkListener *link_listener_new(Loop *loop, const LinksConfig *config, Error *er
         result = start_responder(listener, &listener->responders[i]);
     }
     if (result == 0) {
-        result = start_listening(listener, &bound);
+        listener->port = link_port_new(loop, config, listener->socket, error);
+    } else {
+        error_format(error, ERROR_SYSTEM, "cannot start NNG: %s", nng_strerror(result));
     }
-    if (result != 0) {
-        char text[ADDRESS_TEXT_SIZE];
-        error_format(error, ERROR_SYSTEM, "cannot listen for gossip on %s: %s",
-                     address_text(&bound, text),
-                     result == NNG_EADDRINUSE ? "Address already in use" : nng_strerror(result));
+    if (!listener->port) {
         link_listener_free(listener);
         return NULL;
     }
@@ -163,6 +131,7 @@ void link_listener_free(LinkListener *listener) {
     for (size_t i = 0; i < RESPONDER_COUNT; i++) {
         stop_responder(&listener->responders[i]);
     }
+    link_port_free(listener->port);
     nng_close(listener->socket);
     free(listener);
 }

@@ -3,9 +3,6 @@
 
 #include "daemon/io/links.h"
 
-/* NNG counts its request id against the size limit. */
-enum { LINK_HEADER_BYTES = 4 };
-
 typedef struct LinkListener LinkListener;
 
 /* `config` must outlive the listener. */

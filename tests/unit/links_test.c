@@ -3,8 +3,10 @@
 #include "proto/base/memory.h"
 #include "tests/support/test_io.h"
 
+#include <gnutls/gnutls.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 TestSuite(gossip_links, .timeout = 120);
@@ -170,25 +172,39 @@ Test(gossip_links, let_only_the_fleets_certificates_in) {
     cr_assert_str_eq(exchange(b, &a->member, "x"), "x!");
 }
 
-static void knock(unsigned port) {
-    for (size_t i = 0; i < 300; i++) {
-        int socket = test_connect(port);
-        test_send(socket, slice_of(i % 3 ? "" : "GET / HTTP/1.1\r\n\r\n"));
-        if (i % 2) {
-            test_reset(socket);
-        } else {
-            close(socket);
-        }
-    }
+/* The first message of a TLS client. */
+static Slice client_hello(void) {
+    static char hello[4096];
+    int pair[2];
+    cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
+    gnutls_session_t session;
+    gnutls_certificate_credentials_t none;
+    gnutls_certificate_allocate_credentials(&none);
+    gnutls_init(&session, GNUTLS_CLIENT | GNUTLS_NONBLOCK);
+    gnutls_set_default_priority(session);
+    gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, none);
+    gnutls_transport_set_int(session, pair[0]);
+    cr_assert_eq(gnutls_handshake(session), GNUTLS_E_AGAIN);
+    gnutls_deinit(session);
+    gnutls_certificate_free_credentials(none);
+    return (Slice){hello, (size_t)read(pair[1], hello, sizeof hello)};
 }
 
-Test(gossip_links, go_on_listening_after_connections_that_are_no_peers) {
+static void knock(unsigned port, Slice opening) {
+    int socket = test_connect(port);
+    test_send(socket, opening);
+    close(socket);
+}
+
+/* Each such handshake has about an even chance of stopping NNG's listener. */
+Test(gossip_links, go_on_listening_after_handshakes_that_were_given_up) {
     Loop *loop = test_loop();
-    const char *fleets[] = {NULL, "ours"};
-    for (unsigned i = 0; i < COUNT_OF(fleets); i++) {
-        End *a = new_end(loop, fleets[i], "a0", 7000 + i);
-        End *b = new_end(loop, fleets[i], "a1", 7010 + i);
-        knock(7010 + i);
-        cr_assert_str_eq(exchange(a, &b->member, "x"), "x!");
+    End *a = new_end(loop, "ours", "a0", 7000);
+    End *b = new_end(loop, "ours", "a1", 7001);
+    for (size_t i = 0; i < 10; i++) {
+        knock(7001, i == 0 ? slice_of("GET / HTTP/1.1\r\n\r\n") : client_hello());
+        clock_sleep_ms(150); /* NNG ignores a failure that follows another closely */
     }
+    WAIT_UNTIL(strcmp(exchange(a, &b->member, "x"), "x!") == 0);
+    cr_assert_eq(a->replies, 1);
 }
