@@ -14,6 +14,8 @@ typedef struct AgentJob AgentJob;
 
 enum { GOSSIP_MAX_FRAME_BYTES = 64 << 20 };
 
+/* Refuses a model too large to gossip, naming its size and the limit. */
+bool agent_check_size(const Fleet *fleet, const FeatureMap *map, Error *error);
 /* `fleet` and `map` must outlive the agent. Its first effect is a save; the host acknowledges no
  * row before that is durable. A model too large to gossip is refused. */
 Agent *agent_new(const Fleet *fleet, const FeatureMap *map, const char *id, uint64_t incarnation,
@@ -68,6 +70,10 @@ Slice agent_stream_history(const Agent *agent, Slice stream);
 bool agent_accepts_rows(const Agent *agent, Error *error);
 void agent_committed(Agent *agent, const LogRecord *record, Instant now);
 uint64_t agent_last_committed(const Agent *agent);
+/* Rows in the committed records. */
+uint64_t agent_rows(const Agent *agent);
+/* Whether they are all learned. Under lockstep that takes the neighbours, and full batches. */
+bool agent_is_caught_up(const Agent *agent);
 /* The sequence of the committed record to hand over now, or 0. Sequences have no gaps, and start
  * at 1. Ask again after every event, agent_deliver() included. */
 uint64_t agent_wanted_record(const Agent *agent);
@@ -82,7 +88,7 @@ void agent_on_link_failure(Agent *agent, const char *peer, const Error *cause, I
 
 /* Time, and the ends of slow work. */
 
-/* Call every learning.tick_ms. */
+/* Call every learning.tick_ms, or every 100 ms if that is sooner. */
 void agent_tick(Agent *agent, Instant now);
 /* Runs on any thread, beside other jobs and the agent's own thread. */
 void agent_job_run(AgentJob *job);

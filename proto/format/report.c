@@ -106,7 +106,6 @@ static void add_method_keys(cJSON *json, const AgentReport *report) {
     if (report->has_diverged) {
         cJSON_AddNumberToObject(json, "suggested_step", report->suggested_step);
     }
-    json_add_doubles(json, "probes", report->probes, report->probe_count);
     if (report->learning.schedule == SCHEDULE_LOCKSTEP) {
         json_add_count(json, "topology_round", report->topology_round);
         json_add_count(json, "pending_topology_version", report->pending_topology_version);
@@ -140,6 +139,7 @@ cJSON *report_to_json(const AgentReport *report) {
     add_peers(json, "peers", report->peers, report->peer_count);
     add_peers(json, "strangers", report->strangers, report->stranger_count);
     add_method_keys(json, report);
+    json_add_doubles(json, "probes", report->probes, report->probe_count);
     return json;
 }
 

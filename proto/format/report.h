@@ -46,7 +46,8 @@ typedef struct {
     uint64_t topology_round;           /* lockstep: the first round under it */
     uint64_t pending_topology_version; /* lockstep: known but not yet in force, or 0 */
 
-    char waiting_for[AGENT_ID_SIZE]; /* lockstep: the agent that holds up its round, or empty */
+    /* An agent that lacks a batch names itself. */
+    char waiting_for[AGENT_ID_SIZE]; /* lockstep: who holds up its round, if anyone */
     bool stream_ended;               /* lockstep: it goes on with empty batches */
     bool is_paused;                  /* lockstep: ended, and in agreement with its neighbours */
 
@@ -65,11 +66,11 @@ typedef struct {
 
     Origin *origins; /* exact: what the served model covers */
     size_t origin_count;
-    Origin *forgotten; /* exact: left out for good; only id and incarnation count */
+    Origin *forgotten; /* exact: what it leaves out for good; only id and incarnation count */
     size_t forgotten_count;
     bool is_solving; /* exact: the served model lags behind the summaries held */
 
-    /* consensus: scaled predictions at REPORT_PROBE_ROWS inputs that depend only on the model's
+    /* Scaled predictions at REPORT_PROBE_ROWS inputs that depend only on the model's
      * definition, so the same index means the same input and target at every agent. */
     double *probes;
     size_t probe_count;

@@ -1,0 +1,190 @@
+/* An agent's life, and the way of its rows from the log to the learner. */
+#include "daemon/agent/state.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    KEY_WINDOW = 4096,
+    KEY_WINDOW_BYTES = 2 << 20,
+    MAX_STREAMS = 1024,
+    MAX_STREAM_BYTES = 8 << 20,
+    /* Leaves room in a frame for a digest and two topologies. */
+    MAX_MESSAGE_BYTES = GOSSIP_MAX_FRAME_BYTES - (8 << 20),
+};
+
+static const Learner *learner_for(const Learning *learning) {
+    if (learning->method == METHOD_EXACT) {
+        return &EXACT_LEARNER;
+    }
+    return learning->schedule == SCHEDULE_LIVE ? &LIVE_LEARNER : &LOCKSTEP_LEARNER;
+}
+
+bool agent_check_size(const Fleet *fleet, const FeatureMap *map, Error *error) {
+    size_t bytes = learner_for(&fleet->learning)->message_bytes(map, &fleet->learning);
+    if (bytes <= MAX_MESSAGE_BYTES) {
+        return true;
+    }
+    return error_set(error, ERROR_TOO_LARGE,
+                     "the model is too large to gossip: one message takes %zu bytes, and the "
+                     "limit is %d; lower model.features.count%s",
+                     bytes, MAX_MESSAGE_BYTES,
+                     fleet->learning.method == METHOD_EXACT ? ", or use consensus" : "");
+}
+
+Agent *agent_create(const Fleet *fleet, const FeatureMap *map, const char *id, Instant now,
+                    Error *error) {
+    if (!member_id_check(id, error) || !agent_check_size(fleet, map, error)) {
+        return NULL;
+    }
+    double rate = (double)fleet->gossip.max_bytes_per_second;
+    Agent *agent = mem_alloc(1, sizeof *agent);
+    *agent = (Agent){
+        .fleet = fleet,
+        .map = map,
+        .learner = learner_for(&fleet->learning),
+        .now = now,
+        .terms = terms_of(fleet->fingerprint, &fleet->learning),
+        .keys = {.max_count = KEY_WINDOW, .max_bytes = KEY_WINDOW_BYTES},
+        .streams = {.max_count = MAX_STREAMS, .max_bytes = MAX_STREAM_BYTES},
+        .bandwidth = {rate, rate, rate, now.monotonic_ms},
+    };
+    snprintf(agent->id, sizeof agent->id, "%s", id);
+    snapshot_write_label(agent, &agent->label);
+    saver_init(agent);
+    agent->learner->create(agent);
+    return agent;
+}
+
+void agent_start(Agent *agent) {
+    uint64_t parts[] = {agent->incarnation, agent->generation, agent->now.monotonic_ms, 0};
+    memcpy(&parts[3], &agent->now.wall_s, sizeof(double));
+    agent->session = wire_hash((Slice){(const char *)parts, sizeof parts}) | 1;
+    peers_follow_topology(agent);
+    agent_settle(agent);
+}
+
+Agent *agent_new(const Fleet *fleet, const FeatureMap *map, const char *id, uint64_t incarnation,
+                 Instant now, Error *error) {
+    Agent *agent = agent_create(fleet, map, id, now, error);
+    if (agent) {
+        agent->incarnation = incarnation;
+        agent->identity_ticket = saver_draw_ticket(agent);
+        agent->topology = topology_retain(fleet->topology);
+        agent->in_force = topology_retain(fleet->topology);
+        agent_start(agent);
+    }
+    return agent;
+}
+
+void agent_free(Agent *agent) {
+    if (!agent) {
+        return;
+    }
+    agent_drop_effects(agent);
+    peers_free(agent);
+    agent->learner->destroy(agent);
+    topology_release(agent->topology);
+    topology_release(agent->in_force);
+    ledger_free(&agent->keys);
+    ledger_free(&agent->streams);
+    origins_free(&agent->forgotten);
+    buffer_free(&agent->label);
+    free(agent);
+}
+
+/* The saver looks first, while the learner is between jobs, and again for what it then asks. */
+void agent_settle(Agent *agent) {
+    saver_advance(agent);
+    agent->learner->advance(agent);
+    saver_advance(agent);
+    gossip_dial(agent);
+}
+
+void agent_tick(Agent *agent, Instant now) {
+    agent->now = now;
+    agent->is_replaying = false;
+    agent_settle(agent);
+}
+
+Origin agent_origin(const Agent *agent, uint64_t rows) {
+    Origin origin = {
+        .incarnation = agent->incarnation, .generation = agent->generation, .rows = rows};
+    memcpy(origin.id, agent->id, sizeof origin.id);
+    return origin;
+}
+
+bool agent_is_forgotten(const Agent *agent) {
+    Origin own = agent_origin(agent, 0);
+    return origins_find(&agent->forgotten, &own) != NULL;
+}
+
+bool agent_recall(const Agent *agent, Slice key, uint64_t *body_hash, Slice *answer) {
+    return ledger_get(&agent->keys, key, body_hash, answer);
+}
+
+Slice agent_stream_history(const Agent *agent, Slice stream) {
+    uint64_t unused;
+    Slice history = {"", 0};
+    ledger_get(&agent->streams, stream, &unused, &history);
+    return history;
+}
+
+bool agent_accepts_rows(const Agent *agent, Error *error) {
+    if (agent_is_forgotten(agent)) {
+        return error_set(error, ERROR_CONFLICT,
+                         "agent %s was forgotten, and takes no rows until `meshfit reset`",
+                         agent->id);
+    }
+    if (agent->is_retired) {
+        return error_set(error, ERROR_CONFLICT,
+                         "agent %s is retired: it is no member of topology version %" PRIu64,
+                         agent->id, agent->topology->version);
+    }
+    return true;
+}
+
+void agent_committed(Agent *agent, const LogRecord *record, Instant now) {
+    agent->now = now;
+    agent->last_committed = record->sequence;
+    agent->rows += record->rows.count;
+    if (record->ends_stream) {
+        agent->has_end = true;
+        agent->rows_at_end = agent->rows;
+    }
+    ledger_put(&agent->keys, record->key, record->body_hash, record->answer);
+    if (record->history.size) {
+        ledger_put(&agent->streams, record->stream, 0, record->history);
+    } else if (agent->streams.count) {
+        ledger_remove(&agent->streams, record->stream);
+    }
+    agent_settle(agent);
+}
+
+uint64_t agent_last_committed(const Agent *agent) {
+    return agent->last_committed;
+}
+
+uint64_t agent_rows(const Agent *agent) {
+    return agent->rows;
+}
+
+bool agent_is_caught_up(const Agent *agent) {
+    return agent->last_learned == agent->last_committed;
+}
+
+uint64_t agent_wanted_record(const Agent *agent) {
+    bool is_wanted =
+        agent->last_delivered < agent->last_committed && agent->learner->wants_record(agent);
+    return is_wanted ? agent->last_delivered + 1 : 0;
+}
+
+void agent_deliver(Agent *agent, LogRecord *record, Instant now) {
+    agent->now = now;
+    agent->last_delivered = record->sequence;
+    agent->learner->take_record(agent, record);
+    record->rows = block_new(record->rows.input_count, record->rows.target_count);
+    agent_settle(agent);
+}

@@ -1,0 +1,39 @@
+/* The summaries that an agent holds under `exact`: the newest version of each origin. They stay
+ * encoded, as they are sent and stored. */
+#pragma once
+
+#include "daemon/agent/origins.h"
+
+/* Never changes, so jobs read it while the agent's thread moves on. Only that thread counts its
+ * references. */
+typedef struct {
+    size_t references;
+    size_t size;
+    char bytes[];
+} Blob;
+
+/* NULL for no bytes, which is the summary of no rows. The other three take NULL too. */
+Blob *blob_new(Slice bytes);
+Blob *blob_retain(Blob *blob);
+void blob_release(Blob *blob);
+Slice blob_slice(const Blob *blob);
+
+typedef struct {
+    Blob *summary;
+    uint64_t changed_ms;
+} Holding;
+
+/* Starts as {0}. */
+typedef struct {
+    Origins origins;
+    Holding *items; /* in the order of `origins`, which is the order of the sum */
+} Holdings;
+
+/* Whether that version is newer than the one held, and there is room for it. */
+bool holdings_lack(const Holdings *holdings, const Origin *origin);
+/* Takes the reference to `summary`. */
+void holdings_put(Holdings *holdings, const Origin *origin, Blob *summary, uint64_t now_ms);
+void holdings_remove(Holdings *holdings, const Origin *origin);
+/* Shares the summaries. */
+Holdings holdings_copy(const Holdings *holdings);
+void holdings_free(Holdings *holdings);

@@ -1,0 +1,47 @@
+/* An agent's neighbours: their state, when to dial them, and the bandwidth they share. */
+#pragma once
+
+#include "daemon/agent/agent.h"
+#include "proto/format/frame.h"
+
+typedef struct {
+    Member member;
+    double weight; /* in the topology in force; 0 for a neighbour only in the newest */
+    PeerReport report;
+    void *link; /* the learner's state for this peer */
+
+    bool is_dialling;
+    bool is_urgent; /* dial though the learner has no news */
+    uint64_t heartbeat_at_ms;
+    uint64_t not_before_ms;
+    uint64_t backoff_ms;
+    uint64_t starved_since_ms; /* when the cap first denied it; 0 when it is not waiting */
+    uint64_t denied_ms;        /* when the cap last did */
+
+    /* Only the process that answers at the member's address may speak for its id. */
+    uint64_t session;
+    uint64_t life;
+    uint64_t claimed_session;   /* of a caller that has not answered there yet */
+    uint64_t checking_session;  /* the claim that the exchange under way will settle */
+    uint64_t disproved_session; /* of a second agent with this id */
+
+    /* What it last said that it holds. */
+    TopologyNote newest;
+    TopologyNote in_force;
+    bool is_established;
+} Peer;
+
+Peer *peers_find(const Agent *agent, const char *id);
+/* Makes the peers the agent's neighbours in the newest topology and in the one in force. */
+void peers_follow_topology(Agent *agent);
+void peers_free(Agent *agent);
+void peers_dial_soon(Agent *agent);
+void peer_set_state(Agent *agent, Peer *peer, PeerState state, const char *reason);
+/* Notes a refused caller for the status. */
+void peers_note_stranger(Agent *agent, const char *id, const char *reason);
+
+/* Whether gossip.max_bytes_per_second has room now. */
+bool peers_have_credit(const Agent *agent);
+/* Charges the cap for bytes to `peer`, or returns false if they must wait. Peers that were denied
+ * are served in the order in which they first asked. */
+bool peer_may_send(Agent *agent, Peer *peer, size_t bytes);
