@@ -4,8 +4,11 @@
 #include "daemon/node/rebuild.h"
 #include "daemon/node/routes.h"
 #include "daemon/node/startup.h"
+#include "proto/base/memory.h"
 
 #include <inttypes.h>
+
+enum { MAX_TICK_MS = 100 };
 
 static void on_change(void *context) {
     Node *node = context;
@@ -24,7 +27,8 @@ static void on_tick(void *context) {
     rebuild_tick(node->rebuild);
     on_change(node);
     /* A rebuild may change the interval. */
-    timer_start(node->ticker, node->generation->setup->fleet->learning.tick_ms, 0);
+    uint64_t tick_ms = node->generation->setup->fleet->learning.tick_ms;
+    timer_start(node->ticker, size_min(tick_ms, MAX_TICK_MS), 0);
 }
 
 static void on_request(void *context, Slice frame, Buffer *reply) {
@@ -173,14 +177,9 @@ bool node_run(const NodeOptions *options, Error *error) {
 bool node_check(const NodeOptions *options, Error *error) {
     Node node = {.options = *options};
     Setup *setup = NULL;
-    Agent *agent = NULL;
-    bool is_sound =
-        load_configuration(&node, error) &&
-        (setup = setup_new(options->fleet, options->fleet->document, error)) &&
-        (agent = agent_new(setup->fleet, setup->map, options->id, 1, clock_now(), error));
-    if (agent) {
-        agent_free(agent);
-    }
+    bool is_sound = load_configuration(&node, error) &&
+                    (setup = setup_new(options->fleet, options->fleet->document, error)) &&
+                    agent_check_size(setup->fleet, setup->map, error);
     setup_release(setup);
     release(&node);
     return is_sound;

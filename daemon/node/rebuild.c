@@ -90,6 +90,7 @@ static bool begin(Rebuild *rebuild, Setup *setup, uint64_t incarnation, Error *e
     rebuild->last_number = size_max(rebuild->last_number, node->generation->number) + 1;
     if (!agent || !(rebuild->successor = generation_create(
                         &node->generation_host, rebuild->last_number, setup, agent, error))) {
+        error->kind = agent ? ERROR_UNAVAILABLE : error->kind;
         return false;
     }
     record_log_hold(node->generation->log, true);

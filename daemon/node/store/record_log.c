@@ -141,7 +141,7 @@ bool record_log_append(RecordLog *log, LogRecord *const *records, size_t count, 
     buffer_truncate(&log->frames, 0);
     for (size_t i = 0; i < count; i++) {
         records[i]->sequence = log->end.sequence + i;
-        frame_encode(records[i], log->end.sequence - 1, &log->frames);
+        segment_frame_encode(records[i], log->end.sequence - 1, &log->frames);
         ends[i] = (LogCursor){records[i]->sequence + 1, log->end.position + log->frames.size};
     }
     uint64_t offset = SEGMENT_HEADER_BYTES + find_segment(log, UINT64_MAX).size;
@@ -174,7 +174,8 @@ static bool read_frame_header(const DiskFile *file, const Segment *segment, LogC
     Buffer bytes = {0};
     bool intact =
         disk_read(file, file_offset(segment, cursor), FRAME_HEADER_BYTES, &bytes, error) &&
-        (frame_header_decode(buffer_slice(&bytes), header) || report_damage(file, cursor, error));
+        (segment_frame_header_decode(buffer_slice(&bytes), header) ||
+         report_damage(file, cursor, error));
     buffer_free(&bytes);
     return intact;
 }
@@ -186,7 +187,7 @@ static bool visit_frames(const RecordLog *log, const DiskFile *file, Slice bytes
     do {
         Slice encoded;
         LogRecord record = {.rows = log->shape};
-        if (!frame_decode(bytes, cursor->sequence, &header, &encoded)) {
+        if (!segment_frame_decode(bytes, cursor->sequence, &header, &encoded)) {
             return report_damage(file, *cursor, error);
         }
         if (!record_decode(encoded, &record, error)) {
@@ -196,7 +197,7 @@ static bool visit_frames(const RecordLog *log, const DiskFile *file, Slice bytes
         visit(context, &record);
         block_free(&record.rows);
         bytes = (Slice){bytes.data + header.size, bytes.size - header.size};
-    } while (frame_header_decode(bytes, &header) && header.size <= bytes.size);
+    } while (segment_frame_header_decode(bytes, &header) && header.size <= bytes.size);
     return true;
 }
 

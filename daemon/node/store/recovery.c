@@ -36,7 +36,7 @@ static bool replay_frames(RecordLog *log, const RecordLogOptions *options, Slice
         FrameHeader header;
         Slice encoded;
         Slice rest = {bytes.data + offset, bytes.size - offset};
-        if (!frame_decode(rest, sequence, &header, &encoded)) {
+        if (!segment_frame_decode(rest, sequence, &header, &encoded)) {
             log->torn_bytes = rest.size;
             return (is_newest && sequence > options->committed &&
                     segment_tail_is_torn(bytes, offset, sequence)) ||

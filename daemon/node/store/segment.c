@@ -30,7 +30,7 @@ bool segment_header_decode(Slice bytes, SegmentHeader *header, Error *error) {
     return wire_finished(&reader) || error_set(error, ERROR_MALFORMED, "is damaged: it ends early");
 }
 
-void frame_encode(const LogRecord *record, uint64_t durable_through, Buffer *out) {
+void segment_frame_encode(const LogRecord *record, uint64_t durable_through, Buffer *out) {
     size_t start = out->size;
     buffer_append(out, MAGIC, sizeof MAGIC);
     wire_put_u32(out, 0);
@@ -52,7 +52,7 @@ static bool has_magic(Slice bytes) {
 }
 
 /* Fills `header` even when its checksum fails. */
-bool frame_header_decode(Slice bytes, FrameHeader *header) {
+bool segment_frame_header_decode(Slice bytes, FrameHeader *header) {
     WireReader reader = {.rest = bytes};
     wire_get_u32(&reader);
     header->size = (size_t)wire_get_u32(&reader) + FRAME_HEADER_BYTES + CHECKSUM_BYTES;
@@ -63,8 +63,8 @@ bool frame_header_decode(Slice bytes, FrameHeader *header) {
            checksum == wire_hash((Slice){bytes.data, FRAME_HEADER_BYTES - CHECKSUM_BYTES});
 }
 
-bool frame_decode(Slice bytes, uint64_t sequence, FrameHeader *header, Slice *record) {
-    if (!frame_header_decode(bytes, header) || header->sequence != sequence ||
+bool segment_frame_decode(Slice bytes, uint64_t sequence, FrameHeader *header, Slice *record) {
+    if (!segment_frame_header_decode(bytes, header) || header->sequence != sequence ||
         header->size > bytes.size) {
         return false;
     }
@@ -94,7 +94,7 @@ static bool is_vouched_for(Slice rest, uint64_t sequence) {
     for (const char *at = rest.data; (at = memmem(at, (size_t)(end - at), MAGIC, sizeof MAGIC));
          at++) {
         FrameHeader header;
-        if (frame_header_decode((Slice){at, (size_t)(end - at)}, &header) &&
+        if (segment_frame_header_decode((Slice){at, (size_t)(end - at)}, &header) &&
             header.durable_through >= sequence) {
             return true;
         }
@@ -111,7 +111,7 @@ bool segment_tail_is_torn(Slice segment, size_t offset, uint64_t sequence) {
         return false;
     }
     FrameHeader header;
-    if (frame_header_decode(rest, &header)) {
+    if (segment_frame_header_decode(rest, &header)) {
         return header.size > rest.size || has_blank_sector(segment, offset, offset + header.size);
     }
     bool was_a_header = has_magic(rest) || header.sequence == sequence;

@@ -28,11 +28,11 @@ typedef struct {
     size_t size;              /* of the whole frame */
 } FrameHeader;
 
-void frame_encode(const LogRecord *record, uint64_t durable_through, Buffer *out);
+void segment_frame_encode(const LogRecord *record, uint64_t durable_through, Buffer *out);
 /* Whether `bytes` start with an intact header. */
-bool frame_header_decode(Slice bytes, FrameHeader *header);
+bool segment_frame_header_decode(Slice bytes, FrameHeader *header);
 /* Whether `bytes` start with the intact frame of `sequence`. `record` borrows from them. */
-bool frame_decode(Slice bytes, uint64_t sequence, FrameHeader *header, Slice *record);
+bool segment_frame_decode(Slice bytes, uint64_t sequence, FrameHeader *header, Slice *record);
 /* Given that the frame of `sequence` at `offset` is not intact: whether a write that never
  * finished explains that. If not, a record that was durable has been damaged. */
 bool segment_tail_is_torn(Slice segment, size_t offset, uint64_t sequence);
