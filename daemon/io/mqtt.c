@@ -1,5 +1,6 @@
 #include "daemon/io/mqtt.h"
 
+#include "daemon/io/lazy_libraries.h"
 #include "daemon/io/log.h"
 #include "daemon/io/loop_private.h"
 #include "daemon/io/mqtt_dial.h"
@@ -74,7 +75,8 @@ static void on_connack(struct mosquitto *handle, void *context, int code, int fl
     bool is_v5 = client->protocol == MQTT_PROTOCOL_V5;
     if (code != 0) {
         note_failure(client, "the broker refused the connection",
-                     is_v5 ? mosquitto_reason_string(code) : mosquitto_connack_string(code));
+                     is_v5 ? libmosquitto()->reason_string(code)
+                           : libmosquitto()->connack_string(code));
         if (code == MQTT_RC_UNSUPPORTED_PROTOCOL_VERSION ||
             code == CONNACK_REFUSED_PROTOCOL_VERSION) {
             client->protocol = is_v5 ? MQTT_PROTOCOL_V311 : MQTT_PROTOCOL_V5;
@@ -83,11 +85,12 @@ static void on_connack(struct mosquitto *handle, void *context, int code, int fl
     }
     client->is_accepted = true;
     client->is_resumed = (flags & 1) != 0;
-    mosquitto_log_callback_set(handle, NULL); /* it formats a line for every packet */
-    int result = mosquitto_subscribe_multiple(handle, NULL, (int)client->config->topic_count,
-                                              client->config->topics, quality(client), 0, NULL);
+    libmosquitto()->log_callback_set(handle, NULL); /* it formats a line for every packet */
+    int result =
+        libmosquitto()->subscribe_multiple(handle, NULL, (int)client->config->topic_count,
+                                           client->config->topics, quality(client), 0, NULL);
     if (result != MOSQ_ERR_SUCCESS) {
-        note_failure(client, "cannot subscribe", mosquitto_strerror(result));
+        note_failure(client, "cannot subscribe", libmosquitto()->strerror(result));
     }
 }
 
@@ -136,7 +139,7 @@ static void on_published(struct mosquitto *handle, void *context, int id) {
 
 static void disconnect(MqttClient *client) {
     watch_free(client->watch);
-    mosquitto_destroy(client->handle);
+    libmosquitto()->destroy(client->handle);
     client->watch = NULL;
     client->handle = NULL;
     client->is_accepted = false;
@@ -160,7 +163,7 @@ static void retry_later(MqttClient *client) {
 static bool check(MqttClient *client, int result) {
     if (result != MOSQ_ERR_SUCCESS) {
         note_failure(client, client->is_accepted ? "the connection ended" : "the connection failed",
-                     result == MOSQ_ERR_KEEPALIVE ? "no answer" : mosquitto_strerror(result));
+                     result == MOSQ_ERR_KEEPALIVE ? "no answer" : libmosquitto()->strerror(result));
     }
     if (client->failure.kind != ERROR_NONE) {
         retry_later(client);
@@ -169,18 +172,20 @@ static bool check(MqttClient *client, int result) {
 }
 
 static void flush(MqttClient *client) {
-    if (check(client, mosquitto_loop_write(client->handle, 1))) {
-        watch_want(client->watch, true, mosquitto_want_write(client->handle));
+    if (check(client, libmosquitto()->loop_write(client->handle, 1))) {
+        watch_want(client->watch, true, libmosquitto()->want_write(client->handle));
     }
 }
 
 static int input_events(const MqttClient *client) {
-    struct pollfd state = {.fd = mosquitto_socket(client->handle), .events = POLLIN | POLLRDHUP};
+    struct pollfd state = {.fd = libmosquitto()->socket(client->handle),
+                           .events = POLLIN | POLLRDHUP};
     return poll(&state, 1, 0) > 0 ? state.revents : 0;
 }
 
 static void read_batch(MqttClient *client) {
-    for (size_t packets = 1; check(client, mosquitto_loop_read(client->handle, 1)); packets++) {
+    for (size_t packets = 1; check(client, libmosquitto()->loop_read(client->handle, 1));
+         packets++) {
         int events = input_events(client);
         if (events == 0 || client->batch_bytes >= BATCH_BYTES) {
             return;
@@ -215,19 +220,19 @@ static void on_dialed(void *context) {
     client->dial = NULL;
     client->handle = handle;
     if (handle) {
-        client->watch =
-            watch_new(client->loop, mosquitto_socket(handle), on_ready, client, &client->failure);
+        client->watch = watch_new(client->loop, libmosquitto()->socket(handle), on_ready, client,
+                                  &client->failure);
     }
     if (!client->watch) {
         retry_later(client);
         return;
     }
-    mosquitto_user_data_set(handle, client);
-    mosquitto_log_callback_set(handle, on_log);
-    mosquitto_connect_with_flags_callback_set(handle, on_connack);
-    mosquitto_subscribe_callback_set(handle, on_suback);
-    mosquitto_message_callback_set(handle, on_message);
-    mosquitto_publish_callback_set(handle, on_published);
+    libmosquitto()->user_data_set(handle, client);
+    libmosquitto()->log_callback_set(handle, on_log);
+    libmosquitto()->connect_with_flags_callback_set(handle, on_connack);
+    libmosquitto()->subscribe_callback_set(handle, on_suback);
+    libmosquitto()->message_callback_set(handle, on_message);
+    libmosquitto()->publish_callback_set(handle, on_published);
     timer_start(client->timer, TICK_MS, TICK_MS);
     flush(client);
 }
@@ -250,7 +255,7 @@ static void on_timer(void *context) {
         if (!start_dial(client, &client->failure)) {
             retry_later(client);
         }
-    } else if (check(client, mosquitto_loop_misc(client->handle))) {
+    } else if (check(client, libmosquitto()->loop_misc(client->handle))) {
         flush(client);
     }
 }
@@ -264,8 +269,8 @@ void mqtt_release(MqttClient *client) {
 
 void mqtt_publish(MqttClient *client, Slice payload) {
     if (!client->is_accepted || client->unsent >= MAX_UNSENT_PUBLICATIONS ||
-        mosquitto_publish(client->handle, NULL, client->config->publish, (int)payload.size,
-                          payload.data, quality(client), false) != MOSQ_ERR_SUCCESS) {
+        libmosquitto()->publish(client->handle, NULL, client->config->publish, (int)payload.size,
+                                payload.data, quality(client), false) != MOSQ_ERR_SUCCESS) {
         client->unpublished++;
         return;
     }
@@ -293,7 +298,10 @@ static char *default_id(const MqttConfig *config, const Member *agent) {
 
 MqttClient *mqtt_new(Loop *loop, const MqttConfig *config, const Member *agent,
                      MqttCallbacks callbacks, Error *error) {
-    mosquitto_lib_init();
+    if (!libmosquitto_load(error)) {
+        return NULL;
+    }
+    libmosquitto()->lib_init();
     MqttClient *client = mem_alloc(1, sizeof *client);
     client->loop = loop;
     client->config = config;
@@ -317,14 +325,14 @@ void mqtt_free(MqttClient *client) {
     }
     mqtt_dial_abandon(client->dial);
     if (client->is_accepted && !client->is_held) {
-        mosquitto_disconnect(client->handle);
-        mosquitto_loop_write(client->handle, 1);
+        libmosquitto()->disconnect(client->handle);
+        libmosquitto()->loop_write(client->handle, 1);
     }
     disconnect(client);
     timer_free(client->timer);
     free(client->id);
     free(client);
-    mosquitto_lib_cleanup();
+    libmosquitto()->lib_cleanup();
 }
 
 cJSON *mqtt_status(const MqttClient *client) {
