@@ -187,14 +187,14 @@ static double slope_distance(const Scenario *scenario, const Estimate *estimate)
     return distance;
 }
 
-static void add_support(const Scenario *scenario, const Estimate *lasso, double weight,
-                        double *found, double *spurious) {
+static void add_support(const Scenario *scenario, const Estimate *lasso, double *found,
+                        double *spurious) {
     size_t counts[2][2] = {{0}}; /* by whether an input matters, and whether it was kept */
     for (size_t k = 1; k < lasso->width; k++) {
         counts[true_coefficient(scenario, k) != 0][lasso->coefficients[k] != 0]++;
     }
-    *found += weight * (double)counts[1][1] / (double)(counts[1][0] + counts[1][1]);
-    *spurious += weight * (double)counts[0][1];
+    *found += (double)counts[1][1] / (double)(counts[1][0] + counts[1][1]);
+    *spurious += (double)counts[0][1];
 }
 
 static bool run_sparse(uint64_t seed, double weight, Consistency *result, Error *error) {
@@ -213,7 +213,7 @@ static bool run_sparse(uint64_t seed, double weight, Consistency *result, Error 
         ok = plain != NULL;
         if (ok) {
             const Scenario *scenario = &trial.scenario;
-            add_support(scenario, lasso, weight, &result->found[size], &result->spurious[size]);
+            add_support(scenario, lasso, &result->found[size], &result->spurious[size]);
             result->coefficient_error[size] += weight * slope_distance(scenario, lasso);
             result->least_squares_error[size] += weight * slope_distance(scenario, plain);
         }
@@ -237,6 +237,10 @@ bool study_consistency(uint64_t seed, uint64_t runs, Consistency *result, Error 
              run_network(NETWORK_DEEP, seed + run, weight, result, error) &&
              run_sparse(seed + run, weight, result, error);
     }
+    for (size_t size = 0; size < SAMPLE_SIZES; size++) {
+        result->found[size] /= (double)runs;
+        result->spurious[size] /= (double)runs;
+    }
     return ok;
 }
 
@@ -255,9 +259,8 @@ static Trial coverage_trial(size_t setting, uint64_t seed) {
     return trial;
 }
 
-/* Adds to the shares in `result`, and appends a gap for each coefficient. */
-static bool run_coverage(Trial *trial, double weight, Coverage *result, Buffer *gaps,
-                         Error *error) {
+/* Adds this seed's shares to `result`, and appends a gap for each coefficient. */
+static bool run_coverage(Trial *trial, Coverage *result, Buffer *gaps, Error *error) {
     if (!trial_start(trial, error)) {
         return false;
     }
@@ -273,7 +276,7 @@ static bool run_coverage(Trial *trial, double weight, Coverage *result, Buffer *
     for (size_t k = 0; ok && k < width; k++) {
         for (size_t kind = 0; kind < INTERVAL_KINDS; kind++) {
             double miss = fits[kind]->coefficients[k] - true_coefficient(&trial->scenario, k);
-            double hit = fabs(miss) <= NORMAL_975 * fits[kind]->standard_errors[k] ? weight : 0;
+            double hit = fabs(miss) <= NORMAL_975 * fits[kind]->standard_errors[k];
             result->covered[kind] += hit / (double)width;
             result->intercept_covered += k == 0 && kind == INTERVAL_FIT ? hit : 0;
         }
@@ -303,8 +306,12 @@ bool study_coverage(size_t setting, uint64_t seed, uint64_t runs, Coverage *resu
         console_progress("coverage %zu of %d: run %" PRIu64 " of %" PRIu64, setting + 1,
                          SETTING_KINDS, run + 1, runs);
         Trial trial = coverage_trial(setting, seed + run);
-        ok = run_coverage(&trial, 1 / (double)runs, result, &gaps, error);
+        ok = run_coverage(&trial, result, &gaps, error);
     }
+    for (size_t kind = 0; kind < INTERVAL_KINDS; kind++) {
+        result->covered[kind] /= (double)runs;
+    }
+    result->intercept_covered /= (double)runs;
     if (ok && gaps.data) {
         size_t count = gaps.size / sizeof(double);
         qsort(gaps.data, count, sizeof(double), compare_doubles);
