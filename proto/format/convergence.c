@@ -3,7 +3,7 @@
 #include "proto/format/convergence.h"
 
 #include "proto/base/memory.h"
-#include "proto/format/ledger.h"
+#include "proto/format/coverage.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -19,7 +19,7 @@ typedef struct {
     const Topology *topology;
     const Sighting *sightings;
     size_t count;
-    Ledger ledger;
+    Coverage coverage;
     Buffer reason;
 } Trial;
 
@@ -217,7 +217,7 @@ static bool find_shortfall(Trial *trial, const Verdict *verdict, double toleranc
         return true;
     }
     for (size_t i = 0; i < trial->count && method == METHOD_EXACT; i++) {
-        if (!ledger_is_met(&trial->ledger, trial->sightings[i].report, &trial->reason)) {
+        if (!coverage_is_met(&trial->coverage, trial->sightings[i].report, &trial->reason)) {
             return true;
         }
     }
@@ -299,9 +299,9 @@ static double measure_disagreement(const Trial *trial, double target_scale) {
 Verdict convergence_judge(const Topology *topology, const Sighting *sightings,
                           Agreement agreement) {
     Trial trial = {.topology = topology, .sightings = sightings, .count = topology->count};
-    trial.ledger = ledger_gather(sightings, trial.count);
+    trial.coverage = coverage_gather(sightings, trial.count);
     Verdict verdict = {
-        .rows = ledger_rows(&trial.ledger),
+        .rows = coverage_rows(&trial.coverage),
         .disagreement = measure_disagreement(&trial, agreement.target_scale),
         .diverged = find_divergence(&trial),
     };
@@ -316,6 +316,6 @@ Verdict convergence_judge(const Topology *topology, const Sighting *sightings,
     }
     snprintf(verdict.reason, sizeof verdict.reason, "%s", buffer_slice(&trial.reason).data);
     buffer_free(&trial.reason);
-    ledger_free(&trial.ledger);
+    coverage_free(&trial.coverage);
     return verdict;
 }

@@ -169,8 +169,10 @@ static void find_block_steps(Solver *solver, double mu) {
         double *product = solver->scratch + n * n;
         multiply(solver->multiplier + at, solver->slack_step + at, n, solver->scratch);
         multiply(solver->scratch, solver->inverse + at, n, product);
-        for (size_t entry = 0; entry < n * n; entry++) {
-            step[at + entry] = (product[entry] + product[entry % n * n + entry / n]) / 2;
+        for (size_t i = 0; i < n; i++) {
+            for (size_t j = 0; j < n; j++) {
+                step[at + i * n + j] = (product[i * n + j] + product[j * n + i]) / 2;
+            }
         }
     }
     for (size_t k = 2 * n * n; k < solver->size; k++) {

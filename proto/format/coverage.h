@@ -8,18 +8,18 @@ typedef struct {
     Origin needed; /* a running agent's noted rows; all of an origin that no longer grows */
     bool is_live;
     bool is_forgotten;
-} LedgerEntry;
+} CoverageEntry;
 
 typedef struct {
-    LedgerEntry *entries; /* in the order of origin_compare() */
+    CoverageEntry *entries; /* in the order of origin_compare() */
     size_t count;
     size_t capacity;
-} Ledger;
+} Coverage;
 
-Ledger ledger_gather(const Sighting *sightings, size_t count);
-void ledger_free(Ledger *ledger);
+Coverage coverage_gather(const Sighting *sightings, size_t count);
+void coverage_free(Coverage *coverage);
 /* The rows that are not forgotten. */
-uint64_t ledger_rows(const Ledger *ledger);
+uint64_t coverage_rows(const Coverage *coverage);
 /* False, with the first shortfall in words, unless the report's model holds all that is needed and
  * leaves out all that is forgotten. */
-bool ledger_is_met(const Ledger *ledger, const AgentReport *report, Buffer *shortfall);
+bool coverage_is_met(const Coverage *coverage, const AgentReport *report, Buffer *shortfall);

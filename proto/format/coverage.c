@@ -1,4 +1,4 @@
-#include "proto/format/ledger.h"
+#include "proto/format/coverage.h"
 
 #include "proto/base/memory.h"
 
@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static size_t position_of(const Ledger *ledger, const Origin *origin) {
+static size_t position_of(const Coverage *coverage, const Origin *origin) {
     size_t low = 0;
-    size_t high = ledger->count;
+    size_t high = coverage->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (origin_compare(&ledger->entries[middle].newest, origin) < 0) {
+        if (origin_compare(&coverage->entries[middle].newest, origin) < 0) {
             low = middle + 1;
         } else {
             high = middle;
@@ -20,16 +20,16 @@ static size_t position_of(const Ledger *ledger, const Origin *origin) {
     return low;
 }
 
-static LedgerEntry *enter(Ledger *ledger, const Origin *origin) {
-    size_t at = position_of(ledger, origin);
-    if (at >= ledger->count || origin_compare(&ledger->entries[at].newest, origin) != 0) {
-        ledger->entries =
-            mem_reserve(ledger->entries, &ledger->capacity, ledger->count + 1, sizeof(LedgerEntry));
-        memmove(ledger->entries + at + 1, ledger->entries + at,
-                (ledger->count++ - at) * sizeof(LedgerEntry));
-        ledger->entries[at] = (LedgerEntry){.newest = *origin, .needed = *origin};
+static CoverageEntry *enter(Coverage *coverage, const Origin *origin) {
+    size_t at = position_of(coverage, origin);
+    if (at >= coverage->count || origin_compare(&coverage->entries[at].newest, origin) != 0) {
+        coverage->entries = mem_reserve(coverage->entries, &coverage->capacity, coverage->count + 1,
+                                        sizeof(CoverageEntry));
+        memmove(coverage->entries + at + 1, coverage->entries + at,
+                (coverage->count++ - at) * sizeof(CoverageEntry));
+        coverage->entries[at] = (CoverageEntry){.newest = *origin, .needed = *origin};
     }
-    LedgerEntry *entry = &ledger->entries[at];
+    CoverageEntry *entry = &coverage->entries[at];
     if (origin_compare_versions(origin, &entry->newest) > 0) {
         entry->newest = *origin;
     }
@@ -39,43 +39,43 @@ static LedgerEntry *enter(Ledger *ledger, const Origin *origin) {
     return entry;
 }
 
-Ledger ledger_gather(const Sighting *sightings, size_t count) {
-    Ledger ledger = {0};
+Coverage coverage_gather(const Sighting *sightings, size_t count) {
+    Coverage coverage = {0};
     for (const Sighting *sighting = sightings; sighting < sightings + count; sighting++) {
         const AgentReport *report = sighting->report;
         if (report == NULL || sighting->standing == STANDING_REFUSED) {
             continue;
         }
         Origin own = report_own_origin(report);
-        LedgerEntry *entry = enter(&ledger, &own);
+        CoverageEntry *entry = enter(&coverage, &own);
         entry->is_live = true;
         entry->needed = own;
         entry->needed.rows = sighting->noted_rows;
         for (size_t i = 0; i < report->origin_count; i++) {
-            enter(&ledger, &report->origins[i]);
+            enter(&coverage, &report->origins[i]);
         }
         for (size_t i = 0; i < report->forgotten_count; i++) {
-            enter(&ledger, &report->forgotten[i])->is_forgotten = true;
+            enter(&coverage, &report->forgotten[i])->is_forgotten = true;
         }
     }
-    return ledger;
+    return coverage;
 }
 
-void ledger_free(Ledger *ledger) {
-    free(ledger->entries);
-    *ledger = (Ledger){0};
+void coverage_free(Coverage *coverage) {
+    free(coverage->entries);
+    *coverage = (Coverage){0};
 }
 
-uint64_t ledger_rows(const Ledger *ledger) {
+uint64_t coverage_rows(const Coverage *coverage) {
     uint64_t rows = 0;
-    for (size_t i = 0; i < ledger->count; i++) {
-        rows += ledger->entries[i].is_forgotten ? 0 : ledger->entries[i].newest.rows;
+    for (size_t i = 0; i < coverage->count; i++) {
+        rows += coverage->entries[i].is_forgotten ? 0 : coverage->entries[i].newest.rows;
     }
     return rows;
 }
 
 /* `held` is NULL when the model has nothing of the origin. */
-static bool entry_is_met(const LedgerEntry *entry, const Origin *held, const char *holder,
+static bool entry_is_met(const CoverageEntry *entry, const Origin *held, const char *holder,
                          Buffer *shortfall) {
     const Origin *needed = &entry->needed;
     if (entry->is_forgotten) {
@@ -98,14 +98,14 @@ static bool entry_is_met(const LedgerEntry *entry, const Origin *held, const cha
     return false;
 }
 
-bool ledger_is_met(const Ledger *ledger, const AgentReport *report, Buffer *shortfall) {
-    const Origin **held = mem_alloc(ledger->count + 1, sizeof(const Origin *));
+bool coverage_is_met(const Coverage *coverage, const AgentReport *report, Buffer *shortfall) {
+    const Origin **held = mem_alloc(coverage->count + 1, sizeof(const Origin *));
     for (size_t i = 0; i < report->origin_count; i++) {
-        held[position_of(ledger, &report->origins[i])] = &report->origins[i];
+        held[position_of(coverage, &report->origins[i])] = &report->origins[i];
     }
     bool met = true;
-    for (size_t i = 0; i < ledger->count && met; i++) {
-        met = entry_is_met(&ledger->entries[i], held[i], report->id, shortfall);
+    for (size_t i = 0; i < coverage->count && met; i++) {
+        met = entry_is_met(&coverage->entries[i], held[i], report->id, shortfall);
     }
     free(held);
     return met;
