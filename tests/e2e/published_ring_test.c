@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-TestSuite(published_ring, .timeout = 240);
+TestSuite(published_ring, .timeout = 120);
 
 enum { AGENTS = 40, BATCH = 4, FEATURES = 5, ROUNDS = 100, ROWS = BATCH * ROUNDS };
 static const double STEP = 0.03;

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-TestSuite(studies, .timeout = 300);
+TestSuite(studies, .timeout = 120);
 
 static double figure(const cJSON *result, const char *table, int row, const char *key) {
     return json_get_number(cJSON_GetArrayItem(json_get(result, table), row), key);
