@@ -10,6 +10,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum { MAX_OVERDRAFT_BYTES = 512 << 20 };
+
 /* An effect that runs on the pool. */
 typedef struct {
     Generation *generation;
@@ -170,13 +172,20 @@ static bool deliver_next(Generation *generation) {
     return true;
 }
 
-/* Asks for a save well before the log is full of records that the agent has had. */
+/* Asks for a save well before the log is full of records that the agent has had, and at once when
+ * only that keeps senders waiting. */
 static void make_room(Generation *generation) {
+    Agent *agent = generation->agent;
     uint64_t position = backlog_position(generation->backlog);
-    if (position - generation->save_asked_at >
-        generation->setup->fleet->storage.max_log_bytes / 4) {
+    uint64_t quarter = generation->setup->fleet->storage.max_log_bytes / 4;
+    Error error;
+    if (position - generation->save_asked_at > quarter ||
+        (generation->running == 0 && committer_is_idle(generation->committer) &&
+         agent_is_caught_up(agent) && agent_is_saved(agent) &&
+         position > record_log_stats(generation->log).uncovered.position &&
+         !generation_has_room(generation, &error))) {
         generation->save_asked_at = position;
-        agent_request_save(generation->agent);
+        agent_request_save(agent);
     }
 }
 
@@ -189,10 +198,24 @@ void generation_pump(Generation *generation) {
     } while (deliver_next(generation));
 }
 
+/* A lockstep batch that is not full holds its record in the log, and only more rows release it. */
+static bool lacks_rows_for_batch(const Generation *generation) {
+    const Learning *learning = &generation->setup->fleet->learning;
+    if (learning->schedule != SCHEDULE_LOCKSTEP || !agent_is_saved(generation->agent)) {
+        return false;
+    }
+    AgentReport report = agent_report(generation->agent, clock_now());
+    uint64_t unlearned = report.rows - report.rows_learned;
+    report_free(&report);
+    return unlearned > 0 && unlearned < learning->batch;
+}
+
 bool generation_has_room(const Generation *generation, Error *error) {
     RecordLogStats stats = record_log_stats(generation->log);
     uint64_t limit = generation->setup->fleet->storage.max_log_bytes;
-    return stats.end.position - stats.uncovered.position < limit ||
+    uint64_t used = stats.end.position - stats.uncovered.position;
+    return used < limit ||
+           (used - limit < MAX_OVERDRAFT_BYTES && lacks_rows_for_batch(generation)) ||
            error_set(error, ERROR_UNAVAILABLE,
                      "the log is full: rows that wait to be learned and saved have reached "
                      "storage.max_log_bytes (%" PRIu64 ")",
