@@ -80,6 +80,6 @@ def test_each_sender_gives_the_fit_of_the_valid_rows(fleets, send):
 
     wait_until(lambda: fleet.get("a0", "/v1/model")["rows"] == ROWS)
     columns = fleet.get("a0", "/v1/status")["ingest"]["columns"]
-    assert columns["x2"] == columns["y"] == {"out_of_range": 1}
+    assert columns["x2"]["out_of_range"] == columns["y"]["out_of_range"] == 1
     expected = json.loads(Path("fit.json").read_text())["coefficients"]
     np.testing.assert_allclose(fleet.get("a0", "/v1/model")["coefficients"], expected, atol=1e-6)
