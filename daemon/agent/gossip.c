@@ -15,7 +15,7 @@ static void write_head(const Agent *agent, const Peer *receiver, const char *ref
     snprintf(frame.refusal, sizeof frame.refusal, "%s", refusal);
     Buffer storage[2] = {{0}};
     membership_write(agent, receiver, &frame, storage);
-    frame_encode(&frame, out);
+    gossip_frame_encode(&frame, out);
     buffer_free(&storage[0]);
     buffer_free(&storage[1]);
 }
@@ -26,7 +26,8 @@ static bool is_due(Agent *agent, Peer *peer) {
         return false;
     }
     return peer->is_urgent || peer->report.state != PEER_UP || now_ms >= peer->heartbeat_at_ms ||
-           membership_has_news(agent, peer) || agent->learner->has_news(agent, peer);
+           membership_has_news(agent, peer) ||
+           (peers_have_credit(agent) && agent->learner->has_news(agent, peer));
 }
 
 void gossip_dial(Agent *agent) {
@@ -41,7 +42,7 @@ void gossip_dial(Agent *agent) {
         peer->is_dialling = true;
         peer->is_urgent = false;
         peer->checking_session = peer->claimed_session;
-        peer->report.bytes_sent += effect.bytes.size;
+        peer_note_sent(agent, peer, effect.bytes.size);
         agent_emit(agent, &effect);
     }
 }
@@ -119,7 +120,7 @@ void agent_on_request(Agent *agent, Slice bytes, Instant now, Buffer *reply) {
     Error error;
     Peer caller = {0};
     Peer *peer = NULL;
-    bool is_accepted = frame_decode(bytes, &frame, &error) &&
+    bool is_accepted = gossip_frame_decode(bytes, &frame, &error) &&
                        terms_match(&frame.terms, &agent->terms, &error) &&
                        check_identity(agent, &frame, &error);
     if (is_accepted && !agent->is_dormant) {
@@ -135,7 +136,7 @@ void agent_on_request(Agent *agent, Slice bytes, Instant now, Buffer *reply) {
     if (peer) {
         agent->learner->write_body(agent, peer, BODY_REPLY, reply);
         peer->report.bytes_received += bytes.size;
-        peer->report.bytes_sent += reply->size - start;
+        peer_note_sent(agent, peer, reply->size - start);
     }
     agent_settle(agent);
 }
@@ -167,7 +168,8 @@ static void confirm_session(Agent *agent, Peer *peer, const Frame *frame) {
 
 static bool check_reply(const Agent *agent, const Peer *peer, Slice bytes, Frame *frame,
                         Error *error) {
-    if (!frame_decode(bytes, frame, error) || !terms_match(&frame->terms, &agent->terms, error)) {
+    if (!gossip_frame_decode(bytes, frame, error) ||
+        !terms_match(&frame->terms, &agent->terms, error)) {
         return false;
     }
     return strcmp(frame->sender, peer->member.id) == 0 ||

@@ -85,8 +85,7 @@ static bool has_news(Agent *agent, Peer *peer) {
     uint64_t tick_ms = agent_settings(agent)->tick_ms;
     return link->settled_changes != live->changes && !live->iterate.has_diverged &&
            (link->mixed_rows != agent->rows_learned ||
-            agent->now.monotonic_ms - link->mixed_ms >= tick_ms - tick_ms / 4) &&
-           peers_have_credit(agent);
+            agent->now.monotonic_ms - link->mixed_ms >= tick_ms - tick_ms / 4);
 }
 
 static void write_body(Agent *agent, Peer *peer, BodyKind kind, Buffer *out) {

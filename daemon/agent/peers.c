@@ -164,5 +164,20 @@ bool peer_may_send(Agent *agent, Peer *peer, size_t bytes) {
     }
     peer->starved_since_ms = 0;
     allowance_spend(&agent->bandwidth, (double)bytes, now_ms);
+    agent->prepaid_bytes += bytes;
     return true;
+}
+
+void peer_note_sent(Agent *agent, Peer *peer, size_t bytes) {
+    /* Heartbeats must go whatever the cap, so a cap that they could use up is raised. */
+    enum { MIN_BYTES_PER_SECOND_PER_PEER = 1000 };
+    peer->report.bytes_sent += bytes;
+    uint64_t cap = agent->fleet->gossip.max_bytes_per_second;
+    if (cap) {
+        allowance_spend(&agent->bandwidth, (double)(bytes - agent->prepaid_bytes),
+                        agent->now.monotonic_ms);
+        agent->bandwidth.per_second =
+            (double)size_max(cap, agent->peer_count * MIN_BYTES_PER_SECOND_PER_PEER);
+        agent->prepaid_bytes = 0;
+    }
 }

@@ -45,3 +45,5 @@ bool peers_have_credit(const Agent *agent);
 /* Charges the cap for bytes to `peer`, or returns false if they must wait. Peers that were denied
  * are served in the order in which they first asked. */
 bool peer_may_send(Agent *agent, Peer *peer, size_t bytes);
+/* Counts a whole frame, and charges the cap for the part that peer_may_send() has not. */
+void peer_note_sent(Agent *agent, Peer *peer, size_t bytes);

@@ -88,6 +88,7 @@ struct Agent {
     size_t peer_count;
     Stranger strangers[MAX_STRANGERS];
     Allowance bandwidth;
+    size_t prepaid_bytes; /* of the frame being written */
 
     Saver saver;
     AgentEffect *effects; /* at most a few for each peer, since the host drains them */

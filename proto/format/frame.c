@@ -69,7 +69,7 @@ static void put_note(Buffer *out, const TopologyNote *note) {
     wire_put_slice(out, note->encoded);
 }
 
-void frame_encode(const Frame *frame, Buffer *out) {
+void gossip_frame_encode(const Frame *frame, Buffer *out) {
     wire_put_u32(out, MAGIC);
     wire_put_u32(out, FRAME_VERSION);
     wire_put_text(out, frame->sender);
@@ -125,7 +125,7 @@ static void get_refusal(WireReader *reader, char refusal[REASON_SIZE]) {
     }
 }
 
-bool frame_decode(Slice bytes, Frame *frame, Error *error) {
+bool gossip_frame_decode(Slice bytes, Frame *frame, Error *error) {
     *frame = (Frame){0};
     WireReader reader = {.rest = bytes};
     if (wire_get_u32(&reader) != MAGIC) {

@@ -41,9 +41,9 @@ Terms terms_of(uint64_t fingerprint, const Learning *learning);
 bool terms_match(const Terms *theirs, const Terms *ours, Error *error);
 
 /* More of the body may be appended afterwards. */
-void frame_encode(const Frame *frame, Buffer *out);
+void gossip_frame_encode(const Frame *frame, Buffer *out);
 /* The slices borrow from `bytes`. After an error only `sender` is set, and it may be empty. */
-bool frame_decode(Slice bytes, Frame *frame, Error *error);
+bool gossip_frame_decode(Slice bytes, Frame *frame, Error *error);
 
 enum { ORIGIN_MIN_BYTES = 29 };
 void origin_encode(const Origin *origin, Buffer *out);
