@@ -1,0 +1,176 @@
+#include "tests/sim/cluster.h"
+
+#include "proto/base/memory.h"
+#include "tests/support/harness.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { START_MS = 1000000, JUDGE_EVERY_MS = 200 };
+
+struct Setup {
+    Setup *next;
+    Fleet *fleet;
+    FeatureMap *map;
+};
+
+static Setup *add_setup(Cluster *cluster, size_t members, const char *overrides) {
+    cJSON *document = cJSON_Duplicate(
+        test_json("{'version': 1, 'agents': [], 'gossip': {'timeout_ms': 500},"
+                  " 'model': {'inputs': [{'name': 'x1'}, {'name': 'x2'}],"
+                  "           'targets': [{'name': 'y'}], 'features': {'kind': 'linear'}},"
+                  " 'learning': {'penalty': {'lambda': 0.5}}}"),
+        true);
+    for (size_t i = 0; i < members; i++) {
+        Member member = {.gossip = {"sim", (uint16_t)(1 + 2 * i)},
+                         .http = {"sim", (uint16_t)(2 + 2 * i)}};
+        snprintf(member.id, sizeof member.id, "a%zu", i);
+        cJSON_AddItemToArray(json_get(document, "agents"), member_to_json(&member));
+    }
+    for (const cJSON *key = test_json("%s", overrides)->child; key; key = key->next) {
+        json_set(document, key->string, cJSON_Duplicate(key, true));
+    }
+    Error error;
+    Setup setup = {cluster->setups, fleet_from_json(document, "fleet.json", &error), NULL};
+    cJSON_Delete(document);
+    setup.map = setup.fleet ? features_new(&setup.fleet->model, &error) : NULL;
+    if (!setup.map) {
+        cr_assert_fail("%s", error.message);
+    }
+    return cluster->setups = mem_copy(&setup, 1, sizeof setup);
+}
+
+static void give_setup(Cluster *cluster, size_t index, const Setup *setup) {
+    Node *node = &cluster->nodes[index];
+    node->fleet = setup->fleet;
+    node->map = setup->map;
+    node->id = setup->fleet->members[size_min(index, setup->fleet->agent_count - 1)].id;
+}
+
+Cluster *cluster_new(uint64_t seed, size_t count, const char *overrides) {
+    Cluster *cluster = mem_alloc(1, sizeof *cluster);
+    cluster->random = random_new(seed, 0);
+    cluster->faults.max_delay_ms = 4;
+    cluster->now_ms = START_MS;
+    cluster->count = count;
+    cluster->nodes = mem_alloc(count, sizeof *cluster->nodes);
+    const Setup *setup = add_setup(cluster, count, overrides);
+    for (size_t i = 0; i < count; i++) {
+        give_setup(cluster, i, setup);
+    }
+    return cluster;
+}
+
+void cluster_configure(Cluster *cluster, size_t node, size_t members, const char *overrides) {
+    give_setup(cluster, node, add_setup(cluster, members, overrides));
+}
+
+void cluster_free(Cluster *cluster) {
+    for (size_t i = 0; i < cluster->count; i++) {
+        node_crash(cluster, i);
+        node_lose_disk(cluster, i);
+        buffer_free(&cluster->nodes[i].notices);
+    }
+    for (size_t i = 0; i < cluster->life_count; i++) {
+        block_free(&cluster->lives[i].rows);
+    }
+    for (Setup *setup = cluster->setups, *next; setup; setup = next) {
+        next = setup->next;
+        features_free(setup->map);
+        fleet_free(setup->fleet);
+        free(setup);
+    }
+    events_free(&cluster->events);
+    free(cluster->lives);
+    free(cluster->nodes);
+    free(cluster);
+}
+
+void cluster_fail(Cluster *cluster, const char *format, ...) {
+    if (cluster->failure[0]) {
+        return;
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    snprintf(cluster->failure, sizeof cluster->failure, "at %" PRIu64 " ms: %s",
+             cluster->now_ms - START_MS, test_vformat(format, arguments));
+    va_end(arguments);
+}
+
+void cluster_run(Cluster *cluster, uint64_t duration_ms) {
+    uint64_t until_ms = cluster->now_ms + duration_ms;
+    Event event;
+    while (!cluster->failure[0] && events_pop(&cluster->events, until_ms, &event)) {
+        cluster->now_ms = event.time_ms;
+        if (event.kind == EVENT_TICK || event.kind == EVENT_JOB || event.kind == EVENT_SAVE) {
+            node_handle(cluster, &event);
+        } else {
+            network_handle(cluster, &event);
+        }
+        buffer_free(&event.bytes);
+    }
+    cluster->now_ms = until_ms;
+}
+
+static const Topology *newest_topology(const Cluster *cluster) {
+    const Topology *newest = NULL;
+    for (size_t i = 0; i < cluster->count; i++) {
+        const Agent *agent = cluster->nodes[i].agent;
+        if (agent && (!newest || topology_compare(agent_topology(agent), newest) > 0)) {
+            newest = agent_topology(agent);
+        }
+    }
+    return newest ? newest : cluster->nodes[0].fleet->topology;
+}
+
+Verdict cluster_verdict(Cluster *cluster) {
+    const Topology *topology = newest_topology(cluster);
+    AgentReport *reports = mem_alloc(topology->count, sizeof *reports);
+    Sighting *sightings = mem_alloc(topology->count, sizeof *sightings);
+    for (size_t i = 0; i < topology->count; i++) {
+        sightings[i] = (Sighting){.standing = STANDING_DOWN, .cause = "it is not running"};
+        if (cluster->nodes[i].agent) {
+            reports[i] = agent_report(cluster->nodes[i].agent, node_now(cluster, i));
+            sightings[i] = (Sighting){.report = &reports[i], .noted_rows = reports[i].rows};
+        }
+    }
+    Agreement agreement = {.tolerance = cluster->nodes[0].fleet->learning.tolerance};
+    Verdict verdict = convergence_judge(topology, sightings, agreement);
+    for (size_t i = 0; i < topology->count; i++) {
+        report_free(&reports[i]);
+    }
+    free(reports);
+    free(sightings);
+    return verdict;
+}
+
+bool cluster_converge(Cluster *cluster, uint64_t limit_ms) {
+    for (uint64_t spent_ms = 0; !cluster->failure[0]; spent_ms += JUDGE_EVERY_MS) {
+        Verdict verdict = cluster_verdict(cluster);
+        if (verdict.converged) {
+            return true;
+        }
+        if (spent_ms >= limit_ms) {
+            cluster_fail(cluster, "not converged: %s", verdict.reason);
+        }
+        cluster_run(cluster, JUDGE_EVERY_MS);
+    }
+    return false;
+}
+
+bool cluster_offer(Cluster *cluster, size_t node, uint64_t version, size_t members,
+                   const char *topology) {
+    const Setup *first = cluster->setups;
+    while (first->next) {
+        first = first->next;
+    }
+    Error error;
+    JsonNode json = json_root(test_json("%s", topology), "", &error);
+    Topology *offered = topology_read(json, version, first->fleet->members, members);
+    Agent *agent = cluster->nodes[node].agent;
+    bool taken = agent && agent_offer_topology(agent, offered, node_now(cluster, node), &error);
+    topology_release(offered);
+    node_settle(cluster, node);
+    return taken;
+}

@@ -1,0 +1,106 @@
+/* A fleet in one process: the real agent core, on a simulated clock, network and disk. All that
+ * happens follows from the seed. Agents are a0, a1, ..., and learn y from x1 and x2. */
+#pragma once
+
+#include "proto/base/random.h"
+#include "proto/format/convergence.h"
+#include "tests/sim/events.h"
+
+typedef struct {
+    double loss; /* each is a probability */
+    double repeats;
+    double failed_saves;
+    uint64_t max_delay_ms; /* of a message, a job or a save; unequal delays reorder them */
+    bool ignores_keys;     /* a planted fault: a retried request is logged again */
+    /* Alters the frames that `tamperer` sends. */
+    void (*tamper)(Buffer *frame);
+    size_t tamperer;
+} Faults;
+
+/* What was acknowledged to senders under one incarnation, each row once. */
+typedef struct {
+    uint64_t incarnation;
+    RowBlock rows;
+} Life;
+
+typedef struct {
+    RowBlock rows;
+    char key[24];
+    double time_s;
+    bool ends_stream;
+} Logged;
+
+typedef struct {
+    const Fleet *fleet;
+    const FeatureMap *map;
+    const char *id;
+    Agent *agent; /* NULL while it is down */
+    uint64_t run;
+    unsigned side; /* of a partition */
+    double clock_error_s;
+    uint64_t *exchanges; /* the one under way with each peer, or 0 */
+    uint64_t bytes_sent;
+    uint64_t checked_round;
+    Buffer notices;
+
+    /* Its disk. */
+    size_t life; /* in the cluster's list; valid once there is a snapshot or an agent */
+    Buffer snapshot;
+    uint64_t covered; /* records up to this one are deleted */
+    Logged *log;
+    size_t log_count;
+    size_t log_capacity;
+} Node;
+
+typedef struct Setup Setup;
+
+typedef struct {
+    Random random;
+    Faults faults;
+    uint64_t now_ms;
+    Events events;
+    Setup *setups;
+    Node *nodes;
+    size_t count;
+    Life *lives;
+    size_t life_count;
+    char failure[ERROR_MESSAGE_SIZE]; /* the first broken invariant; it stops the clock */
+} Cluster;
+
+/* cluster.c */
+
+/* `overrides` replaces keys of the fleet file, as in test_fleet_new(). No agent is started. */
+Cluster *cluster_new(uint64_t seed, size_t count, const char *overrides);
+void cluster_free(Cluster *cluster);
+/* Gives one node a fleet file of its own, for `members` agents, from its next start on. */
+void cluster_configure(Cluster *cluster, size_t node, size_t members, const char *overrides);
+void cluster_fail(Cluster *cluster, const char *format, ...) PRINTF_LIKE(2, 3);
+void cluster_run(Cluster *cluster, uint64_t duration_ms);
+/* Judged as the coordinator does, over the newest topology that any agent holds. */
+Verdict cluster_verdict(Cluster *cluster);
+/* Runs until the verdict is `converged`, for at most `limit_ms`. Else that is the failure. */
+bool cluster_converge(Cluster *cluster, uint64_t limit_ms);
+/* Offers one agent a topology over the first `members` agents, as a coordinator that then dies. */
+bool cluster_offer(Cluster *cluster, size_t node, uint64_t version, size_t members,
+                   const char *topology);
+
+/* node.c */
+
+Instant node_now(const Cluster *cluster, size_t node);
+void node_start(Cluster *cluster, size_t node);
+void node_crash(Cluster *cluster, size_t node);
+/* The node must be down. */
+void node_lose_disk(Cluster *cluster, size_t node);
+/* Sends new rows of y = slope x1 - x2 / 2 + noise. False if the agent does not take them now. */
+bool node_feed(Cluster *cluster, size_t node, size_t rows, double slope, bool ends_stream);
+/* Sends the last request again, as a sender does that missed the answer. */
+void node_retry(Cluster *cluster, size_t node);
+/* Carries out the agent's effects, hands it records, and checks the invariants. */
+void node_settle(Cluster *cluster, size_t node);
+void node_handle(Cluster *cluster, Event *event);
+
+/* network.c */
+
+uint64_t network_delay(Cluster *cluster);
+void network_send(Cluster *cluster, size_t node, size_t peer, Buffer frame);
+void network_handle(Cluster *cluster, Event *event);

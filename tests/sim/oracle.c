@@ -1,0 +1,174 @@
+#include "tests/sim/oracle.h"
+
+#include "daemon/agent/state.h"
+
+#include <inttypes.h>
+#include <lapacke.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static double largest_gap(const double *a, const double *b) {
+    double gap = 0;
+    for (size_t k = 0; k < SIM_WIDTH; k++) {
+        gap = fmax(gap, fabs(a[k] - b[k]));
+    }
+    return gap;
+}
+
+/* Least squares by QR, on the rows and two more that stand for the penalty. */
+static void fit_ridge(const RowBlock *rows, double lambda, double *theta) {
+    size_t count = rows->count + 2;
+    double *design = mem_alloc(count * SIM_WIDTH, sizeof *design);
+    double *targets = mem_alloc(count, sizeof *targets);
+    for (size_t i = 0; i < rows->count; i++) {
+        design[i] = 1;
+        design[count + i] = rows->inputs[2 * i];
+        design[2 * count + i] = rows->inputs[2 * i + 1];
+        targets[i] = rows->targets[i];
+    }
+    design[2 * count - 2] = design[3 * count - 1] = sqrt(lambda);
+    LAPACKE_dgels(LAPACK_COL_MAJOR, 'N', (int)count, SIM_WIDTH, 1, design, (int)count, targets,
+                  (int)count);
+    memcpy(theta, targets, SIM_WIDTH * sizeof *theta);
+    free(design);
+    free(targets);
+}
+
+static void gather_covered(Cluster *cluster, const AgentReport *report, RowBlock *rows) {
+    for (size_t i = 0; i < report->origin_count; i++) {
+        const Origin *origin = &report->origins[i];
+        for (const Life *life = cluster->lives; life < cluster->lives + cluster->life_count;
+             life++) {
+            if (life->incarnation != origin->incarnation) {
+                continue;
+            }
+            if (origin->rows > life->rows.count) {
+                cluster_fail(cluster, "%s counts %" PRIu64 " rows of %s, which acknowledged %zu",
+                             report->id, origin->rows, origin->id, life->rows.count);
+                return;
+            }
+            RowBlock covered = block_view(&life->rows, 0, origin->rows);
+            block_append(rows, &covered);
+        }
+    }
+}
+
+static void check_pooled_fit(Cluster *cluster, size_t index) {
+    const Node *node = &cluster->nodes[index];
+    const Estimate *estimate = agent_estimate(node->agent);
+    AgentReport report = agent_report(node->agent, node_now(cluster, index));
+    RowBlock rows = block_new(2, 1);
+    gather_covered(cluster, &report, &rows);
+    double theta[SIM_WIDTH] = {0};
+    if (rows.count) {
+        fit_ridge(&rows, node->fleet->learning.penalty.lambda, theta);
+    }
+    if (estimate->rows != rows.count || largest_gap(theta, estimate->coefficients) > 1e-9) {
+        cluster_fail(
+            cluster, "%s's model of %" PRIu64 " rows is %g off the fit of the %zu it names",
+            node->id, estimate->rows, largest_gap(theta, estimate->coefficients), rows.count);
+    }
+    block_free(&rows);
+    report_free(&report);
+}
+
+static bool has_batch_answer(const Node *node) {
+    const Learning *learning = &node->fleet->learning;
+    return learning->method == METHOD_EXACT && features_width(node->map) == SIM_WIDTH &&
+           learning->half_life.rows + learning->half_life.seconds == 0;
+}
+
+void oracle_check_step(Cluster *cluster, size_t index) {
+    Node *node = &cluster->nodes[index];
+    const Estimate *estimate = agent_estimate(node->agent);
+    for (size_t k = 0; k < estimate->width; k++) {
+        if (!isfinite(estimate->coefficients[k])) {
+            cluster_fail(cluster, "%s serves a number that is not finite", node->id);
+        }
+    }
+    if (has_batch_answer(node) && node->checked_round != node->agent->round) {
+        node->checked_round = node->agent->round;
+        check_pooled_fit(cluster, index);
+    }
+}
+
+static void check_coverage(Cluster *cluster, size_t index) {
+    AgentReport report = agent_report(cluster->nodes[index].agent, node_now(cluster, index));
+    for (const Node *other = cluster->nodes; other < cluster->nodes + cluster->count; other++) {
+        const Life *life = &cluster->lives[other->life];
+        uint64_t covered = 0;
+        for (size_t i = 0; i < report.origin_count; i++) {
+            covered +=
+                report.origins[i].incarnation == life->incarnation ? report.origins[i].rows : 0;
+        }
+        if (covered != life->rows.count) {
+            cluster_fail(cluster, "%s holds %" PRIu64 " of the %zu rows that %s acknowledged",
+                         report.id, covered, life->rows.count, other->id);
+        }
+    }
+    report_free(&report);
+}
+
+void oracle_check_rest(Cluster *cluster) {
+    const double *first = agent_estimate(cluster->nodes[0].agent)->coefficients;
+    for (size_t i = 0; i < cluster->count; i++) {
+        const Node *node = &cluster->nodes[i];
+        bool is_exact = node->fleet->learning.method == METHOD_EXACT;
+        if (is_exact) {
+            check_coverage(cluster, i);
+            check_pooled_fit(cluster, i);
+        } else if (node->agent->rows_learned != cluster->lives[node->life].rows.count) {
+            cluster_fail(cluster, "%s has not learned each of its rows once", node->id);
+        }
+        double gap = largest_gap(first, agent_estimate(node->agent)->coefficients);
+        if (gap > (is_exact ? 0 : 10 * node->fleet->learning.tolerance)) {
+            cluster_fail(cluster, "a0 and %s differ by %g", node->id, gap);
+        }
+    }
+}
+
+/* theta_i(t+1) = sum_j P_ij theta_j(t) + alpha H_i' (y_i - H_i theta_i(t)) */
+static void plain_round(const Cluster *cluster, const double *weights, uint64_t round,
+                        const double *theta, double *next) {
+    const Learning *learning = &cluster->nodes[0].fleet->learning;
+    size_t n = cluster->count;
+    for (size_t i = 0; i < n; i++) {
+        const RowBlock *rows = &cluster->lives[cluster->nodes[i].life].rows;
+        const double *own = theta + i * SIM_WIDTH;
+        for (size_t k = 0; k < SIM_WIDTH; k++) {
+            double sum = 0;
+            for (size_t j = 0; j < n; j++) {
+                sum += weights[i * n + j] * theta[j * SIM_WIDTH + k];
+            }
+            for (size_t row = round * learning->batch; row < (round + 1) * learning->batch; row++) {
+                double h[SIM_WIDTH] = {1, rows->inputs[2 * row], rows->inputs[2 * row + 1]};
+                double error = rows->targets[row] - own[0] - own[1] * h[1] - own[2] * h[2];
+                sum += learning->step * h[k] * error;
+            }
+            next[i * SIM_WIDTH + k] = sum;
+        }
+    }
+}
+
+void oracle_check_recursion(Cluster *cluster, uint64_t rounds) {
+    const Agent *first = cluster->nodes[0].agent;
+    size_t size = cluster->count * SIM_WIDTH;
+    double *theta = mem_alloc(2 * size, sizeof *theta);
+    for (uint64_t round = 0; round < rounds; round++) {
+        const Topology *topology =
+            round < first->in_force_round ? first->fleet->topology : first->in_force;
+        plain_round(cluster, topology->weights, round, theta, theta + size);
+        memcpy(theta, theta + size, size * sizeof *theta);
+    }
+    for (size_t i = 0; i < cluster->count; i++) {
+        const Agent *agent = cluster->nodes[i].agent;
+        double gap = largest_gap(theta + i * SIM_WIDTH, agent_estimate(agent)->coefficients);
+        if (agent->round != rounds || agent->in_force_round != first->in_force_round ||
+            gap > 1e-12) {
+            cluster_fail(cluster, "%s is at round %" PRIu64 " of %" PRIu64 ", %g off the recursion",
+                         agent->id, agent->round, rounds, gap);
+        }
+    }
+    free(theta);
+}

@@ -1,0 +1,161 @@
+/* Seeded schedules of faults. `SEED=n make test-sim FILTER='schedules/one'` replays one. */
+#include "proto/base/memory.h"
+#include "tests/sim/oracle.h"
+#include "tests/support/harness.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+TestSuite(schedules, .timeout = 120);
+
+#ifdef __SANITIZE_ADDRESS__
+enum { SEEDS_OF_EACH_KIND = 50 };
+#else
+enum { SEEDS_OF_EACH_KIND = 500 };
+#endif
+
+enum { STEPS = 60, HEAL_LIMIT_MS = 60000, BATCH = 2, RECURSION_ROUNDS = 120 };
+
+/* A seed's remainder picks the kind. KIND_RECURSION is lockstep on rows that are all there at the
+ * start, with no lost disk and at most one new topology: the case with one right answer. */
+typedef enum { KIND_EXACT, KIND_LIVE, KIND_LOCKSTEP, KIND_RECURSION, KIND_COUNT } Kind;
+
+static const char *const LEARNING[] = {
+    "'penalty': {'lambda': 0.5}",
+    "'method': 'consensus', 'batch': 2, 'tolerance': 1e-4",
+    "'method': 'consensus', 'schedule': 'lockstep', 'batch': 2, 'tolerance': 1e-4",
+    "'method': 'consensus', 'schedule': 'lockstep', 'batch': 2, 'step': 0.005, 'tolerance': 1",
+};
+
+static const char *random_graph(Random *random) {
+    static const char *const GRAPHS[] = {"ring", "path", "star", "complete"};
+    return test_format("{'graph': '%s'}", GRAPHS[random_below(random, COUNT_OF(GRAPHS))]);
+}
+
+static void change_topology(Cluster *cluster, Kind kind, size_t node) {
+    const Agent *agent = cluster->nodes[node].agent;
+    if (!agent) {
+        return;
+    }
+    if (kind == KIND_RECURSION) {
+        cluster_offer(cluster, node, 2, cluster->count,
+                      "{'edges': [['a0', 'a2'], ['a2', 'a1'],"
+                      " ['a1', 'a3']]}");
+    } else {
+        /* Asking one agent only, as a coordinator with no state might, makes versions collide. */
+        cluster_offer(cluster, node, agent_topology(agent)->version + 1, cluster->count,
+                      random_graph(&cluster->random));
+    }
+}
+
+static void misbehave(Cluster *cluster, Kind kind) {
+    Random *random = &cluster->random;
+    size_t node = random_below(random, cluster->count);
+    size_t dice = random_below(random, 100);
+    if (dice < 35 && kind != KIND_RECURSION) {
+        bool ends = kind == KIND_LOCKSTEP && random_below(random, 4) == 0;
+        node_feed(cluster, node, random_below(random, 9), 1, ends);
+    } else if (dice < 45) {
+        node_retry(cluster, node);
+    } else if (dice < 65) {
+        node_start(cluster, node);
+    } else if (dice < 77) {
+        node_crash(cluster, node);
+        if (dice < 67 && kind != KIND_RECURSION) {
+            node_lose_disk(cluster, node);
+        }
+        if (random_below(random, 2)) {
+            node_start(cluster, node);
+        }
+    } else if (dice < 90) {
+        cluster->nodes[node].side = dice < 81;
+    } else if (dice < 95) {
+        cluster->nodes[node].clock_error_s = 1e5 * random_normal(random);
+    } else {
+        change_topology(cluster, kind, node);
+    }
+}
+
+static void heal(Cluster *cluster, Kind kind) {
+    cluster->faults = (Faults){.max_delay_ms = 4};
+    for (size_t i = 0; i < cluster->count; i++) {
+        cluster->nodes[i].side = 0;
+        node_start(cluster, i);
+    }
+    cluster_run(cluster, 2000);
+    for (size_t i = 0; kind == KIND_LOCKSTEP && i < cluster->count; i++) {
+        node_feed(cluster, i, 0, 1, true);
+    }
+}
+
+/* Returns the failure, or empty text. */
+static const char *play(uint64_t seed, bool ignores_keys) {
+    Kind kind = (Kind)(seed % KIND_COUNT);
+    Random random = random_new(seed, 1);
+    size_t count = kind == KIND_RECURSION ? 4 : 2 + random_below(&random, 5);
+    Cluster *cluster = cluster_new(
+        seed, count,
+        test_format("{'learning': {%s}, 'topology': %s}", LEARNING[kind], random_graph(&random)));
+    for (size_t i = 0; i < count; i++) {
+        node_start(cluster, i);
+    }
+    cluster_run(cluster, 10);
+    for (size_t i = 0; kind == KIND_RECURSION && i < count; i++) {
+        node_feed(cluster, i, (size_t)RECURSION_ROUNDS * BATCH, 1, false);
+    }
+    cluster->faults = (Faults){
+        .loss = 0.2 * random_uniform(&random) * random_uniform(&random),
+        .repeats = 0.2 * random_uniform(&random),
+        .failed_saves = 0.3 * random_uniform(&random),
+        .max_delay_ms = UINT64_C(1) << random_below(&random, 11),
+        .ignores_keys = ignores_keys,
+    };
+    for (size_t step = 0; step < STEPS; step++) {
+        misbehave(cluster, kind);
+        cluster_run(cluster, random_below(&random, UINT64_C(1) << random_below(&random, 11)));
+    }
+    heal(cluster, kind);
+    if (cluster_converge(cluster, HEAL_LIMIT_MS) && kind == KIND_RECURSION) {
+        oracle_check_recursion(cluster, RECURSION_ROUNDS);
+    } else if (!cluster->failure[0]) {
+        oracle_check_rest(cluster);
+    }
+    const char *failure = test_format("%s", cluster->failure);
+    cluster_free(cluster);
+    return failure;
+}
+
+static void play_all(Kind kind) {
+    for (uint64_t seed = kind; seed < (uint64_t)SEEDS_OF_EACH_KIND * KIND_COUNT;
+         seed += KIND_COUNT) {
+        const char *failure = play(seed, false);
+        cr_expect_str_empty(failure, "SEED=%" PRIu64 " %s", seed, failure);
+    }
+}
+
+Test(schedules, exact_agents_end_with_the_pooled_fit) {
+    play_all(KIND_EXACT);
+}
+
+Test(schedules, live_agents_end_in_agreement) {
+    play_all(KIND_LIVE);
+}
+
+Test(schedules, lockstep_agents_end_in_agreement) {
+    play_all(KIND_LOCKSTEP);
+}
+
+Test(schedules, lockstep_computes_the_recursion) {
+    play_all(KIND_RECURSION);
+}
+
+Test(schedules, a_planted_double_count_is_caught) {
+    ASSERT_CONTAINS(play(KIND_EXACT, true), "which acknowledged");
+    ASSERT_CONTAINS(play(KIND_LIVE, true), "has not learned each of its rows once");
+}
+
+Test(schedules, one) {
+    const char *seed = getenv("SEED");
+    const char *failure = play(strtoull(seed ? seed : "2000", NULL, 10), false);
+    cr_assert_str_empty(failure, "%s", failure);
+}
