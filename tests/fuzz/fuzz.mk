@@ -18,5 +18,5 @@ fuzzers:
 $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
 	@mkdir -p build/fuzz/corpus/$*
 	OPENBLAS_NUM_THREADS=1 build/fuzz/fuzzers/$* -max_total_time=$(SECONDS) -timeout=25 \
-	    -verbosity=0 -print_final_stats=1 -artifact_prefix=build/fuzz/$*- \
+	    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/fuzz/$*- \
 	    build/fuzz/corpus/$* $(wildcard tests/fuzz/seeds/$*)
