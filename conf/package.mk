@@ -41,7 +41,7 @@ DEB_ROOT := $(BUILD)/deb/debian/meshfit
 deb: ## Build build/meshfit_VERSION_ARCHITECTURE.deb
 	@conf/setup.sh build deb
 	rm -rf $(BUILD)/deb
-	$(SUBMAKE) install DESTDIR=$(DEB_ROOT) PREFIX=/usr UNITDIR=/lib/systemd/system
+	@$(SUBMAKE) install DESTDIR=$(DEB_ROOT) PREFIX=/usr UNITDIR=/lib/systemd/system
 	strip $(DEB_ROOT)/usr/bin/*
 	gzip -9n $(DEB_ROOT)/usr/share/man/*/*
 	install -m 644 docs/LICENSE $(DEB_ROOT)/usr/share/doc/meshfit/copyright
