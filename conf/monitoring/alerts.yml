@@ -52,3 +52,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.agent }} has accepted no rows for three hours."
+
+      - alert: MeshfitStorageFailing
+        expr: meshfit_storage_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its state. Is its disk full?"
+
+      - alert: MeshfitLogFilling
+        expr: meshfit_log_bytes > 0.8 * meshfit_log_limit_bytes
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is near storage.max_log_bytes, where it refuses rows."
+
+      - alert: MeshfitRowsRejected
+        expr: >
+          sum without (outcome) (rate(meshfit_ingested_rows_total{outcome="rejected"}[15m])) >
+          0.1 * sum without (outcome) (rate(meshfit_ingested_rows_total[15m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} rejects over a tenth of its rows. Its status says why."

@@ -84,7 +84,7 @@ static void print_process(const Services *services, Buffer *out) {
     for (size_t digit = 2; digit < COUNT_OF(serving.answers); digit++) {
         const char label[] = {(char)('0' + digit), 'x', 'x', '\0'};
         metrics_sample(out, "meshfit_coordinator_http_answers_total",
-                       (double)serving.answers[digit], "code", label, NULL);
+                       (double)serving.answers[digit], "class", label, NULL);
     }
 }
 

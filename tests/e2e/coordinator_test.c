@@ -115,6 +115,17 @@ Test(coordinator, wait_is_never_early) {
     test_fleet_stop(&fleet);
 }
 
+Test(coordinator, wait_lets_an_idle_fleet_settle_well_within_the_tolerance) {
+    TestFleet fleet =
+        test_fleet_new(4, "{'learning': {'method': 'consensus', 'tolerance': 1, 'tick_ms': 20}}");
+    test_fleet_start(&fleet);
+    for (size_t agent = 0; agent < fleet.count; agent++) {
+        post_rows(agent, 40, "");
+    }
+    cr_assert_leq(json_get_number(wait_for_fleet(), "disagreement"), 0.02);
+    test_fleet_stop(&fleet);
+}
+
 Test(coordinator, it_keeps_its_topology_or_takes_the_agents) {
     TestFleet fleet = test_fleet_new(3, "{}");
     test_fleet_start(&fleet);
