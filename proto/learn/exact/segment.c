@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Measured with 256 features: the chunk, the Gram matrix and OpenBLAS's packed copy of the chunk
+ * then share a second-level cache of 1 MB. */
+enum { CHUNK_ROWS = 128 };
+
 /* One chunk of rows at a time. `design` and `targets` have a spare row, which carries the
  * correction for the shift of the means through the same product as the rows. */
 typedef struct {
@@ -26,19 +30,20 @@ typedef struct {
 } Work;
 
 static Work work_new(const Summary *shape, size_t rows) {
-    size_t chunk = size_min(rows, FEATURE_CHUNK_ROWS);
+    size_t chunk = size_min(rows, CHUNK_ROWS);
     size_t both = shape->width + shape->target_count;
     Work work = {.width = shape->width, .target_count = shape->target_count};
-    work.design = mem_resize(NULL, (chunk + 3) * both + 3 * chunk, sizeof(double));
+    size_t square = rows > 1 ? shape->columns * shape->columns : 0;
+    /* In one piece: the allocator keeps that for the next call, where it would hand several back to
+     * the kernel, and each call would fault their pages in again. */
+    work.design = mem_resize(NULL, (chunk + 3) * both + 3 * chunk + square, sizeof(double));
     work.targets = work.design + (chunk + 1) * work.width;
     work.means = work.design + (chunk + 1) * both;
     work.gap = work.means + both;
     work.weights = work.gap + both;
     work.levels = work.weights + chunk;
     work.errors = work.levels + chunk;
-    if (rows > 1) {
-        work.gram = mem_resize(NULL, shape->columns * shape->columns, sizeof(double));
-    }
+    work.gram = square ? work.errors + chunk : NULL;
     return work;
 }
 
@@ -175,7 +180,7 @@ Segment segment_learn(const SegmentPlan *plan, const RowBlock *rows, const Estim
     Summary *summary = segment.summary;
     Work work = work_new(summary, rows->count);
     for (size_t first = 0; first < rows->count; first += work.count) {
-        work.count = size_min(FEATURE_CHUNK_ROWS, rows->count - first);
+        work.count = size_min(CHUNK_ROWS, rows->count - first);
         RowBlock chunk = block_view(rows, first, work.count);
         features_map(plan->map, &chunk, work.design);
         features_scale_targets(plan->map, &chunk, work.targets);
@@ -193,7 +198,6 @@ Segment segment_learn(const SegmentPlan *plan, const RowBlock *rows, const Estim
         triangle_pack(work.gram, summary->columns, summary->gram);
     }
     free(work.design);
-    free(work.gram);
     return segment;
 }
 
