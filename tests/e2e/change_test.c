@@ -136,7 +136,8 @@ Test(change, a_narrower_valid_range_applies_to_old_rows) {
     edit_fleet(".model.inputs[0].max = 0.5");
     shell_ok("meshfit rebuild -c fleet.json");
     await_fit("01", "0.csv 1.csv");
-    cr_assert_lt(json_get_count(test_parse_json(test_read("wanted.json")), "rows"), 2 * ROWS);
+    cr_assert_lt(json_get_count(test_parse_json(test_read("wanted.json")), "rows"),
+                 (uint64_t)2 * ROWS);
     test_fleet_stop(&fleet);
 }
 

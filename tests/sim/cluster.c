@@ -42,10 +42,10 @@ static Setup *add_setup(Cluster *cluster, size_t members, const char *overrides)
 }
 
 static void give_setup(Cluster *cluster, size_t index, const Setup *setup) {
-    Node *node = &cluster->nodes[index];
-    node->fleet = setup->fleet;
-    node->map = setup->map;
-    node->id = setup->fleet->members[size_min(index, setup->fleet->agent_count - 1)].id;
+    Machine *machine = &cluster->machines[index];
+    machine->fleet = setup->fleet;
+    machine->map = setup->map;
+    machine->id = setup->fleet->members[size_min(index, setup->fleet->agent_count - 1)].id;
 }
 
 Cluster *cluster_new(uint64_t seed, size_t count, const char *overrides) {
@@ -54,7 +54,7 @@ Cluster *cluster_new(uint64_t seed, size_t count, const char *overrides) {
     cluster->faults.max_delay_ms = 4;
     cluster->now_ms = START_MS;
     cluster->count = count;
-    cluster->nodes = mem_alloc(count, sizeof *cluster->nodes);
+    cluster->machines = mem_alloc(count, sizeof *cluster->machines);
     const Setup *setup = add_setup(cluster, count, overrides);
     for (size_t i = 0; i < count; i++) {
         give_setup(cluster, i, setup);
@@ -62,15 +62,15 @@ Cluster *cluster_new(uint64_t seed, size_t count, const char *overrides) {
     return cluster;
 }
 
-void cluster_configure(Cluster *cluster, size_t node, size_t members, const char *overrides) {
-    give_setup(cluster, node, add_setup(cluster, members, overrides));
+void cluster_configure(Cluster *cluster, size_t machine, size_t members, const char *overrides) {
+    give_setup(cluster, machine, add_setup(cluster, members, overrides));
 }
 
 void cluster_free(Cluster *cluster) {
     for (size_t i = 0; i < cluster->count; i++) {
-        node_crash(cluster, i);
-        node_lose_disk(cluster, i);
-        buffer_free(&cluster->nodes[i].notices);
+        machine_crash(cluster, i);
+        machine_lose_disk(cluster, i);
+        buffer_free(&cluster->machines[i].notices);
     }
     for (size_t i = 0; i < cluster->life_count; i++) {
         block_free(&cluster->lives[i].rows);
@@ -83,7 +83,7 @@ void cluster_free(Cluster *cluster) {
     }
     events_free(&cluster->events);
     free(cluster->lives);
-    free(cluster->nodes);
+    free(cluster->machines);
     free(cluster);
 }
 
@@ -104,7 +104,7 @@ void cluster_run(Cluster *cluster, uint64_t duration_ms) {
     while (!cluster->failure[0] && events_pop(&cluster->events, until_ms, &event)) {
         cluster->now_ms = event.time_ms;
         if (event.kind == EVENT_TICK || event.kind == EVENT_JOB || event.kind == EVENT_SAVE) {
-            node_handle(cluster, &event);
+            machine_handle(cluster, &event);
         } else {
             network_handle(cluster, &event);
         }
@@ -116,12 +116,12 @@ void cluster_run(Cluster *cluster, uint64_t duration_ms) {
 static const Topology *newest_topology(const Cluster *cluster) {
     const Topology *newest = NULL;
     for (size_t i = 0; i < cluster->count; i++) {
-        const Agent *agent = cluster->nodes[i].agent;
+        const Agent *agent = cluster->machines[i].agent;
         if (agent && (!newest || topology_compare(agent_topology(agent), newest) > 0)) {
             newest = agent_topology(agent);
         }
     }
-    return newest ? newest : cluster->nodes[0].fleet->topology;
+    return newest ? newest : cluster->machines[0].fleet->topology;
 }
 
 Verdict cluster_verdict(Cluster *cluster) {
@@ -130,12 +130,12 @@ Verdict cluster_verdict(Cluster *cluster) {
     Sighting *sightings = mem_alloc(topology->count, sizeof *sightings);
     for (size_t i = 0; i < topology->count; i++) {
         sightings[i] = (Sighting){.standing = STANDING_DOWN, .cause = "it is not running"};
-        if (cluster->nodes[i].agent) {
-            reports[i] = agent_report(cluster->nodes[i].agent, node_now(cluster, i));
+        if (cluster->machines[i].agent) {
+            reports[i] = agent_report(cluster->machines[i].agent, machine_now(cluster, i));
             sightings[i] = (Sighting){.report = &reports[i], .noted_rows = reports[i].rows};
         }
     }
-    Agreement agreement = {.tolerance = cluster->nodes[0].fleet->learning.tolerance};
+    Agreement agreement = {.tolerance = cluster->machines[0].fleet->learning.tolerance};
     Verdict verdict = convergence_judge(topology, sightings, agreement);
     for (size_t i = 0; i < topology->count; i++) {
         report_free(&reports[i]);
@@ -159,7 +159,7 @@ bool cluster_converge(Cluster *cluster, uint64_t limit_ms) {
     return false;
 }
 
-bool cluster_offer(Cluster *cluster, size_t node, uint64_t version, size_t members,
+bool cluster_offer(Cluster *cluster, size_t machine, uint64_t version, size_t members,
                    const char *topology) {
     const Setup *first = cluster->setups;
     while (first->next) {
@@ -168,9 +168,10 @@ bool cluster_offer(Cluster *cluster, size_t node, uint64_t version, size_t membe
     Error error;
     JsonNode json = json_root(test_json("%s", topology), "", &error);
     Topology *offered = topology_read(json, version, first->fleet->members, members);
-    Agent *agent = cluster->nodes[node].agent;
-    bool taken = agent && agent_offer_topology(agent, offered, node_now(cluster, node), &error);
+    Agent *agent = cluster->machines[machine].agent;
+    bool taken =
+        agent && agent_offer_topology(agent, offered, machine_now(cluster, machine), &error);
     topology_release(offered);
-    node_settle(cluster, node);
+    machine_settle(cluster, machine);
     return taken;
 }

@@ -50,7 +50,7 @@ typedef struct {
     Logged *log;
     size_t log_count;
     size_t log_capacity;
-} Node;
+} Machine;
 
 typedef struct Setup Setup;
 
@@ -60,7 +60,7 @@ typedef struct {
     uint64_t now_ms;
     Events events;
     Setup *setups;
-    Node *nodes;
+    Machine *machines;
     size_t count;
     Life *lives;
     size_t life_count;
@@ -72,8 +72,8 @@ typedef struct {
 /* `overrides` replaces keys of the fleet file, as in test_fleet_new(). No agent is started. */
 Cluster *cluster_new(uint64_t seed, size_t count, const char *overrides);
 void cluster_free(Cluster *cluster);
-/* Gives one node a fleet file of its own, for `members` agents, from its next start on. */
-void cluster_configure(Cluster *cluster, size_t node, size_t members, const char *overrides);
+/* Gives one machine a fleet file of its own, for `members` agents, from its next start on. */
+void cluster_configure(Cluster *cluster, size_t machine, size_t members, const char *overrides);
 void cluster_fail(Cluster *cluster, const char *format, ...) PRINTF_LIKE(2, 3);
 void cluster_run(Cluster *cluster, uint64_t duration_ms);
 /* Judged as the coordinator does, over the newest topology that any agent holds. */
@@ -81,26 +81,26 @@ Verdict cluster_verdict(Cluster *cluster);
 /* Runs until the verdict is `converged`, for at most `limit_ms`. Else that is the failure. */
 bool cluster_converge(Cluster *cluster, uint64_t limit_ms);
 /* Offers one agent a topology over the first `members` agents, as a coordinator that then dies. */
-bool cluster_offer(Cluster *cluster, size_t node, uint64_t version, size_t members,
+bool cluster_offer(Cluster *cluster, size_t machine, uint64_t version, size_t members,
                    const char *topology);
 
-/* node.c */
+/* machine.c */
 
-Instant node_now(const Cluster *cluster, size_t node);
-void node_start(Cluster *cluster, size_t node);
-void node_crash(Cluster *cluster, size_t node);
-/* The node must be down. */
-void node_lose_disk(Cluster *cluster, size_t node);
+Instant machine_now(const Cluster *cluster, size_t machine);
+void machine_start(Cluster *cluster, size_t index);
+void machine_crash(Cluster *cluster, size_t index);
+/* The machine must be down. */
+void machine_lose_disk(Cluster *cluster, size_t index);
 /* Sends new rows of y = slope x1 - x2 / 2 + noise. False if the agent does not take them now. */
-bool node_feed(Cluster *cluster, size_t node, size_t rows, double slope, bool ends_stream);
+bool machine_feed(Cluster *cluster, size_t index, size_t rows, double slope, bool ends_stream);
 /* Sends the last request again, as a sender does that missed the answer. */
-void node_retry(Cluster *cluster, size_t node);
+void machine_retry(Cluster *cluster, size_t index);
 /* Carries out the agent's effects, hands it records, and checks the invariants. */
-void node_settle(Cluster *cluster, size_t node);
-void node_handle(Cluster *cluster, Event *event);
+void machine_settle(Cluster *cluster, size_t index);
+void machine_handle(Cluster *cluster, Event *event);
 
 /* network.c */
 
 uint64_t network_delay(Cluster *cluster);
-void network_send(Cluster *cluster, size_t node, size_t peer, Buffer frame);
+void network_send(Cluster *cluster, size_t machine, size_t peer, Buffer frame);
 void network_handle(Cluster *cluster, Event *event);

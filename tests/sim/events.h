@@ -16,9 +16,9 @@ typedef struct {
     uint64_t time_ms;
     uint64_t order;
     EventKind kind;
-    size_t node;
+    size_t machine;
     size_t peer;
-    uint64_t run;      /* of the node; what an earlier run left behind is stale */
+    uint64_t run;      /* of the machine; what an earlier run left behind is stale */
     uint64_t exchange; /* 0 for a repeat, whose reply goes nowhere */
     uint64_t covered;
     Buffer bytes;

@@ -1,4 +1,4 @@
-/* Exchanges between nodes. Each ends once: with its reply, or at its deadline. */
+/* Exchanges between machines. Each ends once: with its reply, or at its deadline. */
 #include "proto/base/memory.h"
 #include "tests/sim/cluster.h"
 
@@ -10,7 +10,7 @@ uint64_t network_delay(Cluster *cluster) {
 
 static void transmit(Cluster *cluster, size_t sender, Event event) {
     const Faults *faults = &cluster->faults;
-    cluster->nodes[sender].bytes_sent += event.bytes.size;
+    cluster->machines[sender].bytes_sent += event.bytes.size;
     if (faults->tamper && sender == faults->tamperer) {
         faults->tamper(&event.bytes);
     }
@@ -22,12 +22,12 @@ static void transmit(Cluster *cluster, size_t sender, Event event) {
     events_push(&cluster->events, event);
 }
 
-void network_send(Cluster *cluster, size_t node, size_t peer, Buffer frame) {
-    Node *sender = &cluster->nodes[node];
+void network_send(Cluster *cluster, size_t machine, size_t peer, Buffer frame) {
+    Machine *sender = &cluster->machines[machine];
     if (sender->exchanges[peer]) {
-        cluster_fail(cluster, "a%zu has two exchanges with a%zu under way", node, peer);
+        cluster_fail(cluster, "a%zu has two exchanges with a%zu under way", machine, peer);
     }
-    Event event = {.kind = EVENT_TIMEOUT, .node = node, .peer = peer, .run = sender->run};
+    Event event = {.kind = EVENT_TIMEOUT, .machine = machine, .peer = peer, .run = sender->run};
     event.exchange = sender->exchanges[peer] = cluster->events.pushed + 1;
     event.time_ms = cluster->now_ms + sender->fleet->gossip.timeout_ms;
     events_push(&cluster->events, event);
@@ -36,26 +36,26 @@ void network_send(Cluster *cluster, size_t node, size_t peer, Buffer frame) {
         Event repeat = event;
         repeat.exchange = 0;
         buffer_append(&repeat.bytes, frame.data, frame.size);
-        transmit(cluster, node, repeat);
+        transmit(cluster, machine, repeat);
     }
     event.bytes = frame;
-    transmit(cluster, node, event);
+    transmit(cluster, machine, event);
 }
 
 static void answer(Cluster *cluster, const Event *request) {
     Event reply = *request;
     reply.kind = EVENT_REPLY;
     reply.bytes = (Buffer){0};
-    agent_on_request(cluster->nodes[request->peer].agent, buffer_slice(&request->bytes),
-                     node_now(cluster, request->peer), &reply.bytes);
+    agent_on_request(cluster->machines[request->peer].agent, buffer_slice(&request->bytes),
+                     machine_now(cluster, request->peer), &reply.bytes);
     transmit(cluster, request->peer, reply);
-    node_settle(cluster, request->peer);
+    machine_settle(cluster, request->peer);
 }
 
 void network_handle(Cluster *cluster, Event *event) {
-    Node *node = &cluster->nodes[event->node];
-    const Node *peer = &cluster->nodes[event->peer];
-    if (event->kind != EVENT_TIMEOUT && node->side != peer->side) {
+    Machine *machine = &cluster->machines[event->machine];
+    const Machine *peer = &cluster->machines[event->peer];
+    if (event->kind != EVENT_TIMEOUT && machine->side != peer->side) {
         return;
     }
     if (event->kind == EVENT_REQUEST) {
@@ -64,16 +64,17 @@ void network_handle(Cluster *cluster, Event *event) {
         }
         return;
     }
-    if (event->run != node->run || !event->exchange ||
-        node->exchanges[event->peer] != event->exchange) {
+    if (event->run != machine->run || !event->exchange ||
+        machine->exchanges[event->peer] != event->exchange) {
         return;
     }
-    node->exchanges[event->peer] = 0;
-    Instant now = node_now(cluster, event->node);
+    machine->exchanges[event->peer] = 0;
+    Instant now = machine_now(cluster, event->machine);
     if (event->kind == EVENT_REPLY) {
-        agent_on_reply(node->agent, peer->id, buffer_slice(&event->bytes), now);
+        agent_on_reply(machine->agent, peer->id, buffer_slice(&event->bytes), now);
     } else {
-        agent_on_link_failure(node->agent, peer->id, &(Error){ERROR_UNAVAILABLE, "no answer"}, now);
+        agent_on_link_failure(machine->agent, peer->id, &(Error){ERROR_UNAVAILABLE, "no answer"},
+                              now);
     }
-    node_settle(cluster, event->node);
+    machine_settle(cluster, event->machine);
 }

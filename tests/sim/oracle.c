@@ -55,47 +55,48 @@ static void gather_covered(Cluster *cluster, const AgentReport *report, RowBlock
 }
 
 static void check_pooled_fit(Cluster *cluster, size_t index) {
-    const Node *node = &cluster->nodes[index];
-    const Estimate *estimate = agent_estimate(node->agent);
-    AgentReport report = agent_report(node->agent, node_now(cluster, index));
+    const Machine *machine = &cluster->machines[index];
+    const Estimate *estimate = agent_estimate(machine->agent);
+    AgentReport report = agent_report(machine->agent, machine_now(cluster, index));
     RowBlock rows = block_new(2, 1);
     gather_covered(cluster, &report, &rows);
     double theta[SIM_WIDTH] = {0};
     if (rows.count) {
-        fit_ridge(&rows, node->fleet->learning.penalty.lambda, theta);
+        fit_ridge(&rows, machine->fleet->learning.penalty.lambda, theta);
     }
     if (estimate->rows != rows.count || largest_gap(theta, estimate->coefficients) > 1e-9) {
         cluster_fail(
             cluster, "%s's model of %" PRIu64 " rows is %g off the fit of the %zu it names",
-            node->id, estimate->rows, largest_gap(theta, estimate->coefficients), rows.count);
+            machine->id, estimate->rows, largest_gap(theta, estimate->coefficients), rows.count);
     }
     block_free(&rows);
     report_free(&report);
 }
 
-static bool has_batch_answer(const Node *node) {
-    const Learning *learning = &node->fleet->learning;
-    return learning->method == METHOD_EXACT && features_width(node->map) == SIM_WIDTH &&
+static bool has_batch_answer(const Machine *machine) {
+    const Learning *learning = &machine->fleet->learning;
+    return learning->method == METHOD_EXACT && features_width(machine->map) == SIM_WIDTH &&
            learning->half_life.rows + learning->half_life.seconds == 0;
 }
 
 void oracle_check_step(Cluster *cluster, size_t index) {
-    Node *node = &cluster->nodes[index];
-    const Estimate *estimate = agent_estimate(node->agent);
+    Machine *machine = &cluster->machines[index];
+    const Estimate *estimate = agent_estimate(machine->agent);
     for (size_t k = 0; k < estimate->width; k++) {
         if (!isfinite(estimate->coefficients[k])) {
-            cluster_fail(cluster, "%s serves a number that is not finite", node->id);
+            cluster_fail(cluster, "%s serves a number that is not finite", machine->id);
         }
     }
-    if (has_batch_answer(node) && node->checked_round != node->agent->round) {
-        node->checked_round = node->agent->round;
+    if (has_batch_answer(machine) && machine->checked_round != machine->agent->round) {
+        machine->checked_round = machine->agent->round;
         check_pooled_fit(cluster, index);
     }
 }
 
 static void check_coverage(Cluster *cluster, size_t index) {
-    AgentReport report = agent_report(cluster->nodes[index].agent, node_now(cluster, index));
-    for (const Node *other = cluster->nodes; other < cluster->nodes + cluster->count; other++) {
+    AgentReport report = agent_report(cluster->machines[index].agent, machine_now(cluster, index));
+    for (const Machine *other = cluster->machines; other < cluster->machines + cluster->count;
+         other++) {
         const Life *life = &cluster->lives[other->life];
         uint64_t covered = 0;
         for (size_t i = 0; i < report.origin_count; i++) {
@@ -111,19 +112,19 @@ static void check_coverage(Cluster *cluster, size_t index) {
 }
 
 void oracle_check_rest(Cluster *cluster) {
-    const double *first = agent_estimate(cluster->nodes[0].agent)->coefficients;
+    const double *first = agent_estimate(cluster->machines[0].agent)->coefficients;
     for (size_t i = 0; i < cluster->count; i++) {
-        const Node *node = &cluster->nodes[i];
-        bool is_exact = node->fleet->learning.method == METHOD_EXACT;
+        const Machine *machine = &cluster->machines[i];
+        bool is_exact = machine->fleet->learning.method == METHOD_EXACT;
         if (is_exact) {
             check_coverage(cluster, i);
             check_pooled_fit(cluster, i);
-        } else if (node->agent->rows_learned != cluster->lives[node->life].rows.count) {
-            cluster_fail(cluster, "%s has not learned each of its rows once", node->id);
+        } else if (machine->agent->rows_learned != cluster->lives[machine->life].rows.count) {
+            cluster_fail(cluster, "%s has not learned each of its rows once", machine->id);
         }
-        double gap = largest_gap(first, agent_estimate(node->agent)->coefficients);
-        if (gap > (is_exact ? 0 : 10 * node->fleet->learning.tolerance)) {
-            cluster_fail(cluster, "a0 and %s differ by %g", node->id, gap);
+        double gap = largest_gap(first, agent_estimate(machine->agent)->coefficients);
+        if (gap > (is_exact ? 0 : 10 * machine->fleet->learning.tolerance)) {
+            cluster_fail(cluster, "a0 and %s differ by %g", machine->id, gap);
         }
     }
 }
@@ -131,10 +132,10 @@ void oracle_check_rest(Cluster *cluster) {
 /* theta_i(t+1) = sum_j P_ij theta_j(t) + alpha H_i' (y_i - H_i theta_i(t)) */
 static void plain_round(const Cluster *cluster, const double *weights, uint64_t round,
                         const double *theta, double *next) {
-    const Learning *learning = &cluster->nodes[0].fleet->learning;
+    const Learning *learning = &cluster->machines[0].fleet->learning;
     size_t n = cluster->count;
     for (size_t i = 0; i < n; i++) {
-        const RowBlock *rows = &cluster->lives[cluster->nodes[i].life].rows;
+        const RowBlock *rows = &cluster->lives[cluster->machines[i].life].rows;
         const double *own = theta + i * SIM_WIDTH;
         for (size_t k = 0; k < SIM_WIDTH; k++) {
             double sum = 0;
@@ -152,7 +153,7 @@ static void plain_round(const Cluster *cluster, const double *weights, uint64_t 
 }
 
 void oracle_check_recursion(Cluster *cluster, uint64_t rounds) {
-    const Agent *first = cluster->nodes[0].agent;
+    const Agent *first = cluster->machines[0].agent;
     size_t size = cluster->count * SIM_WIDTH;
     double *theta = mem_alloc(2 * size, sizeof *theta);
     for (uint64_t round = 0; round < rounds; round++) {
@@ -162,7 +163,7 @@ void oracle_check_recursion(Cluster *cluster, uint64_t rounds) {
         memcpy(theta, theta + size, size * sizeof *theta);
     }
     for (size_t i = 0; i < cluster->count; i++) {
-        const Agent *agent = cluster->nodes[i].agent;
+        const Agent *agent = cluster->machines[i].agent;
         double gap = largest_gap(theta + i * SIM_WIDTH, agent_estimate(agent)->coefficients);
         if (agent->round != rounds || agent->in_force_round != first->in_force_round ||
             gap > 1e-12) {

@@ -9,7 +9,7 @@ enum { SIM_WIDTH = 3 };
 
 /* After every event: the estimate is finite, and each new `exact` model is the ridge fit of just
  * the acknowledged rows that it claims to cover. */
-void oracle_check_step(Cluster *cluster, size_t node);
+void oracle_check_step(Cluster *cluster, size_t index);
 /* After healing: `exact` agents cover all rows of every living origin, and all agents agree. */
 void oracle_check_rest(Cluster *cluster);
 /* Every agent is at `rounds` of the published recursion, under the fleet file's weights and then

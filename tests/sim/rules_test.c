@@ -37,11 +37,11 @@ static void converge(Cluster *cluster) {
 
 static Cluster *start_and_feed(Cluster *cluster, size_t rows) {
     for (size_t i = 0; i < cluster->count; i++) {
-        node_start(cluster, i);
+        machine_start(cluster, i);
     }
     run(cluster, 50);
     for (size_t i = 0; i < cluster->count; i++) {
-        cr_assert(node_feed(cluster, i, rows, 1, false));
+        cr_assert(machine_feed(cluster, i, rows, 1, false));
     }
     return cluster;
 }
@@ -52,12 +52,13 @@ static Cluster *converged(size_t count, const char *overrides) {
     return cluster;
 }
 
-static const Estimate *model_of(const Cluster *cluster, size_t node) {
-    return agent_estimate(cluster->nodes[node].agent);
+static const Estimate *model_of(const Cluster *cluster, size_t machine) {
+    return agent_estimate(cluster->machines[machine].agent);
 }
 
-static const cJSON *status_of(const Cluster *cluster, size_t node) {
-    return test_own_json(agent_status(cluster->nodes[node].agent, node_now(cluster, node)));
+static const cJSON *status_of(const Cluster *cluster, size_t machine) {
+    return test_own_json(
+        agent_status(cluster->machines[machine].agent, machine_now(cluster, machine)));
 }
 
 static void assert_held_up_by(Cluster *cluster, const char *cause) {
@@ -66,32 +67,32 @@ static void assert_held_up_by(Cluster *cluster, const char *cause) {
     ASSERT_CONTAINS(verdict.reason, cause);
 }
 
-static void restart(Cluster *cluster, size_t node) {
-    node_crash(cluster, node);
-    node_start(cluster, node);
+static void restart(Cluster *cluster, size_t machine) {
+    machine_crash(cluster, machine);
+    machine_start(cluster, machine);
 }
 
 Test(rules, a_key_outlives_its_log_record_for_the_window) {
     Cluster *cluster = converged(1, "{}");
     run(cluster, 5000);
-    cr_assert_eq(cluster->nodes[0].covered, 1);
+    cr_assert_eq(cluster->machines[0].covered, 1);
     restart(cluster, 0);
     uint64_t hash = 0;
     Slice answer;
     for (size_t i = 1; i < 4096; i++) {
-        node_feed(cluster, 0, 0, 1, false);
+        machine_feed(cluster, 0, 0, 1, false);
     }
-    cr_assert(agent_recall(cluster->nodes[0].agent, slice_of("0"), &hash, &answer));
+    cr_assert(agent_recall(cluster->machines[0].agent, slice_of("0"), &hash, &answer));
     cr_assert(slice_equal(answer, slice_of("accepted")));
-    node_feed(cluster, 0, 0, 1, false);
-    cr_assert_not(agent_recall(cluster->nodes[0].agent, slice_of("0"), &hash, &answer));
+    machine_feed(cluster, 0, 0, 1, false);
+    cr_assert_not(agent_recall(cluster->machines[0].agent, slice_of("0"), &hash, &answer));
 }
 
 Test(rules, a_lost_disk_loses_only_rows_not_yet_gossiped) {
     Cluster *cluster = converged(3, "{}");
-    node_feed(cluster, 0, 7, 1, false);
-    node_crash(cluster, 0);
-    node_lose_disk(cluster, 0);
+    machine_feed(cluster, 0, 7, 1, false);
+    machine_crash(cluster, 0);
+    machine_lose_disk(cluster, 0);
     start_and_feed(cluster, 1);
     converge(cluster);
     cr_assert_eq(model_of(cluster, 0)->rows, 3 * ROWS + 3);
@@ -101,9 +102,9 @@ Test(rules, a_dead_origin_survives_a_restart_of_all_the_others) {
     Cluster *cluster = converged(3, "{}");
     run(cluster, 3000);
     for (size_t i = 0; i < 3; i++) {
-        node_crash(cluster, i);
+        machine_crash(cluster, i);
     }
-    node_start(cluster, 1);
+    machine_start(cluster, 1);
     cr_assert_eq(model_of(cluster, 1)->rows, (uint64_t)3 * ROWS);
 }
 
@@ -111,9 +112,9 @@ Test(rules, a_retired_agent_takes_no_rows_and_its_summary_stays) {
     Cluster *cluster = converged(4, "{}");
     cr_assert(cluster_offer(cluster, 0, 2, 3, "{}"));
     run(cluster, 3000);
-    cr_assert_not(node_feed(cluster, 3, 1, 1, false));
-    node_crash(cluster, 3);
-    node_feed(cluster, 1, 1, 1, false);
+    cr_assert_not(machine_feed(cluster, 3, 1, 1, false));
+    machine_crash(cluster, 3);
+    machine_feed(cluster, 1, 1, 1, false);
     converge(cluster);
     cr_assert_eq(model_of(cluster, 2)->rows, 4 * ROWS + 1);
 }
@@ -123,10 +124,10 @@ Test(rules, an_idle_link_costs_the_same_in_any_fleet) {
     for (size_t i = 0; i < COUNT_OF(COUNTS); i++) {
         Cluster *cluster = converged(COUNTS[i], "{}");
         run(cluster, 2000);
-        cluster->nodes[0].bytes_sent = 0;
+        cluster->machines[0].bytes_sent = 0;
         run(cluster, 10000);
         /* What one agent sends on two links is what one link carries both ways. */
-        uint64_t per_second = cluster->nodes[0].bytes_sent / 10;
+        uint64_t per_second = cluster->machines[0].bytes_sent / 10;
         cr_assert(per_second > 0 && per_second < 1000, "%u", (unsigned)per_second);
     }
 }
@@ -135,22 +136,22 @@ Test(rules, the_bandwidth_cap_holds_and_the_fleet_still_converges) {
     Cluster *cluster = start_and_feed(
         planned(4, "{'gossip': {'max_bytes_per_second': 20000}, " MODEL("'count': 40") "}"), ROWS);
     for (size_t i = 0; i < 400; i++) {
-        node_feed(cluster, i % 4, 1, 1, false);
+        machine_feed(cluster, i % 4, 1, 1, false);
         run(cluster, 50);
     }
-    cr_assert_lt(cluster->nodes[0].bytes_sent,
+    cr_assert_lt(cluster->machines[0].bytes_sent,
                  UINT64_C(20000) * 22); /* 20 s, a burst and a frame */
-    cr_assert_gt(cluster->nodes[0].bytes_sent, UINT64_C(10000) * 20);
+    cr_assert_gt(cluster->machines[0].bytes_sent, UINT64_C(10000) * 20);
     converge(cluster);
 }
 
 Test(rules, a_summary_waits_for_its_minimum_of_new_rows) {
     Cluster *cluster = converged(2, "{'learning': {'penalty': {'lambda': 1}, 'min_new_rows': 10}}");
-    node_feed(cluster, 0, 9, 1, false);
+    machine_feed(cluster, 0, 9, 1, false);
     run(cluster, 3000);
     cr_assert_eq(model_of(cluster, 1)->rows, (uint64_t)2 * ROWS);
     assert_held_up_by(cluster, "min_new_rows");
-    node_feed(cluster, 0, 1, 1, false);
+    machine_feed(cluster, 0, 1, 1, false);
     converge(cluster);
     cr_assert_eq(model_of(cluster, 1)->rows, 2 * ROWS + 10);
 }
@@ -158,10 +159,10 @@ Test(rules, a_summary_waits_for_its_minimum_of_new_rows) {
 static double slope_after_a_change(const char *half_life) {
     Cluster *cluster = converged(
         2, test_format("{'learning': {'penalty': {'lambda': 0}, 'half_life': %s}}", half_life));
-    node_crash(cluster, 1);
+    machine_crash(cluster, 1);
     for (size_t i = 0; i < 20; i++) {
         run(cluster, 1000);
-        node_feed(cluster, 0, ROWS, 3, false);
+        machine_feed(cluster, 0, ROWS, 3, false);
     }
     run(cluster, 1000);
     return model_of(cluster, 0)->coefficients[1];
@@ -174,33 +175,33 @@ Test(rules, a_dead_origin_fades_in_seconds_but_not_in_rows) {
 
 Test(rules, a_time_far_in_the_future_is_refused_until_the_clock_is_right) {
     Cluster *cluster = converged(2, "{'learning': {'half_life': {'seconds': 60}}}");
-    cluster->nodes[1].clock_error_s = 86400;
-    node_feed(cluster, 1, 1, 1, false);
+    cluster->machines[1].clock_error_s = 86400;
+    machine_feed(cluster, 1, 1, 1, false);
     run(cluster, 3000);
     assert_held_up_by(cluster, "in the future");
     cr_assert_eq(model_of(cluster, 0)->rows, (uint64_t)2 * ROWS);
-    cluster->nodes[1].clock_error_s = 0;
-    node_feed(cluster, 1, 1, 1, false);
+    cluster->machines[1].clock_error_s = 0;
+    machine_feed(cluster, 1, 1, 1, false);
     converge(cluster);
 }
 
 Test(rules, a_removal_crosses_a_healed_partition) {
     Cluster *cluster = converged(4, "{}");
-    cluster->nodes[2].side = cluster->nodes[3].side = 1;
-    node_feed(cluster, 3, ROWS, 50, false);
+    cluster->machines[2].side = cluster->machines[3].side = 1;
+    machine_feed(cluster, 3, ROWS, 50, false);
     Error error;
-    cr_assert(agent_forget(cluster->nodes[0].agent, "a3", node_now(cluster, 0), &error));
-    node_settle(cluster, 0);
+    cr_assert(agent_forget(cluster->machines[0].agent, "a3", machine_now(cluster, 0), &error));
+    machine_settle(cluster, 0);
     run(cluster, 3000);
     restart(cluster, 0);
-    cluster->nodes[2].side = cluster->nodes[3].side = 0;
+    cluster->machines[2].side = cluster->machines[3].side = 0;
     converge(cluster);
     for (size_t i = 0; i < 4; i++) {
         cr_assert_eq(model_of(cluster, i)->rows, (uint64_t)3 * ROWS);
     }
-    cr_assert_not(node_feed(cluster, 3, 1, 1, false));
+    cr_assert_not(machine_feed(cluster, 3, 1, 1, false));
     cluster = converged(2, "{" LIVE "}");
-    cr_assert_not(agent_forget(cluster->nodes[0].agent, "a1", node_now(cluster, 0), &error));
+    cr_assert_not(agent_forget(cluster->machines[0].agent, "a1", machine_now(cluster, 0), &error));
 }
 
 Test(rules, peers_on_other_terms_are_refused_by_name) {
@@ -260,10 +261,10 @@ Test(rules, another_wire_version_or_a_nan_changes_nothing) {
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         Cluster *cluster = start_and_feed(planned(2, CASES[i].fleet), 0);
         cluster->faults.tamper = CASES[i].tamper;
-        node_feed(cluster, 0, ROWS, 1, false);
-        node_feed(cluster, 1, 0, 1, true);
+        machine_feed(cluster, 0, ROWS, 1, false);
+        machine_feed(cluster, 1, 0, 1, true);
         run(cluster, 3000);
-        ASSERT_CONTAINS(buffer_slice(&cluster->nodes[1].notices).data, CASES[i].reason);
+        ASSERT_CONTAINS(buffer_slice(&cluster->machines[1].notices).data, CASES[i].reason);
         cr_assert_eq(model_of(cluster, 1)->coefficients[1], 0, "case %zu", i);
         cr_assert_not(cluster_verdict(cluster).converged);
     }
@@ -272,7 +273,7 @@ Test(rules, another_wire_version_or_a_nan_changes_nothing) {
 Test(rules, a_second_agent_with_the_same_id_changes_nothing) {
     Cluster *cluster = planned(3, "{}");
     for (size_t i = 0; i < 3; i++) {
-        cluster_configure(cluster, i, 2, "{}"); /* the third node also calls itself a1 */
+        cluster_configure(cluster, i, 2, "{}"); /* the third machine also calls itself a1 */
     }
     run(start_and_feed(cluster, ROWS), 5000);
     cr_assert_eq(model_of(cluster, 0)->rows, (uint64_t)2 * ROWS);
@@ -288,12 +289,12 @@ Test(rules, rival_topologies_end_in_one_and_the_file_only_seeds) {
         cr_assert(cluster_offer(cluster, 3, 2, 5, "{'graph': 'path'}"));
         run(cluster, 5000);
         restart(cluster, 2);
-        ASSERT_CONTAINS(cluster->nodes[2].notices.data, "meshfit apply");
+        ASSERT_CONTAINS(cluster->machines[2].notices.data, "meshfit apply");
         cr_assert_not(cluster_offer(cluster, 2, 1, 5, "{}"));
         for (size_t k = 0; k < 5; k++) {
             cr_assert_eq(json_get_count(status_of(cluster, k), "topology_version"), 2);
-            cr_assert_eq(agent_topology(cluster->nodes[k].agent)->hash,
-                         agent_topology(cluster->nodes[0].agent)->hash);
+            cr_assert_eq(agent_topology(cluster->machines[k].agent)->hash,
+                         agent_topology(cluster->machines[0].agent)->hash);
         }
     }
 }
@@ -309,7 +310,7 @@ Test(rules, a_newcomer_joins_under_every_method) {
         cr_assert(cluster_offer(cluster, 1, 2, 4, "{}"));
         run(cluster, 5000);
         for (size_t k = 0; k < 4; k++) {
-            cr_assert(node_feed(cluster, k, ROWS, 1, true));
+            cr_assert(machine_feed(cluster, k, ROWS, 1, true));
         }
         converge(cluster);
         oracle_check_rest(cluster);
@@ -319,18 +320,18 @@ Test(rules, a_newcomer_joins_under_every_method) {
 
 Test(rules, a_partition_is_never_converged) {
     Cluster *cluster = converged(4, "{}");
-    cluster->nodes[0].side = 1;
+    cluster->machines[0].side = 1;
     run(cluster, 2000);
     assert_held_up_by(cluster, "a0");
-    cluster->nodes[0].side = 0;
+    cluster->machines[0].side = 0;
     cr_assert(cluster_converge(cluster, 3000));
 }
 
 Test(rules, lockstep_names_what_it_waits_for) {
     Cluster *cluster = start_and_feed(planned(3, "{" LOCKSTEP "}"), 0);
-    node_feed(cluster, 0, ROWS, 1, false);
-    node_feed(cluster, 1, ROWS, 1, false);
-    node_feed(cluster, 2, 6, 1, false);
+    machine_feed(cluster, 0, ROWS, 1, false);
+    machine_feed(cluster, 1, ROWS, 1, false);
+    machine_feed(cluster, 2, 6, 1, false);
     run(cluster, 2000);
     cr_assert_str_eq(cluster_verdict(cluster).waiting_for, "a2");
     assert_held_up_by(cluster, "batch");
@@ -339,21 +340,21 @@ Test(rules, lockstep_names_what_it_waits_for) {
 Test(rules, empty_rounds_pause_and_new_rows_reopen_the_stream) {
     Cluster *cluster = start_and_feed(planned(3, "{" LOCKSTEP "}"), 6);
     for (size_t i = 0; i < 3; i++) {
-        node_feed(cluster, i, 0, 1, true);
+        machine_feed(cluster, i, 0, 1, true);
     }
     converge(cluster);
     run(cluster, 5000);
     uint64_t paused_at = json_get_count(status_of(cluster, 0), "round");
     run(cluster, 5000);
     cr_assert_eq(json_get_count(status_of(cluster, 0), "round"), paused_at);
-    node_feed(cluster, 1, 8, 1, false);
+    machine_feed(cluster, 1, 8, 1, false);
     run(cluster, 2000);
     cr_assert_eq(json_get_count(status_of(cluster, 1), "round"), paused_at + 2);
 }
 
 Test(rules, an_agent_with_no_rows_adopts_its_neighbours_estimate) {
     Cluster *cluster = start_and_feed(planned(3, "{" LIVE "}"), 0);
-    node_feed(cluster, 0, 400, 1, false);
+    machine_feed(cluster, 0, 400, 1, false);
     converge(cluster);
     cr_assert_float_eq(model_of(cluster, 2)->coefficients[1], 1, 0.1);
 }

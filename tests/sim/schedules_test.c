@@ -32,59 +32,59 @@ static const char *random_graph(Random *random) {
     return test_format("{'graph': '%s'}", GRAPHS[random_below(random, COUNT_OF(GRAPHS))]);
 }
 
-static void change_topology(Cluster *cluster, Kind kind, size_t node) {
-    const Agent *agent = cluster->nodes[node].agent;
+static void change_topology(Cluster *cluster, Kind kind, size_t machine) {
+    const Agent *agent = cluster->machines[machine].agent;
     if (!agent) {
         return;
     }
     if (kind == KIND_RECURSION) {
-        cluster_offer(cluster, node, 2, cluster->count,
+        cluster_offer(cluster, machine, 2, cluster->count,
                       "{'edges': [['a0', 'a2'], ['a2', 'a1'],"
                       " ['a1', 'a3']]}");
     } else {
         /* Asking one agent only, as a coordinator with no state might, makes versions collide. */
-        cluster_offer(cluster, node, agent_topology(agent)->version + 1, cluster->count,
+        cluster_offer(cluster, machine, agent_topology(agent)->version + 1, cluster->count,
                       random_graph(&cluster->random));
     }
 }
 
 static void misbehave(Cluster *cluster, Kind kind) {
     Random *random = &cluster->random;
-    size_t node = random_below(random, cluster->count);
+    size_t machine = random_below(random, cluster->count);
     size_t dice = random_below(random, 100);
     if (dice < 35 && kind != KIND_RECURSION) {
         bool ends = kind == KIND_LOCKSTEP && random_below(random, 4) == 0;
-        node_feed(cluster, node, random_below(random, 9), 1, ends);
+        machine_feed(cluster, machine, random_below(random, 9), 1, ends);
     } else if (dice < 45) {
-        node_retry(cluster, node);
+        machine_retry(cluster, machine);
     } else if (dice < 65) {
-        node_start(cluster, node);
+        machine_start(cluster, machine);
     } else if (dice < 77) {
-        node_crash(cluster, node);
+        machine_crash(cluster, machine);
         if (dice < 67 && kind != KIND_RECURSION) {
-            node_lose_disk(cluster, node);
+            machine_lose_disk(cluster, machine);
         }
         if (random_below(random, 2)) {
-            node_start(cluster, node);
+            machine_start(cluster, machine);
         }
     } else if (dice < 90) {
-        cluster->nodes[node].side = dice < 81;
+        cluster->machines[machine].side = dice < 81;
     } else if (dice < 95) {
-        cluster->nodes[node].clock_error_s = 1e5 * random_normal(random);
+        cluster->machines[machine].clock_error_s = 1e5 * random_normal(random);
     } else {
-        change_topology(cluster, kind, node);
+        change_topology(cluster, kind, machine);
     }
 }
 
 static void heal(Cluster *cluster, Kind kind) {
     cluster->faults = (Faults){.max_delay_ms = 4};
     for (size_t i = 0; i < cluster->count; i++) {
-        cluster->nodes[i].side = 0;
-        node_start(cluster, i);
+        cluster->machines[i].side = 0;
+        machine_start(cluster, i);
     }
     cluster_run(cluster, 2000);
     for (size_t i = 0; kind == KIND_LOCKSTEP && i < cluster->count; i++) {
-        node_feed(cluster, i, 0, 1, true);
+        machine_feed(cluster, i, 0, 1, true);
     }
 }
 
@@ -97,11 +97,11 @@ static const char *play(uint64_t seed, bool ignores_keys) {
         seed, count,
         test_format("{'learning': {%s}, 'topology': %s}", LEARNING[kind], random_graph(&random)));
     for (size_t i = 0; i < count; i++) {
-        node_start(cluster, i);
+        machine_start(cluster, i);
     }
     cluster_run(cluster, 10);
     for (size_t i = 0; kind == KIND_RECURSION && i < count; i++) {
-        node_feed(cluster, i, (size_t)RECURSION_ROUNDS * BATCH, 1, false);
+        machine_feed(cluster, i, (size_t)RECURSION_ROUNDS * BATCH, 1, false);
     }
     cluster->faults = (Faults){
         .loss = 0.2 * random_uniform(&random) * random_uniform(&random),
