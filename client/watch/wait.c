@@ -11,17 +11,6 @@
 
 enum { PAUSE_MS = 60, PAUSE_MS_PER_AGENT = 2, MAX_PAUSE_MS = 1000 };
 static const double CALL_TIMEOUT_S = 4;
-static const double SETTLED_SHARE = 0.02; /* of the tolerance */
-static const double SETTLING_PATIENCE_S = 1.5;
-static const double MAX_SETTLING_S = 10;
-
-/* Since the fleet was first seen converged. */
-typedef struct {
-    uint64_t rows;
-    double least; /* disagreement */
-    double least_at_s;
-    double until_s;
-} Settling;
 
 typedef struct {
     Remote *coordinator;
@@ -30,7 +19,6 @@ typedef struct {
     double deadline_s;
     Survey *survey; /* made when the agents are first asked directly */
     Topology *topology;
-    Settling settling;
 } Wait;
 
 static double call_timeout_s(const Wait *wait) {
@@ -134,24 +122,6 @@ static bool may_go_on(const Wait *wait, const WaitOptions *options, const cJSON 
     return true;
 }
 
-/* The tolerance leaves room for the jitter of a stream. Once rows have stopped, mixing soon does
- * far better, and a caller about to compare or export models wants that. */
-static bool is_settling(Wait *wait, const cJSON *status) {
-    double now_s = clock_seconds();
-    double disagreement = json_get_number(status, "disagreement");
-    Settling *settling = &wait->settling;
-    if (settling->until_s == 0) {
-        *settling = (Settling){json_get_count(status, "rows"), disagreement, now_s,
-                               fmin(now_s + MAX_SETTLING_S, wait->deadline_s - 1)};
-    } else if (disagreement < settling->least) {
-        settling->least = disagreement;
-        settling->least_at_s = now_s;
-    }
-    return disagreement > SETTLED_SHARE * json_get_number(status, "tolerance") &&
-           json_get_count(status, "rows") == settling->rows && now_s < settling->until_s &&
-           now_s < settling->least_at_s + SETTLING_PATIENCE_S;
-}
-
 cJSON *wait_for_convergence(Remote *coordinator, const Fleet *fleet, const WaitOptions *options,
                             Error *error) {
     Wait wait = {
@@ -165,15 +135,15 @@ cJSON *wait_for_convergence(Remote *coordinator, const Fleet *fleet, const WaitO
         Error cause = {ERROR_USAGE, "there is neither a coordinator nor a fleet file to ask"};
         cJSON *status = look(&wait, &cause);
         going = options->on_status == NULL || options->on_status(options->context, status, error);
-        if (going && !cJSON_IsTrue(json_get(status, "converged"))) {
-            going = may_go_on(&wait, options, status, &cause, error);
-        } else if (going && !is_settling(&wait, status)) {
+        if (going && cJSON_IsTrue(json_get(status, "converged"))) {
             result = status;
-            continue;
+        } else {
+            going = going && may_go_on(&wait, options, status, &cause, error);
+            size_t agents = (size_t)cJSON_GetArraySize(json_get(status, "agents"));
+            cJSON_Delete(status);
+            clock_sleep_ms(going ? size_min(PAUSE_MS + PAUSE_MS_PER_AGENT * agents, MAX_PAUSE_MS)
+                                 : 0);
         }
-        size_t agents = (size_t)cJSON_GetArraySize(json_get(status, "agents"));
-        cJSON_Delete(status);
-        clock_sleep_ms(going ? size_min(PAUSE_MS + PAUSE_MS_PER_AGENT * agents, MAX_PAUSE_MS) : 0);
     }
     console_clear_progress();
     survey_free(wait.survey);

@@ -13,7 +13,7 @@
 
 const char *const STANDING_NAMES[] = {"up", "down", "refused"};
 
-enum { MAX_NAMED_AGENTS = 4 };
+enum { MAX_NAMED_AGENTS = 4, STREAM_SLACK = 40 };
 
 typedef struct {
     const Topology *topology;
@@ -253,12 +253,23 @@ static const char *find_lockstep_blocker(const Trial *trial) {
     return blocker != NULL ? blocker->id : NULL;
 }
 
+static bool is_streaming(const Trial *trial) {
+    for (size_t i = 0; i < trial->count; i++) {
+        const AgentReport *report = live_report(trial, i);
+        if (report != NULL && report->rows > trial->sightings[i].noted_rows) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* With p_i the predictions of agent i at the probes, p their mean, and e the mean running error:
  *
- *   disagreement = max_i rms(p_i - p) / sqrt(rms(p)^2 + e^2)
+ *   disagreement = max_i rms(p_i - p) / sqrt(rms(p)^2 + (c e)^2)
  *
- * The divisor estimates the size of the target. Without e, a fleet that rightly predicts nearly
- * nothing could never agree. */
+ * At rest c is 1, and the divisor estimates the size of the target. Under a stream each step moves
+ * an agent's predictions by up to its row's error, so even a healthy fleet stays about e apart;
+ * then c is STREAM_SLACK, with which the default tolerance allows a distance of 2e. */
 static double measure_disagreement(const Trial *trial, double target_scale) {
     const AgentReport **reports = mem_alloc(trial->count, sizeof(const AgentReport *));
     size_t count = 0;
@@ -284,11 +295,15 @@ static double measure_disagreement(const Trial *trial, double target_scale) {
     }
     double worst = count > 0 ? 0 : NAN;
     double error = 0;
+    /* One sensor that sends rubbish must not make every distance look small. */
+    double max_error = fmax(1, sqrt(size / (double)size_max(probes, 1)));
     for (size_t i = 0; i < count; i++) {
         worst = fmax(worst, distances[i]);
-        /* One sensor that sends rubbish must not make every distance look small. */
         bool known = target_scale > 0 && isfinite(reports[i]->rmse);
-        error += known ? fmin(reports[i]->rmse / target_scale, 1) / (double)count : 0;
+        error += known ? fmin(reports[i]->rmse / target_scale, max_error) / (double)count : 0;
+    }
+    if (count > 0 && reports[0]->learning.method == METHOD_CONSENSUS && is_streaming(trial)) {
+        error *= STREAM_SLACK;
     }
     free(distances);
     free(reports);

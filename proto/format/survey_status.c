@@ -205,7 +205,7 @@ static Agreement agreement_for(const Fleet *fleet, Breed breed) {
     }
     return (Agreement){
         .tolerance = breed.learning->tolerance,
-        .target_scale = breed.fingerprint == fleet->fingerprint ? sqrt(squares) : 0,
+        .target_scale = sqrt(squares),
     };
 }
 

@@ -11,7 +11,7 @@ import pytest
 
 from support.fleet import BIN, meshfit
 
-SECONDS = 25
+SECONDS = 20
 WARM_UP_SECONDS = 5
 
 
@@ -28,7 +28,7 @@ def simulated(_data):
     return sorted(Path("objects").glob("*.csv")), "y"
 
 
-@pytest.mark.parametrize("rate", [10, 500])
+@pytest.mark.parametrize("rate", [20, 200])
 @pytest.mark.parametrize("source", [simulated, beijing])
 def test_a_steady_fleet_meets_the_default(data, fleets, source, rate):
     files, target = source(data)

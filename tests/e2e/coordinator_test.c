@@ -115,14 +115,20 @@ Test(coordinator, wait_is_never_early) {
     test_fleet_stop(&fleet);
 }
 
-Test(coordinator, wait_lets_an_idle_fleet_settle_well_within_the_tolerance) {
-    TestFleet fleet =
-        test_fleet_new(4, "{'learning': {'method': 'consensus', 'tolerance': 1, 'tick_ms': 20}}");
+Test(coordinator, a_live_fleet_converges_under_a_stream_and_agrees_closely_after_it) {
+    TestFleet fleet = test_fleet_new(4, "{'learning': {'method': 'consensus'}}");
     test_fleet_start(&fleet);
+    Process *stream = process_start("meshfit simulate -c fleet.json --rate 20 --forever");
+    WAIT_UNTIL(agent_count(3, "rows") >= 20 && cJSON_IsTrue(json_get(fleet_status(), "converged")));
+    cr_assert(cJSON_IsTrue(json_get(wait_for_fleet(), "converged")));
+    cr_assert_eq(process_stop(stream, SIGTERM).status, 0);
+    wait_for_fleet();
+    double predictions[4];
     for (size_t agent = 0; agent < fleet.count; agent++) {
-        post_rows(agent, 40, "");
+        Answer answer = http("POST", agent_url(agent, "/v1/predict"), NULL, "x1,x2\n0.5,0.5\n");
+        predictions[agent] = json_get_number(json_get(answer.json, "predictions")->child, "y");
+        cr_assert_float_eq(predictions[agent], predictions[0], 0.3);
     }
-    cr_assert_leq(json_get_number(wait_for_fleet(), "disagreement"), 0.02);
     test_fleet_stop(&fleet);
 }
 

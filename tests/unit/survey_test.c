@@ -214,6 +214,10 @@ Test(survey, disagreement_is_relative_to_the_size_of_the_target) {
     scene.probes[0][0] = scene.probes[0][1] = 1.5;
     scene.probes[1][0] = scene.probes[1][1] = 0.5;
     cr_assert_str_eq(reason_now(&scene), "the disagreement of 0.4 is above the tolerance of 0.2");
+    scene.reports[0].rows += 4;
+    poll_agents(&scene, AGENTS);
+    cr_assert_float_eq(json_get_number(status_at(&scene, SURVEY_LAG_MS), "disagreement"),
+                       0.5 / hypot(1, 40 * 0.75), 1e-12, "a stream widens the yardstick");
     scene.reports[3].has_diverged = true;
     snprintf(scene.reports[3].problem, REASON_SIZE, "try 0.001");
     ASSERT_CONTAINS(reason_now(&scene), "a3 is diverging: try 0.001");

@@ -76,14 +76,15 @@ function gauge(value, largest, tone) {
 /**
  * Each is a tone and a text.
  * @param {Agent} agent
+ * @param {Set<string>} absent Agents that are down, which explains the links to them.
  */
-function remarksOn(agent) {
+function remarksOn(agent, absent) {
   const {id, state, reason, forgotten, drift_reason: drift, peers, strangers, warnings} = agent;
   return [
     ...(reason ? [[state, `${id} is ${state}: ${reason}`]] : []),
     ...(forgotten ? [["wait", `${id} is forgotten, and refuses rows until it is reset`]] : []),
     ...(drift ? [["wait", `${id} is drifting: ${drift}`]] : []),
-    ...peers.filter((peer) => peer.reason)
+    ...peers.filter((peer) => peer.reason && !absent.has(peer.id))
       .map((peer) => [peer.state, `${id} to ${peer.id} is ${peer.state}: ${peer.reason}`]),
     ...strangers.map((peer) => ["wait", `${id} refused ${peer.id}: ${peer.reason}`]),
     ...warnings.map((warning) => ["wait", `${id}: ${warning}`]),
@@ -100,14 +101,15 @@ function drawAgents(agents) {
     return html("tr", {},
       html("th", {scope: "row", title: agent.id}, agent.id),
       html("td", {class: `state ${agent.state}`}, agent.state),
-      gauge(agent.rmse, worst, agent.drift_reason ? "wait" : ""),
+      gauge(agent.rmse, worst, agent.state === "down" ? "old" : agent.drift_reason ? "wait" : ""),
       gauge(agent.rows_per_second, fastest, ""),
       html("td", {class: "number"}, count(agent.rows)),
       ...[count(agent.round), links, String(agent.topology_version || "–")]
         .map((text) => html("td", {class: "number wide"}, text)));
   }));
-  show(byId("remarks"),
-    agents.flatMap(remarksOn).map(([tone, text]) => html("li", {class: tone}, text)));
+  const absent = new Set(agents.filter(({state}) => state === "down").map(({id}) => id));
+  const remarks = agents.flatMap((agent) => remarksOn(agent, absent));
+  show(byId("remarks"), remarks.map(([tone, text]) => html("li", {class: tone}, text)));
 }
 
 /** @param {Fleet} fleet */

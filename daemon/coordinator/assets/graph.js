@@ -73,7 +73,23 @@ function arrange(matrix) {
       places[i] = {x: x / total, y: y / total};
     });
   }
-  return places;
+  return level(places);
+}
+
+/**
+ * Turns an elongated layout so that its long axis lies across the page.
+ * @param {Place[]} places
+ */
+function level(places) {
+  const mean = (/** @type {(place: Place) => number} */ term) =>
+    places.reduce((sum, place) => sum + term(place), 0) / places.length;
+  const [x0, y0] = [mean(({x}) => x), mean(({y}) => y)];
+  const skew = mean(({x, y}) => 2 * (x - x0) * (y - y0));
+  const excess = mean(({x, y}) => (x - x0) ** 2 - (y - y0) ** 2);
+  const isRound = Math.hypot(skew, excess) < 0.05 * mean(({x, y}) => (x - x0) ** 2);
+  const angle = isRound ? 0 : Math.atan2(skew, excess) / 2;
+  const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
+  return places.map(({x, y}) => ({x: x * cos + y * sin, y: y * cos - x * sin}));
 }
 
 /**
@@ -89,7 +105,7 @@ function fit(topology, width, height, margin) {
   const [x0, x1, y0, y1] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
   const fitX = (width - 3 * margin) / Math.max(x1 - x0, 1e-6);
   const fitY = (height - 2 * margin) / Math.max(y1 - y0, 1e-6);
-  const [zoomX, zoomY] = [Math.min(fitX, 1.25 * fitY), Math.min(fitY, 1.25 * fitX)];
+  const [zoomX, zoomY] = [Math.min(fitX, 1.25 * fitY), Math.min(fitY, 1.5 * fitX)];
   return places.map(({x, y}) => ({
     x: width / 2 + zoomX * (x - (x0 + x1) / 2),
     y: height / 2 + zoomY * (y - (y0 + y1) / 2),
@@ -156,11 +172,11 @@ export function drawGraph(parent, topology, height, agents) {
   for (const [i, j] of links) {
     const [a, b, weight] = [places[i], places[j], topology.matrix[i][j]];
     const state = linkState(byId.get(ids[i]), byId.get(ids[j]));
-    const thickness = 0.5 + (Math.min(radius / 4, 60 / links.length) * weight) / heaviest;
+    const thickness = 0.8 + (Math.min(radius / 4, 60 / links.length) * weight) / heaviest;
     picture.append(svg("line",
       {class: `edge ${state}`, x1: a.x, y1: a.y, x2: b.x, y2: b.y, "stroke-width": thickness},
       svg("title", {}, `${ids[i]} – ${ids[j]}: ${figure(weight)} ${state}`)));
-    if (agents && links.length <= 24 && Math.hypot(a.x - b.x, a.y - b.y) > 52) {
+    if (agents && links.length <= 24 && Math.hypot(a.x - b.x, a.y - b.y) > 80) {
       const middle = {x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 + 4, "text-anchor": "middle"};
       weights.push(svg("text", {class: "weight", ...middle}, weight.toFixed(2)));
     }
