@@ -1,5 +1,6 @@
 #include "client/common/console.h"
 #include "client/common/http.h"
+#include "client/init/plan.h"
 #include "client/model/pooled.h"
 #include "proto/base/file.h"
 #include "proto/format/learning_json.h"
@@ -79,7 +80,9 @@ static bool fit(const Arguments *arguments, const Fleet *fleet, const FeatureMap
 
 static bool run(const Arguments *arguments, Error *error) {
     Dialect dialect;
-    if (!cli_required(arguments, "output", error) || !source_dialect(arguments, &dialect, error)) {
+    if (!cli_required(arguments, "output", error) ||
+        !plan_check_output(arguments, "output", error) ||
+        !source_dialect(arguments, &dialect, error)) {
         return false;
     }
     Fleet *fleet = cli_fleet(arguments, error);

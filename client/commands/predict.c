@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const Option OPTIONS[] = {
     {"level", 0, "P", "Add prediction intervals of this coverage, such as 0.95"},
@@ -22,6 +23,7 @@ typedef struct {
     double level;
     bool as_json;
     NameList keep;
+    NameList echoes;  /* the kept columns' names in the output */
     NameList columns; /* each target, followed by its bounds when there is a level */
     uint64_t rows;
     Buffer text;
@@ -43,6 +45,26 @@ static void name_columns(Printer *printer) {
     }
 }
 
+static bool is_column(const Printer *printer, const char *name) {
+    for (size_t i = 0; i < printer->columns.count; i++) {
+        if (strcmp(printer->columns.items[i], name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A kept target must not share its name with its prediction. */
+static void name_echoes(Printer *printer) {
+    printer->echoes.count = printer->keep.count;
+    printer->echoes.items = mem_alloc(printer->keep.count, sizeof(char *));
+    for (size_t i = 0; i < printer->keep.count; i++) {
+        const char *name = printer->keep.items[i];
+        printer->echoes.items[i] =
+            mem_printf("%s%s", name, is_column(printer, name) ? "_actual" : "");
+    }
+}
+
 static double value_at(const Printer *printer, const Predictions *predictions, size_t row,
                        size_t column) {
     const double *arrays[] = {predictions->values, predictions->lower, predictions->upper};
@@ -52,7 +74,7 @@ static double value_at(const Printer *printer, const Predictions *predictions, s
 
 static void begin_csv(Printer *printer) {
     for (size_t i = 0; i < printer->keep.count; i++) {
-        csv_write_text(&printer->text, slice_of(printer->keep.items[i]));
+        csv_write_text(&printer->text, slice_of(printer->echoes.items[i]));
         buffer_append_text(&printer->text, ",");
     }
     for (size_t i = 0; i < printer->columns.count; i++) {
@@ -82,8 +104,8 @@ static void begin_json(Printer *printer) {
     cJSON *head = cJSON_CreateObject();
     json_add_hash(head, "fingerprint", printer->model->fingerprint);
     json_add_count(head, "rows", estimate->rows);
-    if (estimate->warning[0]) {
-        cJSON_AddStringToObject(head, "warning", estimate->warning);
+    if (estimate_warning(estimate)) {
+        cJSON_AddStringToObject(head, "warning", estimate_warning(estimate));
     }
     json_print(head, false, &printer->text);
     cJSON_Delete(head);
@@ -97,7 +119,7 @@ static void add_json_row(Printer *printer, const Rows *rows, const Predictions *
     cJSON *json = predicted ? cJSON_CreateObject() : cJSON_CreateNull();
     for (size_t i = 0; predicted && i < printer->keep.count; i++) {
         char *kept = slice_strdup(rows_kept(rows, row, i));
-        cJSON_AddStringToObject(json, printer->keep.items[i], kept);
+        cJSON_AddStringToObject(json, printer->echoes.items[i], kept);
         free(kept);
     }
     for (size_t i = 0; predicted && i < printer->columns.count; i++) {
@@ -137,6 +159,7 @@ static bool print_file(Printer *printer, const char *path, const Dialect *dialec
         return false;
     }
     name_columns(printer);
+    name_echoes(printer);
     (printer->as_json ? begin_json : begin_csv)(printer);
     const Rows *rows = NULL;
     while (source_next_rows(source, &rows, error) && print_rows(printer, rows, error)) {
@@ -159,6 +182,7 @@ static bool run(const Arguments *arguments, Error *error) {
     bool ok = model && model_level(arguments, model, &printer.level, error) &&
               print_file(&printer, cli_operands(arguments)[0], &dialect, error);
     name_list_free(&printer.keep);
+    name_list_free(&printer.echoes);
     name_list_free(&printer.columns);
     buffer_free(&printer.text);
     model_free(model);
@@ -171,7 +195,8 @@ const Command command_predict = {
     .synopsis = "(-c FLEET --agent ID | --model MODEL) FILE [--level P] [--keep COLS]",
     .details = "Writes CSV with a header: one line for each input row, and one column for each "
                "target. --level adds TARGET_lower and TARGET_upper, the bounds of a prediction "
-               "interval. A row that cannot be predicted has empty cells. An agent is asked for "
+               "interval. A kept target is named TARGET_actual. A row that cannot be predicted has "
+               "empty cells. An agent is asked for "
                "its model once, and the rows stay on this machine.",
     .example = "meshfit predict --model model.json new.csv --level 0.95 --keep time\n"
                "meshfit predict -c fleet.json --agent a0 new.csv",

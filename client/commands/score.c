@@ -94,8 +94,8 @@ static bool score_model(const Arguments *arguments, const Model *model, Error *e
         ok = error_set(error, ERROR_INVALID, "there is no row to score");
     }
     cJSON *json = score_to_json(score);
-    if (model->estimate->warning[0]) {
-        cJSON_AddStringToObject(json, "warning", model->estimate->warning);
+    if (estimate_warning(model->estimate)) {
+        cJSON_AddStringToObject(json, "warning", estimate_warning(model->estimate));
     }
     if (ok && cli_has(arguments, "json")) {
         console_json(json);

@@ -32,10 +32,8 @@ Model *model_choose(const Arguments *arguments, Error *error) {
         return NULL;
     }
     Model *model = path ? model_load(path, error) : fetch_model(arguments, error);
-    if (model && model->estimate->warning[0]) {
-        console_note("warning: %s", model->estimate->warning);
-    } else if (model && model->estimate->rows == 0) {
-        console_note("warning: too few rows: none has been learned");
+    if (model && estimate_warning(model->estimate)) {
+        console_note("warning: %s", estimate_warning(model->estimate));
     }
     return model;
 }

@@ -39,8 +39,8 @@ cJSON *model_to_json(const FeatureMap *map, const Estimate *estimate) {
     json_add_hash(json, "fingerprint", spec_fingerprint(spec));
     cJSON_AddItemToObject(json, "model", spec_to_json(spec));
     json_add_count(json, "rows", estimate->rows);
-    if (estimate->warning[0]) {
-        cJSON_AddStringToObject(json, "warning", estimate->warning);
+    if (estimate_warning(estimate)) {
+        cJSON_AddStringToObject(json, "warning", estimate_warning(estimate));
     }
     json_add_doubles(json, "lambda", estimate->lambda, estimate->target_count);
     add_by_target(json, "coefficients", estimate, estimate->coefficients);

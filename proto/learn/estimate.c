@@ -46,6 +46,13 @@ void estimate_free(Estimate *estimate) {
     free(estimate);
 }
 
+const char *estimate_warning(const Estimate *estimate) {
+    if (estimate->warning[0]) {
+        return estimate->warning;
+    }
+    return estimate->rows == 0 ? "too few rows: none has been learned" : NULL;
+}
+
 static double original_units(const ColumnSpec *target, double scaled) {
     double value = target->center + target->scale * scaled;
     return isfinite(value) ? fmin(fmax(value, target->min), target->max) : NAN;
@@ -90,7 +97,7 @@ bool estimate_check_level(const Estimate *estimate, double level, Error *error) 
     if (!(level >= 0 && level < 1)) {
         return error_set(error, ERROR_INVALID, "level: must lie between 0 and 1, such as 0.95");
     }
-    if (level > 0 && !estimate->spreads && estimate->rows > 0 && !estimate->warning[0]) {
+    if (level > 0 && !estimate->spreads && !estimate_warning(estimate)) {
         return error_set(error, ERROR_INVALID,
                          "level: this model has no prediction intervals; they need the method "
                          "exact, or meshfit fit");

@@ -22,6 +22,8 @@ typedef struct {
 Estimate *estimate_new(size_t width, size_t target_count);
 Estimate *estimate_copy(const Estimate *estimate);
 void estimate_free(Estimate *estimate);
+/* What to tell whoever relies on it, or NULL: its `warning`, or that it has learned no row. */
+const char *estimate_warning(const Estimate *estimate);
 
 /* Each array is rows x target_count, in original units. */
 typedef struct {
