@@ -73,6 +73,12 @@ bool disk_sync(const DiskFile *file, Error *error) {
     return fdatasync(file->descriptor) == 0 || error_errno(error, "cannot sync %s", file->path);
 }
 
+void disk_drop_cache(const DiskFile *file) {
+    if (file->path) {
+        posix_fadvise(file->descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    }
+}
+
 bool disk_lock_folder(DiskFile *lock, const char *path, Error *error) {
     if (!disk_open(lock, path, false, error)) {
         return false;

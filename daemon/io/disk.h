@@ -20,6 +20,8 @@ bool disk_write(const DiskFile *file, uint64_t offset, Slice bytes, Error *error
 bool disk_truncate(const DiskFile *file, uint64_t size, Error *error);
 /* After a failure, nothing written since the last success may be trusted. */
 bool disk_sync(const DiskFile *file, Error *error);
+/* Tells the system that the contents will not be read soon. */
+void disk_drop_cache(const DiskFile *file);
 
 /* Claims a folder until disk_close() or the end of the process, and writes nothing in it.
  * ERROR_CONFLICT if another process has it. */

@@ -39,6 +39,8 @@ typedef struct {
     FeedPort *feed;
     NodeMqtt *mqtt;
 
+    uint64_t lull_checked_ms;
+    uint64_t lull_position; /* of the backlog, then */
     double started_s;
     uint64_t predicted_rows;
     size_t running_predictions;

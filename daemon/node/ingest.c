@@ -8,8 +8,11 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-/* Half of the pool, which leaves the rest for learning and syncing. */
-enum { MAX_READINGS = 2 };
+enum {
+    MAX_READINGS = 2, /* half of the pool, which leaves the rest for learning and syncing */
+    BULK_BYTES = 64 << 10,
+    MAX_LEAD_BYTES = 4 << 20,
+};
 
 typedef struct Entry {
     Ingest *ingest;
@@ -183,6 +186,15 @@ static bool must_follow_another(const Ingest *ingest, const Entry *entry) {
     return false;
 }
 
+/* A bulk sender that can wait keeps the learner's pace, so its rows need not be read back from
+ * disk. Under lockstep the pace is the neighbours', and rows are spooled instead. */
+static bool is_ahead_of_learner(const Generation *generation, const Submission *submission) {
+    return submission->waits_for_room && submission->piece_count &&
+           submission->pieces[0].text.size >= BULK_BYTES &&
+           generation->setup->fleet->learning.schedule != SCHEDULE_LOCKSTEP &&
+           generation_backlog_bytes(generation) > MAX_LEAD_BYTES;
+}
+
 /* False if the entry has to wait. One that is refused is let in with its failure set. */
 static bool admit(Ingest *ingest, Entry *entry) {
     const Submission *submission = &entry->submission;
@@ -191,7 +203,8 @@ static bool admit(Ingest *ingest, Entry *entry) {
         entry->failure = ingest->refusal;
         return true;
     }
-    if (ingest->is_paused || must_follow_another(ingest, entry)) {
+    if (ingest->is_paused || must_follow_another(ingest, entry) ||
+        is_ahead_of_learner(generation, submission)) {
         return false;
     }
     Slice answer;

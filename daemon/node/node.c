@@ -7,8 +7,35 @@
 #include "proto/base/memory.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 
-enum { MAX_TICK_MS = 100 };
+enum {
+    MAX_TICK_MS = 100,
+    HEAP_BLOCK_BYTES = 16 << 20,
+    HEAP_SPARE_BYTES = 64 << 20,
+    LULL_MS = 1000,
+    LULL_LOG_BYTES = 1 << 20,
+};
+
+/* Faulting in fresh pages for each piece costs more than parsing it. So the heap keeps what is
+ * freed while rows pour in, and gives it back in a lull. */
+static void keep_freed_memory(void) {
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, HEAP_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, HEAP_SPARE_BYTES);
+}
+
+static void return_memory_in_lull(Node *node, Instant now) {
+    if (now.monotonic_ms - node->lull_checked_ms < LULL_MS) {
+        return;
+    }
+    uint64_t position = backlog_position(node->generation->backlog);
+    if (position - node->lull_position < LULL_LOG_BYTES) {
+        malloc_trim(0);
+    }
+    node->lull_checked_ms = now.monotonic_ms;
+    node->lull_position = position;
+}
 
 static void on_change(void *context) {
     Node *node = context;
@@ -21,7 +48,9 @@ static void on_change(void *context) {
 
 static void on_tick(void *context) {
     Node *node = context;
-    agent_tick(node->generation->agent, clock_now());
+    Instant now = clock_now();
+    return_memory_in_lull(node, now);
+    agent_tick(node->generation->agent, now);
     backlog_retry(node->generation->backlog);
     generation_pump(node->generation);
     rebuild_tick(node->rebuild);
@@ -162,6 +191,7 @@ static void release(Node *node) {
 
 bool node_run(const NodeOptions *options, Error *error) {
     Node node = {.options = *options};
+    keep_freed_memory();
     bool started = start(&node, error);
     if (started) {
         loop_run(node.loop);

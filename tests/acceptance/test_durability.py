@@ -93,7 +93,7 @@ def test_a_flood_is_slowed_and_memory_stays_flat(fleets):
     print(f"peak memory {peaks[19]:.1f} MB after 2 million rows, {peaks[-1]:.1f} MB after 10")
     print(f"largest log {max(logs) / 2**20:.1f} MiB under a limit of 32")
     assert peaks[-1] < peaks[19] * 1.25
-    assert 24 << 20 < max(logs) < 40 << 20
+    assert max(logs) < 40 << 20
 
 
 def test_soak(fleets):

@@ -79,6 +79,7 @@ static bool start_segment(RecordLog *log, double time_s, Error *error) {
     Buffer header = {0};
     segment_header_encode(&segment.header, &header);
     char *path = record_log_path(log, log->end.sequence);
+    disk_drop_cache(&log->tail);
     disk_close(&log->tail);
     log->must_rotate = !file_replace(path, buffer_slice(&header), 0600, error) ||
                        !disk_open(&log->tail, path, true, error);
