@@ -116,7 +116,7 @@ static bool run_up(const Arguments *arguments, Error *error) {
 }
 
 static const Option OPTIONS[] = {
-    {"state", 0, "DIR", "where the daemons keep their state (default: beside the fleet file)"},
+    {"state", 0, "DIR", "holds a state folder for each daemon (default: beside the fleet file)"},
     {0},
 };
 

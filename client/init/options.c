@@ -22,8 +22,9 @@ const Option COLUMN_OPTIONS[] = {
     {"fill", 0, "COL=VALUE", "use VALUE where that input is missing, instead of skipping the row"},
     {"join", 0, "AGE", "join readings that come as separate records, up to this old, such as 90s"},
     {"time", 0, "COLS", "a time stamp; a date and a time; or year,month,day,hour (default: found)"},
+    {"time-unit", 0, "UNIT", "of a numeric time: s, ms, us, ns, or days for a spreadsheet's dates"},
     {"utc-offset", 0, "HOURS", "of local time, for times without a zone and for --derive"},
-    {"derive", 0, "CYCLES", "add inputs from the time: hour, weekday, season"},
+    {"derive", 0, "CYCLES", "add inputs from the time: hour, weekday, weekend, season"},
     {"ahead", 0, "ROWS", "forecast the targets this many rows ahead"},
     {"lags", 0, "ROWS", "add earlier readings as inputs, such as 1,2,24"},
     {"lagged", 0, "COLS", "the columns that --lags applies to (default: the targets)"},
@@ -157,11 +158,14 @@ static bool read_columns(const Arguments *arguments, InitOptions *options, Error
         return error_set(error, ERROR_USAGE, "--time: at most %d columns", SPEC_MAX_TIME_COLUMNS);
     }
     uint64_t ahead = 0;
+    unsigned time_unit = TIME_AUTO;
     bool ok =
+        cli_choice(arguments, "time-unit", TIME_UNIT_NAMES, &time_unit, error) &&
         cli_count(arguments, "ahead", 1, SPEC_MAX_REACH, &ahead, error) &&
         cli_number(arguments, "utc-offset", -14, 14, &options->utc_offset_hours, error) &&
         read_age(arguments, "join", &options->join_max_age_s, &options->join_max_age_s, error);
     options->ahead = ahead;
+    options->time_unit = (TimeUnit)time_unit;
     return ok && read_derives(arguments, options, error) && read_lags(arguments, options, error);
 }
 

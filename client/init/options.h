@@ -25,6 +25,7 @@ typedef struct {
     double join_max_age_s;
 
     NameList time_columns;
+    TimeUnit time_unit;
     double utc_offset_hours;
     unsigned derives; /* a bit for each Derive */
     size_t lags[MAX_LAG_COUNT];

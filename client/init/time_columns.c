@@ -3,6 +3,7 @@
 
 #include "proto/base/memory.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -69,8 +70,42 @@ static void find_time_columns(TimeSpec *time, const Census *census) {
     }
 }
 
+/* Small numbers, such as a logger's seconds since it started, do not show their unit. Any unit will
+ * do for finding gaps, but not for a time of day or the age of a reading. */
+static bool choose_unit(Plan *plan, Error *error) {
+    TimeSpec *time = &plan->spec.time;
+    const Profile *column = census_find(&plan->census, time->columns[0]);
+    time->unit = plan->options.time_unit;
+    if (time->unit != TIME_AUTO || time->column_count > 2 || profile_is_text(column) ||
+        column->numbers == 0) {
+        return true;
+    }
+    char text[NUMBER_TEXT_SIZE];
+    Slice earliest = slice_of(number_text(-column->low.value, text));
+    double time_s = 0;
+    if (!timestamp_read(&earliest, 1, time, DATES_AUTO, &time_s)) {
+        return true;
+    }
+    if (plan->options.derives || plan->options.join_max_age_s > 0) {
+        return error_set(error, ERROR_INVALID,
+                         "the time %s starts at %s, which does not show its unit; add --time-unit "
+                         "with s, ms, us, ns or days",
+                         column->name, text);
+    }
+    time->unit = TIME_S;
+    return true;
+}
+
+typedef struct {
+    double *seconds;
+    size_t count;
+    size_t backward;
+    Error unread; /* the first time that could not be read */
+} Gaps;
+
 /* NaN for a record whose time cannot be read: the reader reports those later. */
-static double record_time(const Record *record, const TimeSpec *time, DateOrder order) {
+static double record_time(const Record *record, const TimeSpec *time, DateOrder order,
+                          const InputFile *file, Error *unread) {
     if (record->problem) {
         return NAN;
     }
@@ -84,14 +119,14 @@ static double record_time(const Record *record, const TimeSpec *time, DateOrder 
         }
     }
     double time_s = NAN;
-    return timestamp_read(cells, time->column_count, time, order, &time_s) ? NAN : time_s;
+    const char *problem = timestamp_read(cells, time->column_count, time, order, &time_s);
+    if (problem && unread->kind == ERROR_NONE) {
+        char quoted[CELL_QUOTE_SIZE];
+        error_format(unread, ERROR_INVALID, "%s: line %" PRIu64 ": %s: %s %s", file->name,
+                     record->line, time->columns[0], cell_quote(cells[0], quoted), problem);
+    }
+    return problem ? NAN : time_s;
 }
-
-typedef struct {
-    double *seconds;
-    size_t count;
-    size_t backward;
-} Gaps;
 
 static bool collect_gaps(Plan *plan, const InputFile *file, Gaps *gaps, Error *error) {
     TimeSpec *time = &plan->spec.time;
@@ -105,7 +140,7 @@ static bool collect_gaps(Plan *plan, const InputFile *file, Gaps *gaps, Error *e
     while (source && gaps->count < MAX_GAPS && source_next_record(source, &record, error)) {
         DateOrder order = source_found_dialect(source)->dates;
         time->order = time->order == DATES_AUTO ? order : time->order;
-        double now = record_time(&record, time, order);
+        double now = record_time(&record, time, order, file, &gaps->unread);
         if (now > previous) {
             gaps->seconds[gaps->count++] = now - previous;
         }
@@ -122,11 +157,15 @@ static int compare_doubles(const void *left, const void *right) {
 }
 
 static bool set_step(Plan *plan, Gaps *gaps, Error *error) {
+    if (gaps->count + gaps->backward == 0 && gaps->unread.kind != ERROR_NONE) {
+        *error = gaps->unread;
+        return false;
+    }
     if (gaps->count <= gaps->backward) {
         return error_set(error, ERROR_INVALID,
                          "lags and forecasts need rows in order of time, oldest first, and %s",
                          gaps->backward ? "these run backwards"
-                                        : "no two times could be read (see --time and --dates)");
+                                        : "these all have one time (see --time)");
     }
     qsort(gaps->seconds, gaps->count, sizeof(double), compare_doubles);
     double median = gaps->seconds[gaps->count / 2];
@@ -156,7 +195,7 @@ bool plan_choose_time(Plan *plan, Error *error) {
                          "--derive: no column looks like a time; name it with --time");
     }
     Gaps gaps = {.seconds = mem_alloc(MAX_GAPS, sizeof(double))};
-    bool ok = true;
+    bool ok = choose_unit(plan, error);
     for (size_t i = 0; ok && i < plan->files.count && gaps.count < MAX_GAPS; i++) {
         ok = collect_gaps(plan, &plan->files.items[i], &gaps, error);
     }

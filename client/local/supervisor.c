@@ -154,27 +154,25 @@ static pid_t spawn(const Supervisor *supervisor, const char *const *argv, Error 
     return pid;
 }
 
-bool supervisor_start(Supervisor *supervisor, const Fleet *fleet, const char *id, const char *state,
-                      Error *error) {
+bool supervisor_start(Supervisor *supervisor, const Fleet *fleet, const char *id,
+                      const char *state_root, Error *error) {
     Daemon daemon = {.http = fleet->coordinator};
+    char *state = fleet_state_folder(fleet, state_root, id);
     const char *listen = fleet->coordinator_listen;
-    const char *argv[9] = {supervisor->program, id ? "agent" : "coordinator", "-c", fleet->path};
-    size_t count = 4;
+    const char *argv[9] = {
+        supervisor->program, id ? "agent" : "coordinator", "-c", fleet->path, "--state", state};
     if (id) {
         size_t agent = member_find(fleet->members, fleet->agent_count, id);
         daemon.http = fleet->members[agent].http;
         listen = fleet->agents[agent].listen;
-        argv[count++] = "--id";
-        argv[count++] = id;
-    }
-    if (state) {
-        argv[count++] = "--state";
-        argv[count] = state;
+        argv[6] = "--id";
+        argv[7] = id;
     }
     if (listen[0]) {
         memcpy(daemon.http.host, listen, HOST_SIZE);
     }
     daemon.pid = spawn(supervisor, argv, error);
+    free(state);
     if (daemon.pid < 0) {
         return false;
     }

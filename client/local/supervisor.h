@@ -23,9 +23,10 @@ const char *supervisor_folder(const Supervisor *supervisor);
 /* A loopback address that nothing but a daemon told to listen there will get. */
 bool supervisor_reserve(Supervisor *supervisor, Address *address, Error *error);
 
-/* Starts agent `id`, or the coordinator when it is NULL. `state` may be NULL. */
-bool supervisor_start(Supervisor *supervisor, const Fleet *fleet, const char *id, const char *state,
-                      Error *error);
+/* Starts agent `id`, or the coordinator when it is NULL. Its state goes in a folder of its own
+ * under `state_root`, or beside the fleet file when that is NULL. */
+bool supervisor_start(Supervisor *supervisor, const Fleet *fleet, const char *id,
+                      const char *state_root, Error *error);
 /* Returns once every daemon accepts HTTP connections. */
 bool supervisor_wait_ready(Supervisor *supervisor, Error *error);
 

@@ -138,6 +138,16 @@ Test(init_command, a_forecast_finds_the_time_and_its_step) {
     cr_assert_eq(json_get_count(test_parse_json(test_read("model.json")), "rows"), 600 - 24 - 2);
 }
 
+Test(init_command, a_time_in_small_numbers_needs_its_unit_only_for_cycles) {
+    shell_ok("meshfit simulate --rows 200 | sed 100d > a.csv");
+    cJSON *answer = shell_json("meshfit init a.csv --target y --ahead 1 --json" SMALL);
+    cr_assert_eq(json_get_count(answer, "rows"), 199 - 2, "no forecast crosses the gap");
+    const char *cycles = "meshfit init a.csv --target y --ahead 1 --derive weekday" SMALL;
+    ASSERT_CONTAINS(shell("%s", cycles).err, "time starts at 0, which does not show its unit");
+    shell_ok("%s --time-unit days", cycles);
+    cr_assert_eq(json_get_number(json_get(written("model"), "time"), "step_seconds"), 86400);
+}
+
 Test(init_command, every_feature_kind_is_tuned_to_near_the_noise) {
     static const char *const KINDS[] = {"fourier", "elm", "layers"};
     test_write("a.csv", slice_of(test_rows(1, 600)));
@@ -216,6 +226,7 @@ Test(init_command, mistakes_are_named_and_write_nothing) {
         {"--target power --ignore tmep", 1, "no column \"tmep\""},
         {"--target power --ignore wind,temp,gas,power_raw", 1, "no column is left"},
         {"--target power --method consensus --penalty lasso", 2, "needs --method exact"},
+        {"--target power --ahead 1 --time remark", 1, "line 2: remark: \"note 0\" is not a time"},
         {"--target power --half-life soon", 2, "--half-life"},
         {"--target power --fill wind=W", 2, "one of its levels"},
         {"--target power --base-port 65530", 2, "beyond 65535"},

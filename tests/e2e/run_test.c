@@ -121,8 +121,8 @@ Test(run_command, the_report_is_one_page_in_which_names_stay_text) {
     shell_ok("sed '1s/.*/x1,<script>x,<b>\\&y/' a.csv | tee '<i>.csv' > b.csv");
     shell_ok("meshfit run '<i>.csv' b.csv --target '<b>&y' --count 16 --report page.html");
     const char *page = test_read("page.html");
-    const char *wanted[] = {"Predicted against actual", "Residuals",       "Disagreement",
-                            "&lt;b&gt;&amp;y",          "&lt;script&gt;x", "&lt;i&gt;.csv"};
+    const char *wanted[] = {"Predicted against actual", "Residuals",         "Disagreement",
+                            "&#60;b&#62;&#38;y",        "&#60;script&#62;x", "&#60;i&#62;.csv"};
     const char *unwanted[] = {"<script", "<b>", "<i>", "src=", "nan"};
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
         ASSERT_CONTAINS(page, wanted[i]);
