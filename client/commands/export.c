@@ -1,5 +1,6 @@
 #include "client/common/console.h"
 #include "client/common/http.h"
+#include "client/common/output.h"
 #include "client/model/choice.h"
 #include "proto/base/file.h"
 #include "proto/format/onnx.h"
@@ -49,6 +50,10 @@ static bool run(const Arguments *arguments, Error *error) {
     if (!output) {
         return false;
     }
+    bool to_stdout = strcmp(output, "-") == 0;
+    if (!to_stdout && !output_check(arguments, "output", error)) {
+        return false;
+    }
     const char *suffix = strrchr(output, '.');
     unsigned format = suffix && strcmp(suffix, ".onnx") == 0 ? EXPORT_ONNX : EXPORT_JSON;
     if (!cli_choice(arguments, "format", EXPORT_NAMES, &format, error)) {
@@ -61,7 +66,7 @@ static bool run(const Arguments *arguments, Error *error) {
     Buffer bytes = {0};
     encode(model, format, &bytes);
     bool ok;
-    if (strcmp(output, "-") == 0) {
+    if (to_stdout) {
         ok = fwrite(bytes.data, 1, bytes.size, stdout) == bytes.size ||
              error_errno(error, "cannot write the model");
     } else {

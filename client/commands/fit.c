@@ -1,6 +1,7 @@
 #include "client/common/console.h"
 #include "client/common/http.h"
-#include "client/init/plan.h"
+#include "client/common/output.h"
+#include "client/common/source.h"
 #include "client/model/pooled.h"
 #include "proto/base/file.h"
 #include "proto/format/learning_json.h"
@@ -80,8 +81,7 @@ static bool fit(const Arguments *arguments, const Fleet *fleet, const FeatureMap
 
 static bool run(const Arguments *arguments, Error *error) {
     Dialect dialect;
-    if (!cli_required(arguments, "output", error) ||
-        !plan_check_output(arguments, "output", error) ||
+    if (!cli_required(arguments, "output", error) || !output_check(arguments, "output", error) ||
         !source_dialect(arguments, &dialect, error)) {
         return false;
     }

@@ -69,6 +69,8 @@ Test(model_commands, mistakes_are_named_and_leave_the_model_file_alone) {
     expect_failure(1, "meshfit fit -c fleet.json train.csv narrow.csv -o plane.json", "x2");
     expect_failure(2, "meshfit fit -c fleet.json train.csv -o ./train.csv", "files to read");
     expect_failure(2, "meshfit fit -c fleet.json train.csv -o fleet.json", "files to read");
+    expect_failure(2, "meshfit export -c fleet.json --agent a0 -o fleet.json", "files to read");
+    expect_failure(2, "meshfit export -m plane.json --format onnx -o plane.json", "files to read");
     expect_failure(1, "meshfit score --model plane.json empty.csv", "no row");
     expect_failure(1, "meshfit predict --model plane.json narrow.csv", "x2");
     expect_failure(1, "meshfit predict --model plane.json train.csv --keep when", "when");

@@ -91,6 +91,17 @@ Test(exact_solve, high_powers_are_reported_as_ill_conditioned) {
     rig_free(rig);
 }
 
+/* What a batch solver reaches. It lies above the noise where few features only approach the truth.
+ */
+static double least_squares_rmse(const Rig *rig, const RowBlock *rows, const RowBlock *test) {
+    Estimate batch = {.width = rig->width,
+                      .target_count = 1,
+                      .coefficients = rig_batch_ridge(rig, rows, 0, 0, NULL)};
+    double rmse = rig_rmse(rig, &batch, test);
+    free(batch.coefficients);
+    return rmse;
+}
+
 Test(exact_solve, every_penalty_solves_any_number_of_rows) {
     const Penalty penalties[] = {{.kind = PENALTY_NONE},
                                  {.kind = PENALTY_RIDGE},
@@ -105,13 +116,14 @@ Test(exact_solve, every_penalty_solves_any_number_of_rows) {
     for (size_t c = 0; c < COUNT_OF(counts); c++) {
         RowBlock rows = rig_rows(rig, counts[c], 0.1);
         Summary *summary = rig_summary(rig, &rows, 2);
+        double limit = counts[c] == 2000 ? 1.02 * least_squares_rmse(rig, &rows, &test) : INFINITY;
         for (size_t p = 0; p < COUNT_OF(penalties); p++) {
             rig->learning.penalty = penalties[p];
             Estimate *estimate = rig_solve(rig, summary);
             cr_expect_eq(strstr(estimate->warning, "too few rows") != NULL, counts[c] <= 15,
                          "%zu rows: %s", counts[c], estimate->warning);
             cr_expect_null(strstr(estimate->warning, "stopped short"), "%zu %zu", c, p);
-            cr_expect_lt(rig_rmse(rig, estimate, &test), counts[c] == 2000 ? 0.25 : INFINITY);
+            cr_expect_lt(rig_rmse(rig, estimate, &test), limit);
             estimate_free(estimate);
         }
         summary_free(summary);
