@@ -3,27 +3,20 @@
 #include "proto/format/tls_names.h"
 
 #include <inttypes.h>
+#include <nng/supplemental/tls/tls.h>
 #include <stdio.h>
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
-/* NNG 1.5 leaks a connection that is closed in the instant that its handshake ends, and a message
- * that is sent in the instant that its connection closes. */
-const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void) {
-    return "leak:libnng.so";
-}
-#endif
+enum { URL_SIZE = ADDRESS_TEXT_SIZE + 16 };
 
 static bool is_ipv6(const Address *address) {
     return strchr(address->host, ':') != NULL;
 }
 
-const char *endpoint_url(const char *scheme, const Address *address, bool as_ipv6,
-                         char url[URL_SIZE]) {
+static const char *url_of(const Address *address, bool has_tls, bool as_ipv6, char url[URL_SIZE]) {
     char text[ADDRESS_TEXT_SIZE];
-    snprintf(url, URL_SIZE, "%s%d://%s", scheme, as_ipv6 || is_ipv6(address) ? 6 : 4,
-             address_text(address, text));
+    snprintf(url, URL_SIZE, "%s%d://%s", has_tls ? "tls+tcp" : "tcp",
+             as_ipv6 || is_ipv6(address) ? 6 : 4, address_text(address, text));
     return url;
 }
 
@@ -38,7 +31,8 @@ bool endpoint_may_be_ipv6(const Address *address, int result) {
     return is_unresolved(result) && !is_ipv6(address);
 }
 
-int endpoint_tls(const TlsIdentity *identity, const char *peer, nng_tls_config **config) {
+/* For a server, `peer` is NULL. */
+static int configure_tls(const TlsIdentity *identity, const char *peer, nng_tls_config **config) {
     int result = nng_tls_config_alloc(config, peer ? NNG_TLS_MODE_CLIENT : NNG_TLS_MODE_SERVER);
     if (result != 0) {
         return result;
@@ -60,32 +54,51 @@ int endpoint_tls(const TlsIdentity *identity, const char *peer, nng_tls_config *
     return result;
 }
 
-/* The library's own search by id returns the first of that kind, whatever its id. */
-nng_stat *endpoint_statistics(nng_stat *all, const char *kind, int id) {
-    nng_stat *part = nng_stat_child(all);
-    while (part &&
-           (strcmp(nng_stat_name(part), kind) != 0 || (int)endpoint_count(part, "id") != id)) {
-        part = nng_stat_next(part);
+int endpoint_dialer(const Credentials *credentials, const Member *peer, bool as_ipv6,
+                    nng_stream_dialer **dialer) {
+    const TlsIdentity *identity = credentials_tls(credentials, PORT_GOSSIP);
+    char url[URL_SIZE];
+    *dialer = NULL;
+    int result = nng_stream_dialer_alloc(dialer, url_of(&peer->gossip, identity, as_ipv6, url));
+    if (result != 0) {
+        return result;
     }
-    return part;
+    nng_tls_config *tls;
+    if (identity && (result = configure_tls(identity, peer->id, &tls)) == 0) {
+        result = nng_stream_dialer_set_ptr(*dialer, NNG_OPT_TLS_CONFIG, tls);
+        nng_tls_config_free(tls);
+    }
+    return result != 0 ? result : nng_stream_dialer_set_bool(*dialer, NNG_OPT_TCP_NODELAY, true);
 }
 
-uint64_t endpoint_count(nng_stat *statistics, const char *name) {
-    nng_stat *counter = nng_stat_find(statistics, name);
-    return counter ? nng_stat_value(counter) : 0;
+int endpoint_listen(const Credentials *credentials, const Address *bound,
+                    nng_stream_listener **listener) {
+    const TlsIdentity *identity = credentials_tls(credentials, PORT_GOSSIP);
+    char url[URL_SIZE];
+    int result = nng_stream_listener_alloc(listener, url_of(bound, identity, false, url));
+    if (result != 0) {
+        return result;
+    }
+    nng_stream_listener_set_bool(*listener, NNG_OPT_TCP_NODELAY, true);
+    nng_tls_config *tls;
+    if (identity && (result = configure_tls(identity, NULL, &tls)) == 0) {
+        result = nng_stream_listener_set_ptr(*listener, NNG_OPT_TLS_CONFIG, tls);
+        nng_tls_config_free(tls);
+    }
+    return result != 0 ? result : nng_stream_listener_listen(*listener);
 }
 
-static const char *cause_of(int result, bool is_connected) {
+static const char *cause_of(int result, bool has_answered) {
     switch (result) {
     case NNG_ECONNREFUSED:
-        return is_connected ? "the connection was closed" : "connection refused";
+        return "connection refused";
     case NNG_EUNREACHABLE:
         return "no route to the host";
     case NNG_ECLOSED:
     case NNG_ECONNSHUT:
     case NNG_ECONNRESET:
     case NNG_ECONNABORTED:
-        return is_connected ? "the connection was closed"
+        return has_answered ? "the connection was closed"
                             : "the connection was closed during the handshake; if that persists, "
                               "the two sides differ in their use of TLS or in their certificates";
     case NNG_EPROTO:
@@ -95,7 +108,7 @@ static const char *cause_of(int result, bool is_connected) {
     }
 }
 
-void endpoint_explain(int result, const Address *address, bool is_connected, Error *error) {
+void endpoint_explain(int result, const Address *address, bool has_answered, Error *error) {
     char text[ADDRESS_TEXT_SIZE];
     address_text(address, text);
     if (result == NNG_EPEERAUTH || result == NNG_ECRYPTO) {
@@ -104,7 +117,7 @@ void endpoint_explain(int result, const Address *address, bool is_connected, Err
                      "or made out to another agent, or the other side does not use TLS",
                      text);
     } else {
-        error_format(error, ERROR_UNAVAILABLE, "%s: %s", text, cause_of(result, is_connected));
+        error_format(error, ERROR_UNAVAILABLE, "%s: %s", text, cause_of(result, has_answered));
     }
 }
 

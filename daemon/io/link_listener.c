@@ -1,137 +1,139 @@
 #include "daemon/io/link_listener.h"
 
-#include "daemon/io/link_port.h"
+#include "daemon/io/channel.h"
+#include "daemon/io/endpoint.h"
 #include "daemon/io/log.h"
-#include "daemon/io/loop_private.h"
+#include "daemon/io/operation.h"
+#include "daemon/io/socket.h"
 #include "proto/base/memory.h"
 
-#include <nng/protocol/reqrep0/rep.h>
 #include <stdlib.h>
 
-/* Requests past this many wait inside NNG, one for each connection. */
-enum { RESPONDER_COUNT = 8 };
+enum {
+    MAX_CALLERS = 4096,
+    SILENCE_MS = 30000, /* a neighbour calls every second */
+    ACCEPT_RETRY_MS = 100,
+};
 
-/* Receives on NNG's threads, answers on the loop, and starts again. */
-typedef struct {
+typedef struct Caller {
     LinkListener *listener;
-    nng_ctx context;
-    nng_aio *receiving;
-    nng_aio *sending;
-    nng_pipe pipe;
-    LoopEvent received;
-} Responder;
+    Channel *channel;
+    Timer *deadline;
+    TAILQ_ENTRY(Caller) entry;
+} Caller;
 
 struct LinkListener {
     Loop *loop;
     const LinksConfig *config;
-    nng_socket socket;
-    LinkPort *port;
-    Responder responders[RESPONDER_COUNT];
+    nng_stream_listener *port;
+    Operation accepting;
+    Timer *retry;
+    TAILQ_HEAD(, Caller) callers; /* the first gives way when there are too many */
+    size_t caller_count;
 };
 
-/* On NNG's threads. A receive fails only when the listener is closing. */
-static void on_received(void *context) {
-    Responder *responder = context;
-    if (nng_aio_result(responder->receiving) == 0) {
-        loop_post(responder->listener->loop, &responder->received);
-    }
+static void hang_up(void *context) {
+    Caller *caller = context;
+    TAILQ_REMOVE(&caller->listener->callers, caller, entry);
+    caller->listener->caller_count--;
+    channel_free(caller->channel);
+    timer_free(caller->deadline);
+    free(caller);
 }
 
-/* On NNG's threads. */
-static void on_sent(void *context) {
-    Responder *responder = context;
-    if (nng_aio_result(responder->sending) != 0) {
-        nng_msg_free(nng_aio_get_msg(responder->sending));
-        nng_pipe_close(responder->pipe);
-    }
-    nng_aio_set_msg(responder->sending, NULL);
-    nng_ctx_recv(responder->context, responder->receiving);
+static void on_failure(void *context, int result) {
+    (void)result;
+    hang_up(context);
 }
 
-static void respond(void *context) {
-    Responder *responder = context;
-    const LinksConfig *config = responder->listener->config;
-    nng_msg *message = nng_aio_get_msg(responder->receiving);
-    nng_aio_set_msg(responder->receiving, NULL);
-    responder->pipe = nng_msg_get_pipe(message);
+static void on_progress(void *context) {
+    timer_start(((Caller *)context)->deadline, SILENCE_MS, 0);
+}
 
+static void on_request(void *context, Slice frame) {
+    Caller *caller = context;
+    LinkListener *listener = caller->listener;
+    const LinksConfig *config = listener->config;
+    TAILQ_REMOVE(&listener->callers, caller, entry);
+    TAILQ_INSERT_TAIL(&listener->callers, caller, entry);
     Buffer reply = {0};
-    config->on_request(config->context, (Slice){nng_msg_body(message), nng_msg_len(message)},
-                       &reply);
-    nng_msg_clear(message);
-    if (reply.size <= config->max_frame_bytes &&
-        nng_msg_append(message, buffer_slice(&reply).data, reply.size) == 0) {
-        nng_aio_set_msg(responder->sending, message);
-        nng_ctx_send(responder->context, responder->sending);
+    config->on_request(config->context, frame, &reply);
+    if (reply.size <= config->max_frame_bytes) {
+        channel_send(caller->channel, buffer_slice(&reply));
     } else {
         log_warning("cannot send a gossip reply of %zu bytes; the limit is %zu", reply.size,
                     config->max_frame_bytes);
-        nng_msg_free(message);
-        nng_pipe_close(responder->pipe);
-        nng_ctx_recv(responder->context, responder->receiving);
+        hang_up(caller);
     }
     buffer_free(&reply);
 }
 
-static int start_responder(LinkListener *listener, Responder *responder) {
-    responder->listener = listener;
-    responder->received = (LoopEvent){.callback = respond, .context = responder};
-    int result = nng_ctx_open(&responder->context, listener->socket);
-    if (result == 0) {
-        result = nng_aio_alloc(&responder->receiving, on_received, responder);
+/* A newcomer stands first, so that a crowd of silent connections displaces no neighbour. */
+static void add_caller(LinkListener *listener, nng_stream *stream) {
+    if (listener->caller_count >= socket_connection_limit(MAX_CALLERS)) {
+        hang_up(TAILQ_FIRST(&listener->callers));
     }
-    if (result == 0) {
-        result = nng_aio_alloc(&responder->sending, on_sent, responder);
+    Caller *caller = mem_alloc(1, sizeof *caller);
+    caller->listener = listener;
+    caller->deadline = timer_new(listener->loop, hang_up, caller);
+    caller->channel = channel_new(listener->loop, stream, listener->config->max_frame_bytes,
+                                  (ChannelEvents){caller, on_progress, on_request, on_failure});
+    TAILQ_INSERT_HEAD(&listener->callers, caller, entry);
+    listener->caller_count++;
+    on_progress(caller);
+    channel_receive(caller->channel);
+}
+
+static void accept_next(void *context) {
+    LinkListener *listener = context;
+    nng_stream_listener_accept(listener->port, listener->accepting.aio);
+}
+
+static void on_accepted(void *context) {
+    LinkListener *listener = context;
+    if (nng_aio_result(listener->accepting.aio) == 0) {
+        add_caller(listener, nng_aio_get_output(listener->accepting.aio, 0));
+        accept_next(listener);
+    } else {
+        timer_start(listener->retry, ACCEPT_RETRY_MS, 0);
     }
-    if (result == 0) {
-        nng_aio_set_timeout(responder->sending,
-                            (nng_duration)size_min(listener->config->timeout_ms, INT32_MAX));
-        nng_ctx_recv(responder->context, responder->receiving);
-    }
-    return result;
 }
 
 LinkListener *link_listener_new(Loop *loop, const LinksConfig *config, Error *error) {
-    LinkListener *listener = mem_alloc(1, sizeof *listener);
-    listener->loop = loop;
-    listener->config = config;
-    int result = nng_rep0_open(&listener->socket);
-    for (size_t i = 0; result == 0 && i < RESPONDER_COUNT; i++) {
-        result = start_responder(listener, &listener->responders[i]);
-    }
-    if (result == 0) {
-        listener->port = link_port_new(loop, config, listener->socket, error);
-    } else {
-        error_format(error, ERROR_SYSTEM, "cannot start NNG: %s", nng_strerror(result));
-    }
-    if (!listener->port) {
-        link_listener_free(listener);
+    Address bound;
+    if (!socket_plan_listener(config->credentials, PORT_GOSSIP, &config->address, config->listen,
+                              &bound, error)) {
         return NULL;
     }
+    nng_stream_listener *port = NULL;
+    int result = endpoint_listen(config->credentials, &bound, &port);
+    if (result != 0) {
+        char text[ADDRESS_TEXT_SIZE];
+        error_format(error, ERROR_SYSTEM, "cannot listen for gossip on %s: %s",
+                     address_text(&bound, text),
+                     result == NNG_EADDRINUSE ? "Address already in use" : nng_strerror(result));
+        nng_stream_listener_free(port);
+        return NULL;
+    }
+    LinkListener *listener = mem_alloc(1, sizeof *listener);
+    *listener = (LinkListener){.loop = loop,
+                               .config = config,
+                               .port = port,
+                               .retry = timer_new(loop, accept_next, listener)};
+    TAILQ_INIT(&listener->callers);
+    operation_init(&listener->accepting, loop, on_accepted, listener);
+    accept_next(listener);
     return listener;
 }
 
-static void stop_responder(Responder *responder) {
-    /* In this order, since the end of a send starts a receive. */
-    nng_aio_stop(responder->sending);
-    nng_aio_stop(responder->receiving);
-    if (responder->received.is_posted) {
-        loop_withdraw(responder->listener->loop, &responder->received);
-        nng_msg_free(nng_aio_get_msg(responder->receiving));
-    }
-    nng_aio_free(responder->sending);
-    nng_aio_free(responder->receiving);
-    nng_ctx_close(responder->context);
-}
-
 void link_listener_free(LinkListener *listener) {
-    if (!listener) {
-        return;
+    nng_stream_listener_close(listener->port);
+    operation_free_with_stream(&listener->accepting);
+    for (Caller *caller = TAILQ_FIRST(&listener->callers), *next; caller; caller = next) {
+        next = TAILQ_NEXT(caller, entry);
+        hang_up(caller);
     }
-    for (size_t i = 0; i < RESPONDER_COUNT; i++) {
-        stop_responder(&listener->responders[i]);
-    }
-    link_port_free(listener->port);
-    nng_close(listener->socket);
+    nng_stream_listener_free(listener->port);
+    timer_free(listener->retry);
     free(listener);
 }

@@ -1,4 +1,4 @@
-/* Gossip links: a request socket for each peer and one listener, with mutual TLS when the fleet has
+/* Gossip links: a connection to each peer and one listener, with mutual TLS when the fleet has
  * certificates. Frames passed to a callback are valid during it. */
 #pragma once
 
@@ -12,7 +12,7 @@ typedef struct {
     const char *listen; /* overrides the host to bind, unless NULL or empty */
     const Credentials *credentials;
     size_t max_frame_bytes;
-    uint64_t timeout_ms; /* of one exchange, connecting included */
+    uint64_t timeout_ms; /* for connecting, and for an exchange in which no byte moves */
     void *context;
     /* Appends the reply to `reply`, which starts empty. */
     void (*on_request)(void *context, Slice frame, Buffer *reply);

@@ -98,25 +98,6 @@ int socket_listen(const Credentials *credentials, PortKind kind, const Address *
     return descriptor;
 }
 
-int socket_send_to_self(const Address *bound, Slice bytes) {
-    Error ignored;
-    struct addrinfo *at = look_up(bound, &ignored);
-    if (!at) {
-        return -1;
-    }
-    struct timeval limit = {.tv_usec = 50000}; /* in case the backlog is full */
-    int descriptor = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (descriptor >= 0 &&
-        (setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) != 0 ||
-         connect(descriptor, at->ai_addr, at->ai_addrlen) != 0 ||
-         send(descriptor, bytes.data, bytes.size, MSG_NOSIGNAL) < 0)) {
-        close(descriptor);
-        descriptor = -1;
-    }
-    freeaddrinfo(at);
-    return descriptor;
-}
-
 /* A third each for HTTP and the feed port leaves a third for gossip and the disk. */
 size_t socket_connection_limit(size_t wanted) {
     struct rlimit limit;

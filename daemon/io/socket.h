@@ -19,8 +19,5 @@ bool socket_plan_listener(const Credentials *credentials, PortKind kind, const A
 /* A non-blocking listening socket there, or -1. */
 int socket_listen(const Credentials *credentials, PortKind kind, const Address *address,
                   const char *listen, Error *error);
-/* Connects to a numeric address that this process has bound, which the kernel answers at once, and
- * sends a few bytes. Returns the open socket, or -1. */
-int socket_send_to_self(const Address *bound, Slice bytes);
 /* How many connections one server may hold: `wanted`, or less if descriptors are scarce. */
 size_t socket_connection_limit(size_t wanted);

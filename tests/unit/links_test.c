@@ -150,6 +150,42 @@ Test(gossip_links, report_nothing_after_an_unlink) {
     cr_assert_eq(a->replies, 1);
 }
 
+/* The other end runs on a thread of its own, so each unlink meets a reply at another stage. */
+Test(gossip_links, close_in_the_middle_of_a_frame) {
+    static const char *const FLEETS[] = {NULL, "ours"};
+    const char *frame = test_format("%*s", MAX_FRAME / 2, "");
+    for (unsigned i = 0; i < COUNT_OF(FLEETS); i++) {
+        End *a = new_end(test_loop(), FLEETS[i], "a0", 7000 + i);
+        End *b = new_end(test_loop(), FLEETS[i], "a1", 7010 + i);
+        test_loop_in_background(b->loop);
+        for (size_t turns = 0; turns < 10; turns++) {
+            cr_assert_str_eq(exchange(a, &b->member, "x"), "x!");
+            links_send(a->links, &b->member, slice_of(frame));
+            size_t replies = a->replies;
+            for (size_t turn = 0; turn < turns && a->replies == replies; turn++) {
+                test_loop_turn(a->loop);
+            }
+            links_unlink(a->links, "a1");
+        }
+    }
+}
+
+Test(gossip_links, hang_up_on_what_is_no_frame) {
+    static const Slice OPENINGS[] = {{"GET / HTTP/1.1\r\n", 16},
+                                     {"MFG\2\0\0\0\0", 8},
+                                     {"MFG\1\xff\xff\xff\xff", 8},
+                                     {"MFG\1\1\0\0\0ab", 10}};
+    End *a = new_end(test_loop(), NULL, "a0", 7000);
+    for (size_t i = 0; i < COUNT_OF(OPENINGS); i++) {
+        int socket = test_connect(7000);
+        test_send(socket, OPENINGS[i]);
+        char byte;
+        RUN_UNTIL(a->loop, recv(socket, &byte, 1, MSG_DONTWAIT) == 0);
+        close(socket);
+    }
+    cr_assert_eq(a->requests, 0);
+}
+
 Test(gossip_links, let_only_the_fleets_certificates_in) {
     Loop *loop = test_loop();
     End *a = new_end(loop, "ours", "a0", 7000);
@@ -196,14 +232,12 @@ static void knock(unsigned port, Slice opening) {
     close(socket);
 }
 
-/* Each such handshake has about an even chance of stopping NNG's listener. */
 Test(gossip_links, go_on_listening_after_handshakes_that_were_given_up) {
     Loop *loop = test_loop();
     End *a = new_end(loop, "ours", "a0", 7000);
     End *b = new_end(loop, "ours", "a1", 7001);
     for (size_t i = 0; i < 10; i++) {
         knock(7001, i == 0 ? slice_of("GET / HTTP/1.1\r\n\r\n") : client_hello());
-        clock_sleep_ms(150); /* NNG ignores a failure that follows another closely */
     }
     WAIT_UNTIL(strcmp(exchange(a, &b->member, "x"), "x!") == 0);
     cr_assert_eq(a->replies, 1);

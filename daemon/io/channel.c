@@ -1,0 +1,121 @@
+#include "daemon/io/channel.h"
+
+#include "daemon/io/operation.h"
+#include "proto/base/memory.h"
+#include "proto/base/wire.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A frame follows this mark, whose last byte is the version of the framing, and its own size. */
+static const char MARK[] = {'M', 'F', 'G', 1};
+
+enum {
+    HEAD_BYTES = sizeof MARK + sizeof(uint32_t),
+    FIRST_READ_BYTES = 4 << 10,
+    /* Memory follows the bytes that have come, not the size that a stranger claims. */
+    READ_AHEAD_BYTES = 512 << 10,
+};
+
+struct Channel {
+    nng_stream *stream;
+    size_t max_frame_bytes;
+    ChannelEvents events;
+    Operation transfer;
+    bool is_sending;
+    Buffer bytes; /* of the frame under way, with its head */
+    size_t sent;
+};
+
+static void send_rest(Channel *channel) {
+    nng_iov rest = {channel->bytes.data + channel->sent, channel->bytes.size - channel->sent};
+    nng_aio_set_iov(channel->transfer.aio, 1, &rest);
+    nng_stream_send(channel->stream, channel->transfer.aio);
+}
+
+static void receive_up_to(Channel *channel, size_t count) {
+    size_t size = channel->bytes.size;
+    nng_iov room = {buffer_extend(&channel->bytes, count), count};
+    channel->bytes.size = size;
+    nng_aio_set_iov(channel->transfer.aio, 1, &room);
+    nng_stream_recv(channel->stream, channel->transfer.aio);
+}
+
+void channel_receive(Channel *channel) {
+    channel->is_sending = false;
+    buffer_free(&channel->bytes);
+    receive_up_to(channel, FIRST_READ_BYTES);
+}
+
+void channel_send(Channel *channel, Slice frame) {
+    channel->is_sending = true;
+    channel->sent = 0;
+    buffer_append(&channel->bytes, MARK, sizeof MARK);
+    wire_put_slice(&channel->bytes, frame);
+    send_rest(channel);
+}
+
+/* The channel lets go of the bytes first, since the callback may send or free. */
+static void deliver(Channel *channel) {
+    Buffer bytes = channel->bytes;
+    channel->bytes = (Buffer){0};
+    channel->events.on_frame(channel->events.context,
+                             (Slice){bytes.data + HEAD_BYTES, bytes.size - HEAD_BYTES});
+    buffer_free(&bytes);
+}
+
+static void go_on_receiving(Channel *channel) {
+    const ChannelEvents *events = &channel->events;
+    Slice held = buffer_slice(&channel->bytes);
+    if (held.size < HEAD_BYTES) {
+        receive_up_to(channel, FIRST_READ_BYTES);
+        return;
+    }
+    WireReader head = {.rest = {held.data + sizeof MARK, sizeof(uint32_t)}};
+    size_t size = HEAD_BYTES + (size_t)wire_get_u32(&head);
+    if (memcmp(held.data, MARK, sizeof MARK) != 0 || held.size > size) {
+        events->on_failure(events->context, NNG_EPROTO);
+    } else if (size - HEAD_BYTES > channel->max_frame_bytes) {
+        events->on_failure(events->context, NNG_EMSGSIZE);
+    } else if (held.size < size) {
+        receive_up_to(channel, size_min(size - held.size, READ_AHEAD_BYTES));
+    } else {
+        deliver(channel);
+    }
+}
+
+static void on_moved(void *context) {
+    Channel *channel = context;
+    int result = nng_aio_result(channel->transfer.aio);
+    if (result != 0) {
+        channel->events.on_failure(channel->events.context, result);
+        return;
+    }
+    channel->events.on_progress(channel->events.context);
+    size_t count = nng_aio_count(channel->transfer.aio);
+    if (!channel->is_sending) {
+        channel->bytes.size += count;
+        go_on_receiving(channel);
+    } else if ((channel->sent += count) < channel->bytes.size) {
+        send_rest(channel);
+    } else {
+        channel_receive(channel);
+    }
+}
+
+Channel *channel_new(Loop *loop, nng_stream *stream, size_t max_frame_bytes, ChannelEvents events) {
+    Channel *channel = mem_alloc(1, sizeof *channel);
+    *channel = (Channel){.stream = stream, .max_frame_bytes = max_frame_bytes, .events = events};
+    operation_init(&channel->transfer, loop, on_moved, channel);
+    return channel;
+}
+
+void channel_free(Channel *channel) {
+    if (channel) {
+        nng_stream_close(channel->stream);
+        operation_free(&channel->transfer);
+        nng_stream_free(channel->stream);
+        buffer_free(&channel->bytes);
+        free(channel);
+    }
+}
