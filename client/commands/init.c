@@ -1,10 +1,12 @@
 /* meshfit init: a fleet file from sample rows. */
 #include "client/common/console.h"
+#include "client/common/output.h"
 #include "client/init/document.h"
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
 #include "proto/format/fleet.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -158,7 +160,7 @@ static bool run_init(const Arguments *arguments, Error *error) {
     Placement placement = {0};
     Plan plan = {0};
     Member *members = NULL;
-    bool ok = path && plan_check_output(arguments, "output", error) &&
+    bool ok = path && output_check(arguments, "output", error) &&
               read_placement(arguments, &placement, error) &&
               plan_start(&plan, arguments, placement.hosts.count, error);
     if (ok) {
@@ -169,7 +171,7 @@ static bool run_init(const Arguments *arguments, Error *error) {
              sample_and_tune(&plan, error) && write_fleet(&plan, &placement, members, path, error);
     }
     if (ok) {
-        plan_judge(&plan, plan.scores);
+        plan_judge(&plan, plan.scores, NAN);
         as_json ? print_json(&plan, path) : print_summary(&plan, &placement, path);
     }
     free(members);

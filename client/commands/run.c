@@ -1,11 +1,13 @@
 /* meshfit run: from files to a trained fleet and its report, in one command. */
 #include "client/common/console.h"
+#include "client/common/output.h"
 #include "client/run/results.h"
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
 #include "proto/format/model_file.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { DEFAULT_TIMEOUT_S = 600 };
 
@@ -22,8 +24,12 @@ static bool check_usage(const Arguments *arguments, Error *error) {
                          "--agents: each of the %zu files is one agent; only a single file is cut",
                          files);
     }
-    return plan_check_output(arguments, "output", error) &&
-           plan_check_output(arguments, "report", error);
+    const char *model = cli_text(arguments, "output");
+    const char *report = cli_text(arguments, "report");
+    if (model && report && strcmp(model, report) == 0) {
+        return error_set(error, ERROR_USAGE, "-o and --report both name %s", model);
+    }
+    return output_check(arguments, "output", error) && output_check(arguments, "report", error);
 }
 
 static bool prepare(Run *run, const Arguments *arguments, Error *error) {
@@ -56,7 +62,8 @@ static void judge(Run *run) {
         errors[way] = comparison_rmse(comparison, comparison->ways, way, comparison->target_count);
     }
     plan_judge(&run->plan,
-               (TuneScores){errors[WAY_FLEET], errors[WAY_LINEAR], errors[WAY_MEAN_ONLY]});
+               (TuneScores){errors[WAY_FLEET], errors[WAY_LINEAR], errors[WAY_MEAN_ONLY]},
+               errors[WAY_ALONE]);
     if (run->plan.options.ahead && !(errors[WAY_FLEET] < errors[WAY_LAST_READING])) {
         plan_warn(&run->plan,
                   "The forecast does not beat repeating the last reading (RMSE %.4g against %.4g).",

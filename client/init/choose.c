@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistr.h>
 
 enum { MIN_COUNTER_STEPS = 4, MIN_UNEVEN_STEPS = 100 };
 
@@ -221,6 +222,21 @@ static bool apply_fill(ModelSpec *spec, const char *pair, Error *error) {
                      "--fill %s: expected COL=VALUE, where COL is one of the inputs", pair);
 }
 
+/* The fleet file is UTF-8, so no row would ever match such a level. */
+static bool check_levels(const ColumnSpec *input, Error *error) {
+    for (size_t i = 0; i < input->level_count; i++) {
+        Slice level = slice_of(input->levels[i]);
+        char quoted[CELL_QUOTE_SIZE];
+        if (u8_check((const uint8_t *)level.data, level.size)) {
+            return error_set(
+                error, ERROR_MALFORMED,
+                "%s: %s is not UTF-8; save the file as UTF-8, or convert it with iconv",
+                column_spec_source(input), cell_quote(level, quoted));
+        }
+    }
+    return true;
+}
+
 static bool all_exist(const Plan *plan, const NameList *names, const char *flag, Error *error) {
     for (size_t i = 0; i < names->count; i++) {
         if (!census_require(&plan->census, names->items[i], flag, error)) {
@@ -241,6 +257,9 @@ bool plan_choose_columns(Plan *plan, Error *error) {
         add_found_inputs(plan);
     }
     ok = ok && add_past_and_cycles(plan, error);
+    for (size_t i = 0; ok && i < plan->spec.input_count; i++) {
+        ok = check_levels(&plan->spec.inputs[i], error);
+    }
     for (size_t i = 0; ok && i < options->fills.count; i++) {
         ok = apply_fill(&plan->spec, options->fills.items[i], error);
     }

@@ -1,7 +1,6 @@
 #include "client/init/plan.h"
 
 #include "client/common/console.h"
-#include "proto/base/file.h"
 #include "proto/base/memory.h"
 #include "proto/format/spec_json.h"
 #include "proto/learn/newey_west.h"
@@ -9,10 +8,9 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     AGENTS_FOR_ONE_FILE = 4,
@@ -31,36 +29,6 @@ void plan_warn(Plan *plan, const char *format, ...) {
     console_note("Warning: %s", text);
     cJSON_AddItemToArray(plan->warnings, cJSON_CreateString(text));
     free(text);
-}
-
-static bool is_same_file(const char *path, const struct stat *other) {
-    struct stat status;
-    return stat(path, &status) == 0 && status.st_dev == other->st_dev &&
-           status.st_ino == other->st_ino;
-}
-
-bool plan_check_output(const Arguments *arguments, const char *option, Error *error) {
-    const char *path = cli_text(arguments, option);
-    if (!path) {
-        return true;
-    }
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    bool is_read = false;
-    for (size_t i = 0; exists && i < cli_operand_count(arguments); i++) {
-        is_read |= is_same_file(cli_operands(arguments)[i], &status);
-    }
-    for (size_t i = 0; exists && cli_text_at(arguments, "test", i); i++) {
-        is_read |= is_same_file(cli_text_at(arguments, "test", i), &status);
-    }
-    if (is_read || (exists && S_ISDIR(status.st_mode))) {
-        return error_set(error, ERROR_USAGE, "--%s: %s is %s", option, path,
-                         is_read ? "one of the files to read" : "a folder");
-    }
-    char *folder = file_beside(path, ".");
-    bool ok = exists || access(folder, W_OK) == 0 || error_errno(error, "cannot write %s", path);
-    free(folder);
-    return ok;
 }
 
 /* The fleet file's own reader knows the limits, and finds names that clash. */
@@ -124,7 +92,14 @@ void plan_free(Plan *plan) {
     init_options_free(&plan->options);
 }
 
-bool plan_read(const Plan *plan, const InputFile *file, Tally *tally, RowSink *sink, void *context,
+static void warn_of_useless_file(Plan *plan, const InputFile *file, const Tally *tally) {
+    Buffer causes = {0};
+    tally_describe(tally, &causes);
+    plan_warn(plan, "No row of %s can be used: %s.", file->name, buffer_slice(&causes).data);
+    buffer_free(&causes);
+}
+
+bool plan_read(Plan *plan, const InputFile *file, Tally *tally, RowSink *sink, void *context,
                Error *error) {
     Source *source = source_open(file->path, &plan->options.dialect, &plan->spec, NULL, error);
     const Rows *rows = NULL;
@@ -137,6 +112,9 @@ bool plan_read(const Plan *plan, const InputFile *file, Tally *tally, RowSink *s
         /* Rows with a missing value are in the table of columns. Rejected ones need their lines. */
         if (source_tally(source)->rejected) {
             source_report(file->name, source_tally(source));
+        }
+        if (source_tally(source)->accepted == 0 && tally == &plan->tally && plan->files.count > 1) {
+            warn_of_useless_file(plan, file, source_tally(source));
         }
         tally_add(tally, source_tally(source));
     }
@@ -220,21 +198,28 @@ bool plan_finish(Plan *plan, Sample *sample, Error *error) {
                   choose_hac_lags(plan, sample, error));
 }
 
-void plan_judge(Plan *plan, TuneScores scores) {
+void plan_judge(Plan *plan, TuneScores scores, double alone) {
+    static const char TRY_EXACT[] = "Try --method exact, which learns more from the same rows.";
     bool is_exact = plan->learning.method == METHOD_EXACT;
-    if (!(scores.model < scores.mean_only * CLEAR_GAIN)) {
+    if (plan->learning.step > 0 && isinf(plan->scores.model)) {
+        plan_warn(plan, "--step %g diverges on these rows. Leave it out, for an automatic step.",
+                  plan->learning.step);
+    } else if (!(scores.model < scores.mean_only * CLEAR_GAIN)) {
         plan_warn(plan,
                   "The model does not beat the mean on held-out rows (RMSE %.4g against %.4g). %s",
                   scores.model, scores.mean_only,
-                  is_exact ? "The inputs may say little about the target."
-                           : "Try --method exact, which learns more from the same rows.");
+                  is_exact ? "The inputs may say little about the target." : TRY_EXACT);
     } else if (plan->spec.features.kind != FEATURES_LINEAR &&
                !(scores.model < scores.linear * CLEAR_GAIN)) {
         plan_warn(
             plan,
             "The model does not beat a linear fit on held-out rows (RMSE %.4g against %.4g). %s",
             scores.model, scores.linear,
-            is_exact ? "--features linear does as well, with a smaller model."
-                     : "Try --method exact, which learns more from the same rows.");
+            is_exact ? "--features linear does as well, with a smaller model." : TRY_EXACT);
+    } else if (!is_exact && alone < scores.model * CLEAR_GAIN) {
+        plan_warn(plan,
+                  "One pass of consensus does not beat a full fit of one agent's rows (RMSE %.4g "
+                  "against %.4g). %s",
+                  scores.model, alone, TRY_EXACT);
     }
 }

@@ -37,17 +37,14 @@ void plan_free(Plan *plan);
 
 typedef void RowSink(void *context, const Rows *rows);
 /* Reads under the plan's present model, and adds to `tally`. */
-bool plan_read(const Plan *plan, const InputFile *file, Tally *tally, RowSink *sink, void *context,
+bool plan_read(Plan *plan, const InputFile *file, Tally *tally, RowSink *sink, void *context,
                Error *error);
 bool plan_finish(Plan *plan, Sample *sample, Error *error);
 
-/* Refuses a path given to `option` that is one of the files to read, or cannot be written. Call it
- * first, so that a slip costs neither data nor a long wait. */
-bool plan_check_output(const Arguments *arguments, const char *option, Error *error);
-
 void plan_warn(Plan *plan, const char *format, ...) PRINTF_LIKE(2, 3);
-/* Warns if a model with these held-out errors is no better than the simpler ones. */
-void plan_judge(Plan *plan, TuneScores scores);
+/* Warns if a model with these held-out errors is no better than the simpler ones. `alone` is
+ * the error of an agent on its own, or NaN. */
+void plan_judge(Plan *plan, TuneScores scores, double alone);
 
 /* The steps' parts, each in a file of its own. */
 

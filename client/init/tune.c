@@ -78,7 +78,9 @@ static bool try_width(Search *search, double lengthscale, Error *error) {
     if (!map) {
         return false;
     }
-    console_progress("Tuning: trying a width of %g", lengthscale);
+    if (search->spec.features.kind != FEATURES_LINEAR) {
+        console_progress("Tuning: trying a width of %g", lengthscale);
+    }
     bool ok = true;
     if (search->learning) {
         validate_consensus(map, search->sample, &search->folds, search->learning,

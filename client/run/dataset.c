@@ -100,7 +100,7 @@ bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error) {
     return ok && deal_out(dataset, plan->agent_count, error);
 }
 
-bool dataset_add_test(Dataset *dataset, const Plan *plan, const char *name, Error *error) {
+bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, Error *error) {
     InputFiles files = {0};
     Tally tally = {0};
     Destination to = {&dataset->test, &dataset->last_readings};

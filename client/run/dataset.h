@@ -17,7 +17,7 @@ typedef struct {
  * `dataset` starts as {0}. Free it also after an error. */
 bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error);
 /* Adds a file to the test rows. The plan must be finished, so that its valid ranges apply. */
-bool dataset_add_test(Dataset *dataset, const Plan *plan, const char *name, Error *error);
+bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, Error *error);
 /* Of the rows to learn alone. */
 Sample dataset_sample(const Dataset *dataset);
 void dataset_free(Dataset *dataset);

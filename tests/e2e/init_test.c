@@ -101,6 +101,14 @@ Test(init_command, points_out_columns_that_mix_text_and_numbers) {
                             test_json("['0', '1', 'N']"), true));
 }
 
+Test(init_command, points_out_a_file_that_gives_no_row) {
+    test_write("a.csv", slice_of(test_rows(1, 100)));
+    shell_ok("sed '2,$s/^[^,]*/NA/' a.csv > b.csv");
+    Outcome outcome = shell("meshfit init a.csv b.csv --target y" SMALL);
+    cr_assert_eq(outcome.status, 0);
+    ASSERT_CONTAINS(outcome.err, "No row of b.csv can be used");
+}
+
 Test(init_command, its_ranges_refuse_a_failing_sensor_but_not_a_hot_day) {
     write_log("a.csv", 1);
     shell_ok("meshfit init a.csv --target power --inputs temp" SMALL);
@@ -240,5 +248,8 @@ Test(init_command, mistakes_are_named_and_write_nothing) {
     }
     ASSERT_CONTAINS(shell("echo x,y | meshfit init - --target y -o fleet.json").err,
                     "standard input: ");
+    ASSERT_CONTAINS(
+        shell("sed 's/,S,/,S\\xfcd,/' a.csv | meshfit init - --target power -o fleet.json").err,
+        "wind: \"S?d\" is not UTF-8");
     shell_ok("test ! -e fleet.json");
 }

@@ -89,6 +89,20 @@ Test(run_command, two_consensus_runs_at_once_converge_to_the_same_model) {
     ASSERT_CONTAINS(text, test_format("%#.4g", rmse_of(answer, "mean_only")));
 }
 
+/* Its steps follow the newest rows, while a full fit weighs all rows alike. */
+Test(run_command, consensus_beats_a_full_fit_only_after_a_drift_and_says_when_it_does_not) {
+    shell_ok("meshfit simulate --objects 2 --rows 1500 --drift 1 --drift-at 750 -o drift && "
+             "meshfit simulate --seed 2 --drift 1 > after.csv && "
+             "meshfit simulate --objects 2 --rows 1500 -o still");
+    const char *flags = "--target y --count 32 --method consensus --json";
+    cJSON *drift = shell_json("meshfit run drift/*.csv --test after.csv %s", flags);
+    cr_assert_lt(rmse_of(drift, "worst_agent"), rmse_of(drift, "pooled"));
+    cr_assert_eq(cJSON_GetArraySize(json_get(drift, "warnings")), 0);
+    cJSON *still = shell_json("meshfit run still/*.csv %s", flags);
+    cr_assert_gt(rmse_of(still, "fleet"), rmse_of(still, "alone"));
+    ASSERT_CONTAINS(test_print_json(json_get(still, "warnings")), "a full fit of one agent's rows");
+}
+
 Test(run_command, held_out_rows_do_not_change_the_model) {
     test_write("a.csv", slice_of(test_rows(1, 500)));
     shell_ok("awk -F, -v OFS=, 'NR > 1 && NR %% 5 == 1 { $1 *= 2; $3 += 3 } 1' a.csv > b.csv");
@@ -137,7 +151,11 @@ Test(run_command, a_step_that_diverges_is_reported_and_saves_nothing) {
     Outcome outcome = shell("meshfit run a.csv --target y --count 32 --agents 2 --method consensus "
                             "--step 1 -o model.json");
     cr_assert_eq(outcome.status, 1);
-    ASSERT_CONTAINS(outcome.err, "diverg");
+    ASSERT_CONTAINS(outcome.err, "diverged under learning.step 1");
+    ASSERT_CONTAINS(shell("meshfit init a.csv --target y --count 32 --method consensus --step 1 "
+                          "-o fleet.json")
+                        .err,
+                    "--step 1 diverges on these rows");
     shell_ok("test ! -e model.json");
 }
 

@@ -1,6 +1,10 @@
-#include "tests/support/harness.h"
+#include "proto/format/fleet.h"
+#include "proto/learn/accumulator.h"
+#include "proto/learn/moving_object.h"
+#include "tests/support/test_fleet.h"
 
 #include <math.h>
+#include <signal.h>
 #include <string.h>
 
 TestSuite(studies, .timeout = 120);
@@ -60,4 +64,66 @@ Test(studies, moving_objects_are_learned_with_honest_intervals) {
         cr_expect_lt(figure(result, "coverage", setting, "median_gap"), 0.15);
     }
     ASSERT_CONTAINS(test_read("figures/objects-coverage.svg"), "non-stationary");
+}
+
+/* Writes an object's rows to rows.csv, and adds their summary to `total` as the study makes it. */
+static void observe(size_t index, const FeatureMap *map, const Learning *learning, Summary *total) {
+    enum { ROWS = 5000 };
+    Scenario scenario = scenario_default();
+    scenario.inputs = 2;
+    scenario.truth = TRUTH_LINEAR;
+    scenario.correlation = 0.9;
+    MovingObject *object = moving_object_new(&scenario, index);
+    RowBlock rows = block_new(scenario.inputs, 1);
+    moving_object_observe(object, ROWS, &rows, (double[ROWS]){0});
+    Buffer text = {0};
+    buffer_append_text(&text, "x1,x2,y\n");
+    for (size_t i = 0; i < ROWS; i++) {
+        buffer_printf(&text, "%.17g,%.17g,%.17g\n", rows.inputs[2 * i], rows.inputs[2 * i + 1],
+                      rows.targets[i]);
+    }
+    test_write("rows.csv", buffer_slice(&text));
+    Accumulator *accumulator = accumulator_new(map, learning);
+    accumulator_add(accumulator, &rows, 0, NULL, NULL);
+    Summary *part = accumulator_summary(accumulator);
+    summary_add(total, part);
+    summary_free(part);
+    accumulator_free(accumulator);
+    buffer_free(&text);
+    block_free(&rows);
+    moving_object_free(object);
+}
+
+/* The study's streaming coverage comes from accumulators in one process. Daemons get the same rows
+ * in several requests, with a crash between them. */
+Test(studies, real_agents_give_the_streaming_standard_errors_of_the_study) {
+    TestFleet daemons = test_fleet_new(
+        2, "{'model': {'inputs': [{'name': 'x1'}, {'name': 'x2'}], 'targets': [{'name': 'y'}],"
+           "           'features': {'kind': 'linear'}},"
+           " 'learning': {'method': 'exact', 'penalty': {'kind': 'none'}, 'hac_lags': 100}}");
+    test_fleet_start(&daemons);
+    Error error;
+    Fleet *fleet = fleet_load(test_path("fleet.json"), &error);
+    FeatureMap *map = features_new(&fleet->model, &error);
+    Summary *total = summary_new(map, &fleet->learning);
+    for (size_t i = 0; i < daemons.count; i++) {
+        observe(i, map, &fleet->learning, total);
+        shell_ok("head -n 1234 rows.csv | meshfit feed -c fleet.json --agent a%zu -", i);
+        process_stop(daemons.agents[i], SIGKILL);
+        test_fleet_start_agent(&daemons, i);
+        shell_ok("sed 2,1234d rows.csv | meshfit feed -c fleet.json --agent a%zu -", i);
+    }
+    shell_ok("meshfit wait -c fleet.json --timeout 60");
+    Estimate *expected = summary_solve(total, map, &fleet->learning, &error);
+    const cJSON *served = json_get(http_get(agent_url(0, "/v1/model")).json, "standard_errors");
+    for (int k = 0; k < 3; k++) {
+        double ratio =
+            cJSON_GetArrayItem(served->child, k)->valuedouble / expected->standard_errors[k];
+        cr_expect_float_eq(ratio, 1, 1e-8, "coefficient %d: %.12g", k, ratio);
+    }
+    estimate_free(expected);
+    summary_free(total);
+    features_free(map);
+    fleet_free(fleet);
+    test_fleet_stop(&daemons);
 }
