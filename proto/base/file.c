@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <unistr.h>
 
 enum { READ_CHUNK_BYTES = 1 << 16, SECRET_MAX_BYTES = 1 << 16 };
 
@@ -43,10 +44,27 @@ bool file_read(const char *path, size_t max_bytes, Buffer *out, Error *error) {
     return ok;
 }
 
+/* Into an empty `out`, a file that people write: it must be UTF-8, and loses its byte-order mark.
+ */
+static bool read_text(const char *path, size_t max_bytes, Buffer *out, Error *error) {
+    if (!file_read(path, max_bytes, out, error)) {
+        return false;
+    }
+    buffer_consume(out, strncmp(buffer_slice(out).data, "\uFEFF", 3) == 0 ? 3 : 0);
+    const char *text = buffer_slice(out).data;
+    const char *wrong = (const char *)u8_check((const uint8_t *)text, out->size);
+    size_t line = 1;
+    for (const char *at = text; wrong && at < wrong; at++) {
+        line += *at == '\n';
+    }
+    return !wrong || error_set(error, ERROR_MALFORMED,
+                               "%s: line %zu: not UTF-8 text; save the file as UTF-8", path, line);
+}
+
 cJSON *file_read_json(const char *path, size_t max_bytes, Error *error) {
     Buffer text = {0};
     cJSON *json = NULL;
-    if (file_read(path, max_bytes, &text, error)) {
+    if (read_text(path, max_bytes, &text, error)) {
         json = json_parse(buffer_slice(&text), error);
         if (!json) {
             error_format_prefix(error, "%s", path);
@@ -59,7 +77,7 @@ cJSON *file_read_json(const char *path, size_t max_bytes, Error *error) {
 char *file_read_secret(const char *path, Error *error) {
     Buffer text = {0};
     char *secret = NULL;
-    if (file_read(path, SECRET_MAX_BYTES, &text, error)) {
+    if (read_text(path, SECRET_MAX_BYTES, &text, error)) {
         const char *start = buffer_slice(&text).data;
         start += strspn(start, " \t\r\n");
         size_t size = strcspn(start, "\r\n");

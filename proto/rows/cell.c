@@ -5,6 +5,7 @@
 #include "proto/rows/scan.h"
 
 #include <math.h>
+#include <unictype.h>
 #include <unistr.h>
 
 enum { MAX_SPELLED_NUMBER = 64 };
@@ -14,10 +15,10 @@ static bool read_plain(Slice text, char mark, double *value) {
     return text.size && decimal_parse(text.data, end, mark, value) == end && isfinite(*value);
 }
 
-/* Takes a mark between thousands: the other one of point and comma, or a kind of space. */
+/* Takes a mark between thousands: the other one of point and comma, or a space or an apostrophe. */
 static bool take_group_mark(Slice *text, char mark) {
-    return scan_take(text, mark == '.' ? "," : ".") || scan_take(text, "\u00A0") ||
-           scan_take(text, "\u202F") || scan_take(text, "'");
+    return scan_take(text, mark == '.' ? "," : ".") || scan_take(text, " ") ||
+           scan_take(text, "'") || scan_take(text, "\u2019");
 }
 
 static size_t leading_digits(Slice text) {
@@ -28,15 +29,22 @@ static size_t leading_digits(Slice text) {
     return count;
 }
 
-/* Copies the text with full-width forms, which East Asian keyboards type, made ASCII. */
+/* Copies the text with every kind of space, and the full-width forms that East Asian keyboards
+ * type, made ASCII. */
 static Slice narrow(Slice text, char *room) {
     size_t size = 0;
     while (text.size > 0) {
         ucs4_t character = 0;
-        u8_mbtouc(&character, (const uint8_t *)text.data, text.size);
-        bool wide = character >= 0xFF01 && character <= 0xFF5E;
-        room[size++] = (char)(wide ? (int)(character - 0xFF01) + '!' : *text.data);
-        text = scan_after(text, wide ? 3 : 1);
+        size_t length = (size_t)u8_mbtouc(&character, (const uint8_t *)text.data, text.size);
+        if (character >= 0xFF01 && character <= 0xFF5E) {
+            room[size++] = (char)(character - 0xFF01 + '!');
+        } else if (length > 1 && uc_is_general_category(character, UC_SPACE_SEPARATOR)) {
+            room[size++] = ' ';
+        } else {
+            memcpy(room + size, text.data, length);
+            size += length;
+        }
+        text = scan_after(text, length);
     }
     return (Slice){room, size};
 }
@@ -63,8 +71,8 @@ static bool read_spelled(Slice text, char mark, double *value) {
     if (text.size == 0 || text.size >= sizeof plain || scan_is_letter(*text.data)) {
         return false;
     }
-    text = narrow(text, narrowed);
-    if (take_minus(&text)) {
+    text = scan_trim(narrow(text, narrowed));
+    if (text.size > 0 && take_minus(&text)) {
         plain[size++] = '-';
     }
     size_t digits = leading_digits(text);

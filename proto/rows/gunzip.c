@@ -37,6 +37,9 @@ bool inflater_run(Inflater *inflater, Slice *packed, size_t max_bytes, Buffer *o
     z_stream *stream = &inflater->stream;
     for (size_t start = out->size; out->size - start < max_bytes;) {
         if (inflater->status == Z_STREAM_END) {
+            while (packed->size > 0 && *packed->data == '\0') { /* padding, as gzip allows */
+                *packed = scan_after(*packed, 1);
+            }
             if (packed->size == 0) {
                 break;
             }

@@ -1,5 +1,6 @@
 #include "proto/rows/layout.h"
 
+#include "proto/base/memory.h"
 #include "proto/rows/cell.h"
 #include "proto/rows/csv.h"
 #include "proto/rows/line_protocol.h"
@@ -209,6 +210,39 @@ bool layout_continues(Slice text, bool final, Slice header, char separator) {
     continues |= first.values > 0 && first.names == 0 && above.values == 0;
     fields_free(&fields);
     return continues;
+}
+
+/* Every row is asked, and nearly all answer within their first bytes. */
+static bool has_cell_starting_with_digit(Slice record, char separator) {
+    bool at_start = true;
+    for (size_t i = 0; i < record.size; i++) {
+        char c = record.data[i];
+        if (at_start && scan_is_digit(c)) {
+            return true;
+        }
+        at_start = c == separator || (at_start && (c == '"' || c == '-' || c == ' '));
+    }
+    return false;
+}
+
+bool layout_is_new_header(Slice record, Slice header, char separator) {
+    enum { MAX_SHRINKING = 8 }; /* keeps the work in proportion to the record */
+    if (has_cell_starting_with_digit(record, separator) ||
+        MAX_SHRINKING * scan_trim(record).size < header.size) {
+        return false;
+    }
+    Fields fields = {0};
+    NameIndex names = {0};
+    csv_split(header, separator, &fields);
+    for (size_t i = 0; i < fields.count; i++) {
+        names_add(&names, fields.cells[i]);
+    }
+    Look look = look_of(record, separator, &names, &fields);
+    bool is_header = look.values == 0 && look.expected >= 2 &&
+                     2 * look.expected >= size_min(look.width, names.count);
+    names_free(&names);
+    fields_free(&fields);
+    return is_header;
 }
 
 /* The separator that gives most lines `count` cells. */

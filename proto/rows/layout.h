@@ -16,6 +16,8 @@ SplitResult layout_header(Slice text, bool final, NameIndex *expected, char *sep
 void layout_given_header(Slice text, Slice columns, char *separator, Buffer *header);
 /* Whether the text starts with a row under `header`, and not with a header of its own. */
 bool layout_continues(Slice text, bool final, Slice header, char separator);
+/* Whether a record is another header: it holds no value, and names many of the same columns. */
+bool layout_is_new_header(Slice record, Slice header, char separator);
 /* Whether a record below the header gives the columns' units. */
 bool layout_is_units(Slice record, char separator);
 

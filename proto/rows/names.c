@@ -2,15 +2,27 @@
 
 #include "proto/base/memory.h"
 #include "proto/base/wire.h"
+#include "proto/rows/scan.h"
 
 #include <stdlib.h>
 #include <unicase.h>
+#include <unictype.h>
 #include <uninorm.h>
+#include <unistr.h>
 
 struct NameEntry {
     Buffer name;
     Buffer folded;
 };
+
+static void append_visible(Slice text, Buffer *out) {
+    while (text.size > 0) {
+        ucs4_t character = 0;
+        size_t size = (size_t)u8_mbtouc(&character, (const uint8_t *)text.data, text.size);
+        buffer_append(out, text.data, uc_is_general_category(character, UC_FORMAT) ? 0 : size);
+        text = scan_after(text, size);
+    }
+}
 
 void name_fold(Slice name, Buffer *out) {
     size_t start = out->size;
@@ -27,10 +39,10 @@ void name_fold(Slice name, Buffer *out) {
     uint8_t room[256];
     size_t size = sizeof room;
     uint8_t *result =
-        u8_casefold((const uint8_t *)name.data, name.size, NULL, UNINORM_NFC, room, &size);
+        u8_casefold((const uint8_t *)name.data, name.size, NULL, UNINORM_NFKC, room, &size);
     if (result) {
         buffer_truncate(out, start);
-        buffer_append(out, result, size);
+        append_visible(scan_trim((Slice){(const char *)result, size}), out);
     }
     if (result != room) {
         free(result);

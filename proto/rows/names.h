@@ -7,7 +7,8 @@
 
 #define NAME_NONE SIZE_MAX
 
-/* Appends the name in folded case, with composed accents. */
+/* Appends the name in folded case and in Unicode's form NFKC, without invisible characters and
+ * without blanks around it. */
 void name_fold(Slice name, Buffer *out);
 
 typedef struct NameEntry NameEntry;

@@ -16,9 +16,10 @@ static inline bool scan_is_letter(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-/* NUL counts, since fixed-width exports pad with it. */
+/* NUL counts, since fixed-width exports pad with it; so does the Ctrl-Z that ends a DOS file. */
 static inline bool scan_is_blank(char c) {
-    return c <= ' ' && (c == ' ' || c == '\t' || c == '\r' || c == '\n' || c == '\0');
+    return c <= ' ' &&
+           (c == ' ' || c == '\t' || c == '\r' || c == '\n' || c == '\0' || c == '\x1A');
 }
 
 static inline Slice scan_between(const char *start, const char *end) {

@@ -128,6 +128,14 @@ static bool check_is_text(Slice top, Error *error) {
         return error_set(error, ERROR_MALFORMED,
                          "this is a spreadsheet or a zip archive; save or unpack it as CSV");
     }
+    if (scan_starts(top, "BZh9") || scan_starts(top, "\xFD\x37zXZ") ||
+        scan_starts(top, "\x28\xB5\x2F\xFD")) {
+        return error_set(error, ERROR_MALFORMED,
+                         "this is bzip2, xz or zstd data; unpack it, or pack it with gzip");
+    }
+    if (scan_starts(top, "PAR1\x15") || scan_starts(top, "SQLite format 3")) {
+        return error_set(error, ERROR_MALFORMED, "this is Parquet or SQLite; export it as CSV");
+    }
     if (gunzip_is_gzip(top)) {
         return error_set(error, ERROR_MALFORMED,
                          "this is gzip data; unpack it, or send Content-Encoding: gzip over HTTP");
@@ -226,14 +234,8 @@ static size_t record_size(const Splitter *splitter, Slice text) {
     return splitter->ended || scan_ends_line(record) ? record.size : 0;
 }
 
-/* Files that were joined end to end repeat their header, at times in another order. */
-static bool repeats_header(const Splitter *splitter, Slice record) {
-    if (splitter->header.size == 0 || record.size > splitter->header.size + 4) {
-        return false;
-    }
-    scan_take(&record, BYTE_ORDER_MARK);
-    Slice header = scan_trim(buffer_slice(&splitter->header));
-    record = scan_trim(record);
+/* This also knows a header whose names are numbers. */
+static bool has_same_bytes(Slice record, Slice header) {
     if (record.size != header.size) {
         return false;
     }
@@ -249,6 +251,18 @@ static bool repeats_header(const Splitter *splitter, Slice record) {
         }
     }
     return has_letter;
+}
+
+/* Files that were joined end to end repeat their header, at times in another order or spelling.
+ * Names that the user gave stand, whatever the text says. */
+static bool repeats_header(const Splitter *splitter, Slice record) {
+    Slice header = buffer_slice(&splitter->header);
+    if (header.size == 0 || splitter->columns.size > 0) {
+        return false;
+    }
+    scan_take(&record, BYTE_ORDER_MARK);
+    return has_same_bytes(scan_trim(record), scan_trim(header)) ||
+           layout_is_new_header(record, header, splitter->dialect.separator);
 }
 
 static void skip_header_lines(Splitter *splitter) {

@@ -161,8 +161,10 @@ bool tally_check(const Tally *tally, Error *error) {
 bool tally_check_columns(const Tally *tally, Error *error) {
     for (size_t i = 0; i < tally->column_count && tally->accepted == 0 && tally->skipped > 0; i++) {
         if (tally->columns[i].counts[REASON_ABSENT] >= tally->skipped) {
-            return error_set(error, ERROR_MALFORMED, "no row has the column \"%s\"",
-                             tally->columns[i].name);
+            return error_set(
+                error, ERROR_MALFORMED,
+                "no row has the column \"%s\" (a nested JSON key goes by its dotted path)",
+                tally->columns[i].name);
         }
     }
     return true;

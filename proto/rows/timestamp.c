@@ -10,6 +10,10 @@ enum { DAY_S = 86400, HOUR_S = 3600, SPREADSHEET_DAY_OF_1970 = 25569 };
 static const char NOT_A_TIME[] = "is not a time";
 static const char AMBIGUOUS[] =
     "may have the day or the month first; set model.time.order, or pass --dates, as dmy or mdy";
+static const char SHORT_YEAR[] = "may start or end with its year; write the year in full, or if it "
+                                 "is last, set model.time.order, or pass --dates, as dmy or mdy";
+static const char NAMED_ZONE[] = "ends in a word that is no known zone; write an offset, such as "
+                                 "+01:00, or leave it out and set model.time.utc_offset_hours";
 static const char SMALL_NUMBER[] = "is a number of unknown unit; set model.time.unit to s, ms, us "
                                    "or ns, or to days for a spreadsheet's serial date";
 
@@ -18,9 +22,12 @@ typedef struct {
     int month;
     int day;
     bool open_order; /* `day` and `month` are as written, and may be the other way round */
+    bool open_year;  /* as in 24-01-31, the year may be the first part */
     double clock_s;
+    bool has_clock; /* within the date */
     bool zoned;
     double zone_s;
+    bool unknown_zone; /* an abbreviation: IST, for one, stands for three zones */
 } Stamp;
 
 static bool is_leap(int year) {
@@ -97,16 +104,41 @@ static bool take_year(Slice *text, int *year) {
     return digits == 2 || digits == 4;
 }
 
+static void skip_ordinal(Slice *text) {
+    take_word(text, "st nd rd th");
+}
+
+static bool take_clock(Slice *text, bool after_date, Stamp *stamp);
+
+/* What follows the month in "January 31, 2024", or in the C library's "Jan 31 18:00:00 2024". */
+static bool take_day_and_year(Slice *text, Stamp *stamp) {
+    skip_any_of(text, " .-");
+    take_digits(text, 2, &stamp->day);
+    skip_ordinal(text);
+    skip_any_of(text, " ,-");
+    if (text->size > 2 && text->data[2] == ':') {
+        if (!take_clock(text, false, stamp)) {
+            return false;
+        }
+        stamp->has_clock = true;
+        skip_any_of(text, " ");
+    }
+    return take_year(text, &stamp->year);
+}
+
+/* What follows the year's sign in the Chinese and Japanese form. */
+static bool take_signed_month_and_day(Slice *text, Stamp *stamp) {
+    return take_digits(text, 2, &stamp->month) && scan_take(text, "\u6708") &&
+           take_digits(text, 2, &stamp->day) && scan_take(text, "\u65E5");
+}
+
 static bool take_date(Slice *text, Stamp *stamp) {
     if (take_word(text, "mon tue wed thu fri sat sun monday tuesday wednesday thursday friday "
                         "saturday sunday")) {
         skip_any_of(text, ", ");
     }
     if (take_month_name(text, &stamp->month)) {
-        skip_any_of(text, " .-");
-        take_digits(text, 2, &stamp->day);
-        skip_any_of(text, " ,-");
-        return take_year(text, &stamp->year);
+        return take_day_and_year(text, stamp);
     }
     int first = 0;
     int digits = take_digits(text, 8, &first);
@@ -114,25 +146,59 @@ static bool take_date(Slice *text, Stamp *stamp) {
         *stamp = (Stamp){.year = first / 10000, .month = first / 100 % 100, .day = first % 100};
         return text->size > 0;
     }
+    if (digits == 4 && scan_take(text, "\u5E74")) {
+        stamp->year = first;
+        return take_signed_month_and_day(text, stamp);
+    }
+    skip_ordinal(text);
     char mark = take_one_of(text, "-/. ");
+    const char *padding = mark == '.' ? " " : "";
+    skip_any_of(text, padding);
     bool named = take_month_name(text, &stamp->month);
     if (digits == 0 || !mark || (!named && (mark == ' ' || !take_digits(text, 2, &stamp->month))) ||
         !take_one_of(text, (char[]){mark, '\0'})) {
         return false;
     }
+    skip_any_of(text, padding);
     if (digits == 4) {
         stamp->year = first;
         return take_digits(text, 2, &stamp->day) > 0;
     }
     stamp->day = first;
     stamp->open_order = !named && mark != '.'; /* those who write points put the day first */
-    return take_year(text, &stamp->year);
+    size_t before = text->size;
+    bool found = take_year(text, &stamp->year);
+    stamp->open_year = !named && mark == '-' && digits == 2 && before - text->size == 2 &&
+                       is_date(2000 + first, stamp->month, stamp->year % 100);
+    return found;
+}
+
+static bool take_abbreviation(Slice *text) {
+    size_t size = 0;
+    while (size < text->size && text->data[size] >= 'A' && text->data[size] <= 'Z') {
+        size++;
+    }
+    bool found = size >= 3 && size <= 5;
+    *text = scan_after(*text, found ? size : 0);
+    return found;
+}
+
+/* The name that some write after an offset, as in +01:00[Europe/Paris], +0100 (CET) or +0100 CET.
+ */
+static void skip_zone_name(Slice *text) {
+    skip_any_of(text, " ");
+    if ((scan_starts(*text, "[") && text->data[text->size - 1] == ']') ||
+        (scan_starts(*text, "(") && text->data[text->size - 1] == ')')) {
+        *text = scan_after(*text, text->size);
+    }
+    take_abbreviation(text);
 }
 
 static bool take_zone(Slice *text, Stamp *stamp) {
     stamp->zoned = take_word(text, "z utc gmt");
     char sign = take_one_of(text, "+-");
     if (!sign) {
+        stamp->unknown_zone = !stamp->zoned && take_abbreviation(text);
         return true;
     }
     int hours = 0;
@@ -142,8 +208,7 @@ static bool take_zone(Slice *text, Stamp *stamp) {
     take_digits(text, 2, &minutes);
     stamp->zoned = true;
     stamp->zone_s = (sign == '-' ? -60 : 60) * (60 * hours + minutes);
-    skip_any_of(text, " ");
-    take_word(text, "utc");
+    skip_zone_name(text);
     return found && hours <= 24 && minutes < 60;
 }
 
@@ -152,8 +217,11 @@ static bool take_clock(Slice *text, bool after_date, Stamp *stamp) {
     int minute = 0;
     int second = 0;
     bool found = take_digits(text, 2, &hour) > 0;
-    char mark = take_one_of(text, ":.");
-    if (!found || (!mark && !after_date) || take_digits(text, 2, &minute) != 2) {
+    /* 18-00-00 is how file names write it. */
+    bool dashed = after_date && text->size >= 6 && text->data[0] == '-' && text->data[3] == '-';
+    char mark = take_one_of(text, dashed ? "-" : ":.");
+    bool hour_alone = after_date && !mark && (text->size == 0 || !scan_is_digit(*text->data));
+    if (!found || (!mark && !after_date) || (!hour_alone && take_digits(text, 2, &minute) != 2)) {
         return false;
     }
     bool has_second = mark ? take_one_of(text, (char[]){mark, '\0'}) != 0
@@ -170,8 +238,8 @@ static bool take_clock(Slice *text, bool after_date, Stamp *stamp) {
         }
     }
     skip_any_of(text, " ");
-    bool afternoon = take_word(text, "pm");
-    if (afternoon || take_word(text, "am")) {
+    bool afternoon = take_word(text, "pm") || scan_take(text, "p.m.");
+    if (afternoon || take_word(text, "am") || scan_take(text, "a.m.")) {
         if (hour < 1 || hour > 12) {
             return false;
         }
@@ -195,11 +263,16 @@ static StampKind read_date(Slice text, Stamp *stamp) {
         return STAMP_NONE;
     }
     if (text.size == 0) {
-        return STAMP_DATE;
+        return stamp->has_clock ? STAMP_DATE_TIME : STAMP_DATE;
     }
     size_t before = text.size;
-    skip_any_of(&text, "Tt_, ");
-    return text.size < before && read_clock(text, true, stamp) ? STAMP_DATE_TIME : STAMP_NONE;
+    if (!scan_take(&text, ". ")) {
+        scan_take(&text, " at");
+    }
+    skip_any_of(&text, "Tt_,: ");
+    return text.size < before && !stamp->has_clock && read_clock(text, true, stamp)
+               ? STAMP_DATE_TIME
+               : STAMP_NONE;
 }
 
 StampKind timestamp_kind(Slice cell) {
@@ -217,7 +290,7 @@ static DateOrder proven_order(const Stamp *stamp) {
 
 DateOrder timestamp_date_order(Slice cell, bool *matters) {
     Stamp stamp = {0};
-    if (read_date(cell, &stamp) == STAMP_NONE || !stamp.open_order) {
+    if (read_date(cell, &stamp) == STAMP_NONE || !stamp.open_order || stamp.open_year) {
         return DATES_AUTO;
     }
     *matters = true;
@@ -280,8 +353,14 @@ static bool read_parts(const Slice *cells, size_t count, Stamp *stamp) {
 
 static const char *stamp_seconds(Stamp stamp, const TimeSpec *spec, DateOrder order,
                                  double *time_s) {
+    order = order ? order : spec->order;
+    if (stamp.unknown_zone) {
+        return NAMED_ZONE;
+    }
+    if (stamp.open_year && order == DATES_AUTO) {
+        return SHORT_YEAR;
+    }
     if (stamp.open_order && stamp.day != stamp.month) {
-        order = order ? order : spec->order;
         order = order ? order : proven_order(&stamp);
         if (order == DATES_AUTO) {
             return AMBIGUOUS;

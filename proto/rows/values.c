@@ -171,12 +171,15 @@ static bool is_missing(RowReader *reader, Slice cell, CellKind kind, double numb
     return false;
 }
 
-static const char *why_no_number(Slice cell, CellKind kind, char decimal) {
+static const char *why_no_number(Slice cell, CellKind kind, const Dialect *dialect) {
+    char decimal = dialect->decimal;
     double number = 0;
+    if (kind == CELL_AMBIGUOUS && dialect->format != FORMAT_CSV) {
+        return "may have a decimal mark or a mark between thousands; send it without the comma";
+    }
     if (kind == CELL_AMBIGUOUS) {
-        return "may have a decimal mark or a mark between thousands; pass --decimal (?decimal= "
-               "over "
-               "HTTP) as comma or point";
+        return "may have a decimal mark or a mark between thousands; "
+               "pass --decimal (?decimal= over HTTP) as comma or point";
     }
     if (decimal && cell_read(cell, 0, &number) == CELL_NUMBER) {
         return decimal == ',' ? "is not a number where the decimal mark is a comma"
@@ -193,7 +196,7 @@ static double read_quantity(Reading *reading, const Channel *channel, const Slic
     }
     if (kind != CELL_NUMBER) {
         return reject(reading, channel->column, REASON_MALFORMED, cell, "%s",
-                      why_no_number(*cell, kind, reading->dialect->decimal));
+                      why_no_number(*cell, kind, reading->dialect));
     }
     if (number < channel->low || number > channel->high) {
         return reject(reading, channel->column, REASON_OUT_OF_RANGE, cell,

@@ -97,4 +97,8 @@ Test(base, a_secret_is_the_first_line) {
     cr_assert_str_eq(test_own(file_read_secret(path, &error), free), "new");
     cr_assert_null(file_read_secret(test_write("token", slice_of(" \n")), &error));
     ASSERT_CONTAINS(error.message, "empty");
+    path = test_write("token", slice_of("\uFEFFsaved on Windows\r\n"));
+    cr_assert_str_eq(test_own(file_read_secret(path, &error), free), "saved on Windows");
+    cr_assert_null(file_read_json(test_write("latin", slice_of("[1,\n\"S\xFCr\"]")), 99, &error));
+    ASSERT_CONTAINS(error.message, "latin: line 2: not UTF-8");
 }

@@ -31,6 +31,10 @@ static const char *const SAME_AS_CLEAN[] = {
     "sep=;\na;b;y\n1.5;-2;3\n4;5000.25;6\n",
     "```csv\n# a,b,y\n1.5,-2,3\n# recalibrated\n4,5000.25,6\n```\n",
     "a,b,y\n1.5,-2,3\na,b,y\ny,a,b\n6,4,5000.25\n",
+    "a,b,y\n1.5,-2,3\n\"Y\",\"B\",\"A\"\n6,5000.25,4\n",
+    "a,b,y,note\n1.5,-2,3,ok\nsite,b,a,y,remark\nnorth,5000.25,4,6,ok\n",
+    "a;b;y\n1,5\u00A0;-2;3\n4;5 000,25;6\n\x1A",
+    "\"\uFEFFa\",\uFF42\u00A0,y\u200B\n1.5,-2,3\n4,5\u2019000.25,6\n",
     "a,b,y\n1.5,-2,3,\n4,5000.25,6,\n",
     "{\"a\":1.5,\"b\":-2,\"y\":3}\n{\"Y\":\"6\",\"x\":{\"k\":[1,{}]},\"\\u0062\":5000.25,\"a\":4}",
     "[{\"a\":1.5,\"b\":-2,\"y\":3},{\"a\":4,\"b\":5000.25,\"y\":6}]",
@@ -114,6 +118,8 @@ Test(rows_formats, what_cannot_be_read_gets_its_cause) {
         {"a,b,y,\xB0"
          "C\n1,2,3,4\n",
          "the header is not UTF-8"},
+        {"\x28\xB5\x2F\xFD", "bzip2, xz or zstd"},
+        {"{\"a\":\"1,234\",\"b\":2,\"y\":3}", "send it without the comma"},
         {"PK\x03\x04", "a spreadsheet or a zip archive"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
@@ -261,6 +267,10 @@ Test(rows_formats, inflating_stops_at_its_limit) {
     buffer_truncate(&out, 0);
     cr_assert(gunzip((Slice){(char *)packed, size}, SIZE, &out, &error));
     cr_assert_eq(out.size, SIZE);
+    memcpy(packed + size, packed, 1); /* the start of another member */
+    cr_assert_not(gunzip((Slice){(char *)packed, size + 1}, SIZE, &out, &error));
+    memset(packed + size, 0, 100);
+    cr_assert(gunzip((Slice){(char *)packed, size + 100}, SIZE, &out, &error));
     buffer_free(&out);
 }
 

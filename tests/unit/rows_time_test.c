@@ -35,6 +35,18 @@ Test(rows_time, usual_spellings_give_the_same_instant) {
                                             "31-JAN-24 18:00",
                                             "January 31, 2024, 6:00:00 pm",
                                             "Wed, 31 Jan 2024 18:00:00 GMT",
+                                            "31st January 2024 at 6 p.m.",
+                                            "Wed Jan 31 18:00:00 2024",
+                                            "Wed Jan 31 18:00:00 UTC 2024",
+                                            "Wed Jan 31 2024 19:00:00 GMT+0100 (CET)",
+                                            "31/Jan/2024:19:00:00 +0100",
+                                            "2024-01-31 19:00:00 +0100 CET",
+                                            "2024-01-31T19:00+01:00[Europe/Paris]",
+                                            "2024-01-31T18",
+                                            "2024-01-31_18-00-00",
+                                            "31. 1. 2024 18:00",
+                                            "2024. 01. 31. 18:00",
+                                            "2024\u5E741\u670831\u65E5 18:00",
                                             "20240131T180000Z",
                                             "20240131180000",
                                             "1706724000",
@@ -52,15 +64,21 @@ Test(rows_time, usual_spellings_give_the_same_instant) {
     double time_s = 0;
     cr_assert_null(read_time("45322.75", (TimeSpec){.unit = TIME_DAYS}, &time_s));
     cr_assert_eq(time_s, JANUARY_31_AT_18);
+    cr_assert_null(read_time("31-01-24 18:00", (TimeSpec){.order = DATES_DMY}, &time_s));
+    cr_assert_eq(time_s, JANUARY_31_AT_18);
     cr_assert_null(read_time("2024-02-01 02:00", (TimeSpec){.utc_offset_hours = 8}, &time_s));
     cr_assert_eq(time_s, JANUARY_31_AT_18);
 }
 
 Test(rows_time, impossible_and_ambiguous_times_are_refused) {
-    static const char *const CASES[][2] = {
-        {"2023-02-29", "not a time"},       {"2024-01-31 25:00", "not a time"},
-        {"2024|13|1", "not a time"},        {"1e300", "not a time"},
-        {"01/02/2024", "model.time.order"}, {"45322.75", "model.time.unit"}};
+    static const char *const CASES[][2] = {{"2023-02-29", "not a time"},
+                                           {"2024-01-31 25:00", "not a time"},
+                                           {"2024|13|1", "not a time"},
+                                           {"1e300", "not a time"},
+                                           {"01/02/2024", "model.time.order"},
+                                           {"45322.75", "model.time.unit"},
+                                           {"24-01-31 18:00", "may start or end with its year"},
+                                           {"2024-01-31 18:00 IST", "no known zone"}};
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         double time_s = 0;
         const char *problem = read_time(CASES[i][0], (TimeSpec){0}, &time_s);
@@ -68,6 +86,7 @@ Test(rows_time, impossible_and_ambiguous_times_are_refused) {
     }
     cr_assert_eq(timestamp_kind(slice_of("18.00.00")), STAMP_CLOCK);
     cr_assert_eq(timestamp_kind(slice_of("18.25")), STAMP_NONE);
+    cr_assert_eq(timestamp_kind(slice_of("10.1.10.12")), STAMP_NONE);
     cr_assert_eq(timestamp_kind(slice_of("10/03/2004")), STAMP_DATE);
 }
 
