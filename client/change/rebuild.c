@@ -68,7 +68,9 @@ static bool plan_part(const Fleet *fleet, const RebuildScope *scope, RebuildPart
         return false;
     }
     bool is_named = scope->agent && strcmp(scope->agent, part->member->id) == 0;
-    if (scope->agent && !is_named && !is_out_of_date(report, fleet)) {
+    /* Under consensus, each estimate holds something of every agent's rows. */
+    if (scope->agent && !is_named && fleet->learning.method == METHOD_EXACT &&
+        !is_out_of_date(report, fleet)) {
         return true;
     }
     return rehearse(fleet, is_named && scope->excludes ? scope : NULL, part, error);
@@ -111,16 +113,29 @@ bool rebuild_start(const RebuildPlan *plan, Error *error) {
     return true;
 }
 
+static void note_outcome(RebuildPart *part, const cJSON *outcome) {
+    if (!part->has_outcome && cJSON_IsObject(outcome)) {
+        part->has_outcome = true;
+        tally_add_json(&part->outcome, outcome);
+        part->rows_before = json_get_count(outcome, "rows_before");
+    }
+}
+
 /* True when the agent is done. While it is not, the error is ERROR_UNAVAILABLE and says where it
  * stands. */
-static bool is_done(const RebuildPart *part, Error *error) {
+static bool is_done(RebuildPart *part, Error *error) {
     Request request = {.path = "/v1/status", .timeout_s = POLL_TIMEOUT_S};
     cJSON *status = remote_call_json(part->remote, &request, error);
     const cJSON *rebuild = json_get(status, "rebuild");
     bool done = status && !cJSON_IsObject(rebuild);
     if (json_get_text(rebuild, "error")[0]) {
-        error_format(error, ERROR_CONFLICT, "%s", json_get_text(rebuild, "error"));
-    } else if (status && !done) {
+        error_format(error, ERROR_CONFLICT,
+                     "%s. Agents that have switched keep serving the old model. Mend the cause, "
+                     "or put the old fleet file back, and run this command again",
+                     json_get_text(rebuild, "error"));
+    } else if (done) {
+        note_outcome(part, json_get(status, "last_rebuild"));
+    } else if (status) {
         error_format(error, ERROR_UNAVAILABLE, "%s, %" PRIu64 " of %" PRIu64 " rows",
                      json_get_text(rebuild, "state"), json_get_count(rebuild, "rows_done"),
                      json_get_count(rebuild, "rows_total"));
@@ -129,12 +144,12 @@ static bool is_done(const RebuildPart *part, Error *error) {
     return done || error_prefix(error, "agent %s", part->member->id);
 }
 
-bool rebuild_await(const RebuildPlan *plan, double timeout_s, Error *error) {
+bool rebuild_await(RebuildPlan *plan, double timeout_s, Error *error) {
     double deadline_s = clock_seconds() + timeout_s;
     for (;;) {
         /* All are asked each time: one agent's failure leaves the others waiting for it. */
         Error pending = {0};
-        for (const RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
+        for (RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
             if (!part->request || is_done(part, error)) {
                 continue;
             }
@@ -159,6 +174,7 @@ void rebuild_plan_free(RebuildPlan *plan) {
     for (size_t i = 0; i < plan->count; i++) {
         remote_close(plan->parts[i].remote);
         cJSON_Delete(plan->parts[i].request);
+        tally_free(&plan->parts[i].outcome);
     }
     free(plan->parts);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/common/http.h"
+#include "proto/rows/tally.h"
 
 typedef struct {
     const Member *member;
@@ -10,6 +11,11 @@ typedef struct {
     uint64_t rows;       /* in its summary now */
     uint64_t lost;       /* of those, the rows that it no longer keeps */
     double kept_since_s; /* NaN when it keeps nothing */
+
+    /* Once it is done, unless it has restarted since. */
+    bool has_outcome;
+    Tally outcome;        /* what the kept text gave under the new file */
+    uint64_t rows_before; /* and under the old */
 } RebuildPart;
 
 typedef struct {
@@ -19,7 +25,7 @@ typedef struct {
 } RebuildPlan;
 
 typedef struct {
-    const char *agent; /* NULL for all; else this one, and any other whose model is out of date */
+    const char *agent; /* NULL for all; else this one, and any other that has to follow */
     bool excludes;     /* `agent` leaves out the rows with from_s <= time < to_s */
     double from_s;
     double to_s;
@@ -29,5 +35,5 @@ typedef struct {
 bool rebuild_plan(const Fleet *fleet, const RebuildScope *scope, RebuildPlan *plan, Error *error);
 bool rebuild_start(const RebuildPlan *plan, Error *error);
 /* Until every agent serves its new model. An agent that is down is waited for, since it resumes. */
-bool rebuild_await(const RebuildPlan *plan, double timeout_s, Error *error);
+bool rebuild_await(RebuildPlan *plan, double timeout_s, Error *error);
 void rebuild_plan_free(RebuildPlan *plan);

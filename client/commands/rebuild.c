@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <time.h>
 
 static bool read_time(const Arguments *arguments, const char *name, const Fleet *fleet,
@@ -71,19 +72,59 @@ static cJSON *describe(const RebuildPlan *plan) {
     return result;
 }
 
-static bool carry_out(const Arguments *arguments, const RebuildPlan *plan, double timeout_s,
-                      Error *error) {
+/* A new input, range or span can cost rows that were kept, which only the relearning shows. */
+static void note_outcome(const RebuildPart *part, cJSON *agent) {
+    const Tally *outcome = &part->outcome;
+    json_add_count(agent, "relearned_rows", outcome->accepted);
+    if (outcome->accepted == part->rows_before) {
+        return;
+    }
+    Buffer counts = {0};
+    tally_describe(outcome, &counts);
+    if (outcome->left_out) {
+        buffer_printf(&counts, "; %" PRIu64 " of the skipped lie in excluded spans",
+                      outcome->left_out);
+    }
+    console_note("%s now has %" PRIu64 " rows in place of %" PRIu64 ": %s.", part->member->id,
+                 outcome->accepted, part->rows_before, buffer_slice(&counts).data);
+    buffer_free(&counts);
+}
+
+static void note_outcomes(const Fleet *fleet, const RebuildScope *scope, const RebuildPlan *plan,
+                          cJSON *result) {
+    cJSON *agent = NULL;
+    cJSON_ArrayForEach(agent, json_get(result, "agents")) {
+        const char *id = json_get_text(agent, "id");
+        const RebuildPart *part = &plan->parts[member_find(fleet->members, plan->count, id)];
+        if (!part->has_outcome) {
+            continue;
+        }
+        note_outcome(part, agent);
+        if (scope->excludes && strcmp(id, scope->agent) == 0 &&
+            (!part->outcome.left_out || part->outcome.accepted == part->rows_before)) {
+            console_note("The span took no row from %s. Its times are matched against model.time, "
+                         "or without that against the time of arrival, in UTC.",
+                         id);
+        }
+    }
+}
+
+static bool carry_out(const Arguments *arguments, const Fleet *fleet, const RebuildScope *scope,
+                      RebuildPlan *plan, double timeout_s, Error *error) {
     cJSON *result = describe(plan);
     uint64_t lost = json_get_count(result, "lost_rows");
     bool is_real = !cli_has(arguments, "dry-run");
     bool ok = !is_real ||
               ((lost == 0 || console_confirm(arguments, "Rebuild without those rows?", error)) &&
                rebuild_start(plan, error) && rebuild_await(plan, timeout_s, error));
+    if (ok) {
+        note_outcomes(fleet, scope, plan, result);
+    }
     cJSON_AddBoolToObject(result, "rebuilt", is_real);
     if (ok && cli_has(arguments, "json")) {
         console_json(result);
     } else if (ok) {
-        console_line("%s %d of %zu agents, losing %" PRIu64 " rows.",
+        console_line("%s %d of %zu agents. Rows that are no longer kept: %" PRIu64 ".",
                      is_real ? "Rebuilt" : "Would rebuild",
                      cJSON_GetArraySize(json_get(result, "agents")), plan->count, lost);
     }
@@ -99,15 +140,14 @@ static bool run(const Arguments *arguments, Error *error) {
     bool ok = fleet && cli_number(arguments, "timeout", 0, INFINITY, &timeout_s, error) &&
               read_scope(arguments, fleet, &scope, error) &&
               rebuild_plan(fleet, &scope, &plan, error) &&
-              carry_out(arguments, &plan, timeout_s, error);
+              carry_out(arguments, fleet, &scope, &plan, timeout_s, error);
     rebuild_plan_free(&plan);
     fleet_free(fleet);
     return ok;
 }
 
 static const Option OPTIONS[] = {
-    {"agent", 0, "ID",
-     "rebuild this agent, and others only if their model differs from the file's"},
+    {"agent", 0, "ID", "rebuild this agent, and others only under consensus or a changed model"},
     {"exclude-from", 0, "TIME", "leave out that agent's rows from this time"},
     {"exclude-to", 0, "TIME", "up to this time, which is not left out"},
     {"dry-run", 0, NULL, "only say what would be lost"},

@@ -26,6 +26,7 @@ void rebuild_free(Rebuild *rebuild) {
         previous_model_drop(rebuild->node, false);
         generation_retire(rebuild->successor, rebuild->phase != REBUILD_SWITCHING);
         replay_free(&rebuild->replay);
+        cJSON_Delete(rebuild->outcome);
         free(rebuild);
     }
 }
@@ -65,6 +66,16 @@ static Setup *intended_setup(const Rebuild *rebuild, const cJSON *intent, Error 
     return setup_new(rebuild->node->options.fleet, json_get(intent, "fleet"), error);
 }
 
+bool rebuild_keeps_forgetting(const Rebuild *rebuild, const Setup *setup, Error *error) {
+    AgentReport report = agent_report(rebuild->node->generation->agent, clock_now());
+    bool is_forgotten = report.is_forgotten;
+    report_free(&report);
+    return !is_forgotten || setup->fleet->learning.method == METHOD_EXACT ||
+           error_set(error, ERROR_CONFLICT,
+                     "it was forgotten, and under consensus its rows would return to the model; "
+                     "run `meshfit reset` on it first");
+}
+
 bool rebuild_check(const Rebuild *rebuild, const cJSON *intent, Error *error) {
     TimeSpan span;
     if (is_under_way(rebuild, intent)) {
@@ -75,7 +86,7 @@ bool rebuild_check(const Rebuild *rebuild, const cJSON *intent, Error *error) {
     }
     Setup *setup = intended_setup(rebuild, intent, error);
     Agent *agent = setup ? make_successor(rebuild, setup, 0, error) : NULL;
-    bool is_possible = agent != NULL;
+    bool is_possible = agent && rebuild_keeps_forgetting(rebuild, setup, error);
     if (agent) {
         agent_free(agent);
     }
@@ -190,4 +201,8 @@ cJSON *rebuild_status(const Rebuild *rebuild) {
     json_add_count(status, "rows_total", total);
     cJSON_AddStringToObject(status, "error", rebuild->failure.message);
     return status;
+}
+
+cJSON *rebuild_outcome(const Rebuild *rebuild) {
+    return rebuild->outcome ? cJSON_Duplicate(rebuild->outcome, true) : cJSON_CreateNull();
 }

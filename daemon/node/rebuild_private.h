@@ -18,6 +18,7 @@ struct Rebuild {
     uint64_t last_number; /* that a successor got */
     Error failure;        /* of the last attempt */
     bool is_stopped;
+    cJSON *outcome; /* of the last rebuild that this process finished, or NULL */
 
     Replay replay;
     bool is_replaying; /* a batch is being read or committed */
@@ -30,3 +31,6 @@ struct Rebuild {
     CommitDone on_reset; /* NULL for a rebuild */
     void *reset_context;
 };
+
+/* Only `exact` can leave a forgotten agent's rows out. */
+bool rebuild_keeps_forgetting(const Rebuild *rebuild, const Setup *setup, Error *error);

@@ -89,8 +89,10 @@ static bool check_yield(Rebuild *rebuild) {
 
 static void take_over(Rebuild *rebuild) {
     Generation *successor = rebuild->successor;
-    if (rebuild->on_reset || (check_yield(rebuild) &&
-                              previous_model_store(rebuild->node, successor, &rebuild->failure))) {
+    if (rebuild->on_reset ||
+        (check_yield(rebuild) &&
+         rebuild_keeps_forgetting(rebuild, successor->setup, &rebuild->failure) &&
+         previous_model_store(rebuild->node, successor, &rebuild->failure))) {
         rebuild->phase = REBUILD_SAVING;
         agent_take_over(successor->agent, rebuild->node->generation->agent, clock_now());
         agent_request_save(successor->agent);
@@ -133,6 +135,9 @@ static void put_in_force(Rebuild *rebuild) {
         log_info("rebuilt: %" PRIu64 " rows accepted, %" PRIu64 " skipped (%" PRIu64
                  " of them left out), %" PRIu64 " rejected",
                  tally->accepted, tally->skipped, tally->left_out, tally->rejected);
+        cJSON_Delete(rebuild->outcome);
+        rebuild->outcome = tally_to_json(tally);
+        json_add_count(rebuild->outcome, "rows_before", rebuild->rows_done);
     }
     /* Replies that are still on their way were meant for the old agent. */
     const Topology *topology = agent_topology(old->agent);
@@ -218,10 +223,11 @@ void rebuild_poll(Rebuild *rebuild) {
 }
 
 void rebuild_tick(Rebuild *rebuild) {
-    if (rebuild->successor) {
-        agent_tick(rebuild->successor->agent, clock_now());
-        generation_pump(rebuild->successor);
+    if (!rebuild->successor) {
+        return;
     }
+    agent_tick(rebuild->successor->agent, clock_now());
+    generation_pump(rebuild->successor);
     if (rebuild->phase == REBUILD_SWITCHING) {
         switch_generations(rebuild);
     }

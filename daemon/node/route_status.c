@@ -60,6 +60,7 @@ void route_status(void *context, HttpRequest *request) {
     cJSON_AddItemToObject(status, "ingest", tally_to_json(ingest_tally(node->ingest)));
     cJSON_AddItemToObject(status, "storage", storage_to_json(node->generation, &stats));
     cJSON_AddItemToObject(status, "rebuild", rebuild_status(node->rebuild));
+    cJSON_AddItemToObject(status, "last_rebuild", rebuild_outcome(node->rebuild));
     cJSON *warnings = gather_warnings(node);
     node_mqtt_status(node->mqtt, status, warnings);
     cJSON_AddItemToObject(status, "warnings", warnings);

@@ -90,6 +90,9 @@ Test(change, forgetting_reaches_an_absent_agent_and_outlives_restarts) {
     Outcome refused = shell("meshfit feed -c fleet.json --agent a1 1.csv");
     cr_assert_eq(refused.status, 1);
     ASSERT_CONTAINS(refused.err, "reset");
+    shell_ok("jq '.learning = {method: \"consensus\"}' fleet.json > consensus.json");
+    ASSERT_CONTAINS(shell("meshfit rebuild -c consensus.json").err,
+                    "nothing was changed: agent a1: it was forgotten");
 
     shell_ok("meshfit reset -c fleet.json --agent a1 --yes");
     feed(1, "fresh.csv", test_rows(9, ROWS));
@@ -102,6 +105,8 @@ Test(change, consensus_refuses_to_forget_until_rebuilt_as_exact) {
     Outcome refused = shell("meshfit forget a1 -c fleet.json --yes");
     cr_assert_eq(refused.status, 1);
     ASSERT_CONTAINS(refused.err, "exact");
+    const cJSON *plan = shell_json("meshfit rebuild -c fleet.json --agent a1 --dry-run --json");
+    cr_assert_eq(cJSON_GetArraySize(json_get(plan, "agents")), 2);
     edit_fleet(".learning = {method: \"exact\", penalty: {lambda: 0.01}}");
     shell_ok("meshfit rebuild -c fleet.json");
     await_fit("01", "0.csv 1.csv");
@@ -122,8 +127,11 @@ Test(change, a_bad_day_is_left_out_and_stays_out) {
     feed(1, "bad.csv", dated("2026-03-02", "x1,x2,y\n1,1,900\n0,1,-700\n"));
     feed(1, "2.csv", dated("2026-03-03", test_rows(2, ROWS)));
     await_fit("01", "0.csv 1.csv bad.csv 2.csv");
-    shell_ok("meshfit rebuild -c fleet.json --agent a1 --exclude-from 2026-03-02 "
-             "--exclude-to 2026-03-03");
+    static const char EXCLUDE[] = "meshfit rebuild -c fleet.json --agent a1 --exclude-from";
+    ASSERT_CONTAINS(shell("%s 2025-03-02 --exclude-to 2025-03-03", EXCLUDE).err, "took no row");
+    Outcome done = shell("%s 2026-03-02 --exclude-to 2026-03-03", EXCLUDE);
+    cr_assert_eq(done.status, 0, "%s", done.err);
+    ASSERT_CONTAINS(done.err, "a1 now has 400 rows in place of 402");
     await_fit("01", "0.csv 1.csv 2.csv");
     edit_fleet(".model.features.seed = 2");
     shell_ok("meshfit rebuild -c fleet.json");
@@ -134,7 +142,9 @@ Test(change, a_bad_day_is_left_out_and_stays_out) {
 Test(change, a_narrower_valid_range_applies_to_old_rows) {
     TestFleet fleet = fed_fleet(2, NULL);
     edit_fleet(".model.inputs[0].max = 0.5");
-    shell_ok("meshfit rebuild -c fleet.json");
+    Outcome done = shell("meshfit rebuild -c fleet.json");
+    cr_assert_eq(done.status, 0, "%s", done.err);
+    ASSERT_CONTAINS(done.err, "out of range");
     await_fit("01", "0.csv 1.csv");
     cr_assert_lt(json_get_count(test_parse_json(test_read("wanted.json")), "rows"),
                  (uint64_t)2 * ROWS);
