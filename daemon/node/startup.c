@@ -91,10 +91,22 @@ static bool begin_rebuild(Node *node, const Setup *wanted, Error *error) {
     return started;
 }
 
+/* Always false. */
+static bool advise_on_damage(const Node *node, Error *error) {
+    bool is_damage = error->kind == ERROR_MALFORMED || error->kind == ERROR_NOT_FOUND;
+    return is_damage && error_set(error, error->kind,
+                                  "%s. Nothing was changed. Move %s away to start this agent "
+                                  "afresh, or put a backup in its place",
+                                  error->message, node->options.state_folder);
+}
+
 static bool open_generation(Node *node, Setup *setup, Error *error) {
     node->generation =
         generation_open(&node->generation_host, node->manifest.generation, setup, error);
-    if (!node->generation || !manifest_sweep(node->options.state_folder, &node->manifest, error)) {
+    if (!node->generation) {
+        return advise_on_damage(node, error);
+    }
+    if (!manifest_sweep(node->options.state_folder, &node->manifest, error)) {
         return false;
     }
     uint64_t torn_bytes = record_log_stats(node->generation->log).torn_bytes;
@@ -103,6 +115,14 @@ static bool open_generation(Node *node, Setup *setup, Error *error) {
     }
     note_settings(node, setup);
     return true;
+}
+
+/* The log is otherwise trimmed after a save, for which a disk full of kept rows has no room. */
+static void apply_keep_bytes(RecordLog *log) {
+    Error error;
+    if (!record_log_trim(log, record_log_stats(log).uncovered.sequence - 1, &error)) {
+        log_warning("%s", error.message);
+    }
 }
 
 static bool resume_state(Node *node, Setup *wanted, Error *error) {
@@ -125,6 +145,7 @@ static bool resume_state(Node *node, Setup *wanted, Error *error) {
     }
     if (resumed) {
         rebuild_resume(node->rebuild);
+        apply_keep_bytes(node->generation->log);
     }
     buffer_free(&why);
     setup_release(stored);
@@ -134,10 +155,12 @@ static bool resume_state(Node *node, Setup *wanted, Error *error) {
 bool startup_open_state(Node *node, Error *error) {
     const NodeOptions *options = &node->options;
     if (!file_make_folder(options->state_folder, 0700, error) ||
-        !disk_lock_folder(&node->lock, options->state_folder, error) ||
-        (!manifest_read(options->state_folder, &node->manifest, error) &&
-         error->kind != ERROR_NOT_FOUND)) {
+        !disk_lock_folder(&node->lock, options->state_folder, error)) {
         return false;
+    }
+    if (!manifest_read(options->state_folder, &node->manifest, error) &&
+        error->kind != ERROR_NOT_FOUND) {
+        return advise_on_damage(node, error);
     }
     Setup *setup = setup_new(options->fleet, options->fleet->document, error);
     bool opened = setup && (node->manifest.generation ? resume_state(node, setup, error)

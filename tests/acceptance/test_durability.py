@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -68,11 +69,14 @@ def test_200_kills_during_a_feed_change_nothing(fleets):
             fleet.stop("a0", how=signal.SIGKILL)
             fleet.start("a0")
         counts = json.loads(feed.communicate()[0])
-    starts = fleet.log_path("a0").read_text().count("serving on")
+    found = [int(n) for n in re.findall(r"with (\d+) rows", fleet.log_path("a0").read_text())]
+    starts = len(found)
+    midway = sum(held < min(rows, kill * share - 1) for kill, held in enumerate(found) if kill)
     assert counts["accepted"] == fleet.get("a0", "/v1/status")["rows"] == rows
     difference = np.abs(settled_model(fleet, rows) - expected).max()
     print(f"{starts - 1} kills, {rows} rows, coefficients differ by {difference:.1e}")
-    assert starts > kills
+    print(f"{midway} kills came with rows on their way, at {len(set(found))} different counts")
+    assert starts > kills and midway > kills / 4
     assert difference < 1e-7
 
 
@@ -97,7 +101,7 @@ def test_a_flood_is_slowed_and_memory_stays_flat(fleets):
 
 
 def test_soak(fleets):
-    """SOAK_SECONDS sets the length. The first third lets logs and tables reach their bounds."""
+    """SOAK_SECONDS sets the length: 150 or more, so that the logs fill in the first third."""
     seconds = float(os.environ.get("SOAK_SECONDS", "1200"))
     storage = {"max_log_bytes": 4 << 20, "keep_bytes": 4 << 20}
     fleet = fleets({"model": MODEL, "learning": EXACT, "storage": storage}, 3).start()

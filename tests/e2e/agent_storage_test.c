@@ -3,13 +3,14 @@
 #include "proto/base/memory.h"
 #include "proto/base/random.h"
 
+#include <criterion/parameterized.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-TestSuite(agent_storage, .timeout = 240);
+TestSuite(agent_storage, .timeout = 120);
 
 enum { BATCHES = 3, BATCH_ROWS = 400 };
 
@@ -49,15 +50,25 @@ static bool met_fault(const TestFleet *fleet) {
     return strstr(process_log(fleet->agents[0]), "injected") != NULL;
 }
 
-/* From an empty folder through three batches, with `count` calls in a row failing. */
-static void sweep_ingest(size_t count) {
+typedef struct {
+    size_t count; /* of calls in a row that fail; beyond 1, so does the cleaning up */
+    size_t first; /* every second call from this one, which keeps each test short */
+} Sweep;
+
+ParameterizedTestParameters(agent_storage, each_write_sync_and_rename_may_fail) {
+    static Sweep sweeps[] = {{1, 1}, {1, 2}, {3, 1}, {3, 2}};
+    return cr_make_param_array(Sweep, sweeps, COUNT_OF(sweeps));
+}
+
+/* From an empty folder through three batches. */
+ParameterizedTest(const Sweep *sweep, agent_storage, each_write_sync_and_rename_may_fail) {
     TestFleet fleet = test_fleet_new(1, SMALL_LOG);
     const cJSON *expected = fit_batches();
     size_t refusals = 0;
-    size_t first = 1;
-    for (bool was_met = true; was_met; first++) {
+    size_t first = sweep->first;
+    for (bool was_met = true; was_met; first += 2) {
         shell_ok("rm -rf fleet.state");
-        bool started = start_faulty(&fleet, first, count);
+        bool started = start_faulty(&fleet, first, sweep->count);
         if (!started) {
             cr_assert(met_fault(&fleet) && process_wait(fleet.agents[0]).status == 1);
             test_fleet_start_agent(&fleet, 0);
@@ -71,15 +82,7 @@ static void sweep_ingest(size_t count) {
         a0_assert_model(expected);
         process_stop(fleet.agents[0], SIGKILL);
     }
-    cr_assert(first > 30 && refusals >= 15, "%zu calls, %zu refusals", first, refusals);
-}
-
-Test(agent_storage, each_write_sync_and_rename_may_fail) {
-    sweep_ingest(1);
-}
-
-Test(agent_storage, so_may_the_cleaning_up_after_it) {
-    sweep_ingest(3);
+    cr_assert(first > 30 && refusals >= 4, "%zu calls, %zu refusals", first, refusals);
 }
 
 static bool rebuild_is_over(void) {
@@ -121,9 +124,7 @@ static void unmount(void *path) {
     umount2(path, MNT_DETACH);
 }
 
-Test(agent_storage, a_full_disk_refuses_rows_until_space_returns) {
-    TestFleet fleet = test_fleet_new(1, NULL);
-    const cJSON *expected = fit_batches();
+static void mount_small_disk(void) {
     const char *disk = test_path("fleet.state");
     mkdir(disk, 0700);
     if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
@@ -131,6 +132,12 @@ Test(agent_storage, a_full_disk_refuses_rows_until_space_returns) {
         cr_skip_test("mounting a small disk needs root");
     }
     test_own((void *)disk, unmount);
+}
+
+Test(agent_storage, a_full_disk_refuses_rows_until_space_returns) {
+    TestFleet fleet = test_fleet_new(1, NULL);
+    const cJSON *expected = fit_batches();
+    mount_small_disk();
     test_fleet_start_agent(&fleet, 0);
     deliver(0);
     cr_assert_neq(shell("head -c 2000000 /dev/zero > fleet.state/ballast").status, 0);
@@ -148,6 +155,32 @@ Test(agent_storage, a_full_disk_refuses_rows_until_space_returns) {
     shell_ok("rm fleet.state/ballast");
     cr_assert_eq(deliver(1) + deliver(2), 0);
     a0_assert_model(expected);
+    test_fleet_stop(&fleet);
+}
+
+Test(agent_storage, a_lower_keep_bytes_frees_a_full_disk) {
+    TestFleet fleet = test_fleet_new(1, SMALL_LOG);
+    const cJSON *expected = fit_batches();
+    mount_small_disk();
+    test_fleet_start_agent(&fleet, 0);
+    deliver(0);
+    deliver(1);
+    a0_model(2 * (uint64_t)BATCH_ROWS);
+    test_fleet_stop(&fleet);
+    cr_assert_neq(shell("head -c 2000000 /dev/zero > fleet.state/ballast").status, 0);
+    fleet = test_fleet_new(1, "{'storage': {'keep_bytes': 0}}");
+    test_fleet_start_agent(&fleet, 0);
+    deliver(2);
+    a0_assert_model(expected);
+    test_fleet_stop(&fleet);
+}
+
+Test(agent_storage, other_files_in_the_state_folder_are_left_alone) {
+    TestFleet fleet = test_fleet_new(1, NULL);
+    test_fleet_start_agent(&fleet, 0);
+    test_write(A0_STATE "/notes.tmp", slice_of("mine"));
+    a0_crash(&fleet);
+    cr_assert_str_eq(test_read(A0_STATE "/notes.tmp"), "mine");
     test_fleet_stop(&fleet);
 }
 
@@ -190,6 +223,7 @@ Test(agent_storage, damage_is_refused_by_name_and_left_as_it_is) {
         cr_assert_not(a0_start_as(&fleet, A0_COMMAND), "%s", file);
         bool is_last = i + 1 == COUNT_OF(FILES) * COUNT_OF(HARMS);
         ASSERT_CONTAINS(process_log(fleet.agents[0]), is_last ? "record 2 is missing" : file);
+        ASSERT_CONTAINS(process_log(fleet.agents[0]), "Move " A0_STATE " away");
         cr_assert_str_eq(a0_state_digest(), digest);
     }
 }

@@ -111,7 +111,6 @@ bool manifest_sweep(const char *state_folder, const Manifest *manifest, Error *e
         }
         free(folder);
     }
-    disk_remove_matching(state_folder, TEMPORARY_MARK);
     free(generations);
     return swept;
 }

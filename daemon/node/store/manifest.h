@@ -25,5 +25,6 @@ bool manifest_write(const char *state_folder, const Manifest *manifest, Error *e
 
 /* For free(). */
 char *manifest_generation_folder(const char *state_folder, uint64_t generation);
-/* Removes what interrupted work left behind: other generations, and temporary files. */
+/* Removes what interrupted work left behind: other generations, and temporary files in its own.
+ * Anything else in the state folder may be the owner's. */
 bool manifest_sweep(const char *state_folder, const Manifest *manifest, Error *error);
