@@ -2,8 +2,12 @@
 #include "client/change/membership.h"
 #include "client/common/console.h"
 #include "client/common/http.h"
+#include "client/keys/key_files.h"
 #include "client/keys/keys.h"
 #include "proto/base/file.h"
+#include "proto/format/tls_names.h"
+
+#include <stdlib.h>
 
 static void print_member(const Member *member) {
     cJSON *json = member_to_json(member);
@@ -11,11 +15,39 @@ static void print_member(const Member *member) {
     cJSON_Delete(json);
 }
 
+/* A retired agent of that id may have left a certificate, for another host or from an authority
+ * since replaced. One is kept only where this machine cannot sign. */
+static bool certify(const char *tls_dir, const Member *member, Error *error) {
+    char *signer = tls_authority_path(tls_dir, ".key");
+    bool ok = keys_make_member(tls_dir, member->id, member->http.host, key_file_exists(signer),
+                               NULL, error);
+    free(signer);
+    return ok;
+}
+
+static void note_obstacles(const Fleet *fleet, const Member *member) {
+    const SecurityConfig *security = &fleet->security;
+    if (host_is_loopback(member->gossip.host)) {
+        return;
+    }
+    if (!security->insecure && !(security->tls_dir && security->token_file)) {
+        console_note("%s will not listen beyond loopback without credentials; `meshfit keygen` "
+                     "makes them, and every daemon then has to restart.",
+                     member->id);
+    }
+    for (size_t i = 0; i < fleet->agent_count; i++) {
+        if (host_is_loopback(fleet->members[i].gossip.host)) {
+            console_note("%s has a loopback address, which no other host can reach.",
+                         fleet->members[i].id);
+            return;
+        }
+    }
+}
+
 static bool save_newcomer(const Arguments *arguments, const Fleet *fleet, Error *error) {
     const Member *member = &fleet->members[fleet->agent_count - 1];
     const char *tls_dir = fleet->security.tls_dir;
-    if ((tls_dir &&
-         !keys_make_member(tls_dir, member->id, member->http.host, false, NULL, error)) ||
+    if ((tls_dir && !certify(tls_dir, member, error)) ||
         !file_replace_json(fleet->path, fleet->document, error)) {
         return false;
     }
@@ -26,6 +58,7 @@ static bool save_newcomer(const Arguments *arguments, const Fleet *fleet, Error 
         console_line("Added %s to %s, with HTTP at %s.", member->id, fleet->path,
                      address_text(&member->http, address));
     }
+    note_obstacles(fleet, member);
     console_note("Next: copy the fleet file%s to its host, start it with `meshfitd agent`, and run "
                  "`meshfit apply`.",
                  tls_dir ? " and its credentials" : "");

@@ -113,8 +113,14 @@ static bool finish(Rotation *rotation, Error *error) {
         return error_set(error, ERROR_CONFLICT,
                          "the old credentials are still in use; `--rotate switch` comes first");
     }
-    return key_file_read(rotation->key_path, &rotation->key, error) && find_root(rotation, error) &&
-           rotate_tokens(rotation, ROTATE_FINISH, error) &&
+    if (!key_file_read(rotation->key_path, &rotation->key, error) || !find_root(rotation, error)) {
+        return false;
+    }
+    if (slice_equal(buffer_slice(&rotation->root), buffer_slice(&rotation->roots))) {
+        return error_set(error, ERROR_CONFLICT,
+                         "no replacement is under way; `--rotate begin` comes first");
+    }
+    return rotate_tokens(rotation, ROTATE_FINISH, error) &&
            key_file_write(rotation->roots_path, buffer_slice(&rotation->root), KEY_FILE_PUBLIC,
                           rotation->written, error);
 }

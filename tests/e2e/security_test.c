@@ -50,6 +50,9 @@ Test(security, keygen_makes_what_is_missing_and_replaces_only_when_asked) {
     shell_ok("cp old.key fleet.secrets/tls/agent-a1.key");
     ASSERT_CONTAINS(shell("meshfitd agent -c fleet.json --id a1").err, "do not match");
     ASSERT_CONTAINS(shell("meshfit keygen -c fleet.json --rotate switch").err, "begin");
+    ASSERT_CONTAINS(shell("meshfit keygen -c fleet.json --rotate finish").err, "begin");
+    shell_ok("meshfit agent retire a1 -c fleet.json && meshfit agent add a1 --host ::1 -c "
+             "fleet.json && ! cmp -s fleet.secrets/tls/agent-a1.key old.key");
     ASSERT_CONTAINS(shell("rm fleet.secrets/tls/ca.pem; meshfit keygen -c fleet.json").err,
                     "--force");
     shell_ok("meshfit keygen -c fleet.json --force");
@@ -68,6 +71,13 @@ Test(security, daemons_refuse_to_listen_openly) {
         cr_assert_eq(outcome.status, 1);
         ASSERT_CONTAINS(outcome.err, "security.insecure");
     }
+}
+
+Test(security, a_newcomer_on_another_host_is_told_what_it_lacks) {
+    test_fleet_new(1, NULL);
+    Outcome added = shell("meshfit agent add a1 --host a1.invalid -c fleet.json");
+    ASSERT_CONTAINS(added.err, "meshfit keygen");
+    ASSERT_CONTAINS(added.err, "a0 has a loopback address");
 }
 
 Test(security, every_way_in_wants_its_token) {
