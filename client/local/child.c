@@ -5,12 +5,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <uv.h>
 
 enum { EXIT_CANNOT_RUN = 127 };
 
@@ -84,13 +86,15 @@ void child_reap(pid_t pid) {
 }
 
 char *child_find_daemon(Error *error) {
-    char *self = realpath("/proc/self/exe", NULL);
-    if (!self) {
-        error_format_errno(error, "cannot tell where meshfit is installed");
+    char self[PATH_MAX];
+    size_t size = sizeof self;
+    int status = uv_exepath(self, &size);
+    if (status != 0) {
+        error_format(error, ERROR_SYSTEM, "cannot tell where meshfit is installed: %s",
+                     uv_strerror(status));
         return NULL;
     }
     char *daemon = file_beside(self, "meshfitd");
-    free(self);
     if (access(daemon, X_OK) != 0) {
         error_format_errno(error, "meshfitd must lie beside meshfit, as %s", daemon);
         free(daemon);

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 EMBED_FILE(report_style, "client/run/assets/report.css")
 
@@ -43,7 +44,9 @@ static void write_opening(const Run *run, Buffer *out) {
     element(out, "h1", "", text.data);
     buffer_truncate(&text, 0);
     results_describe(run, &text);
-    element(out, "p", "", text.data);
+    for (char *rest = text.data; rest;) {
+        element(out, "p", "", strsep(&rest, "\n"));
+    }
     buffer_free(&text);
     for (const cJSON *warning = run->plan.warnings->child; warning; warning = warning->next) {
         element(out, "p", " class=warning", warning->valuestring);
@@ -160,11 +163,17 @@ static void write_convergence(const Run *run, Buffer *out) {
     bool is_log = run->plan.learning.method == METHOD_CONSENSUS && run->plan.agent_count > 1;
     Series series = {NULL, timeline->count > 40 ? SERIES_LINE : SERIES_MARKED_LINE, timeline->count,
                      timeline->seconds, timeline->disagreement};
+    buffer_append_text(out, "<div>");
     figure(out, &(Chart){.title = "Disagreement between the agents",
                          .x = {.label = "seconds since the first row"},
                          .y = {.label = "relative disagreement", .is_log = is_log},
                          .series = &series,
                          .series_count = 1});
+    if (is_log) {
+        buffer_append_text(out, "<p>While rows arrive, the distance between the agents is measured "
+                                "on a looser scale, so the line may jump after the last row.</p>");
+    }
+    buffer_append_text(out, "</div>\n");
 }
 
 static void write_agent_table(const Run *run, Buffer *out) {
@@ -177,7 +186,7 @@ static void write_agent_table(const Run *run, Buffer *out) {
         Buffer source = {0};
         results_describe_source(run, i, &source);
         buffer_printf(out, "<tr><td>a%zu</td>", i);
-        element(out, "td", "", source.data);
+        element(out, "td", " class=source", source.data);
         buffer_printf(out, "<td class=number>%zu</td>", run->dataset.parts[i].count);
         number_cell(out, comparison_rmse(comparison, comparison->in_fleet, i, all));
         number_cell(out, comparison_rmse(comparison, comparison->alone, i, all));

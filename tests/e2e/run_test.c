@@ -137,7 +137,7 @@ Test(run_command, the_report_is_one_page_in_which_names_stay_text) {
     const char *page = test_read("page.html");
     const char *wanted[] = {"Predicted against actual", "Residuals",         "Disagreement",
                             "&#60;b&#62;&#38;y",        "&#60;script&#62;x", "&#60;i&#62;.csv"};
-    const char *unwanted[] = {"<script", "<b>", "<i>", "src=", "nan"};
+    const char *unwanted[] = {"<script", "<b>", "<i>", "src=", "nan", "?"};
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
         ASSERT_CONTAINS(page, wanted[i]);
     }
