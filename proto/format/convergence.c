@@ -13,7 +13,7 @@
 
 const char *const STANDING_NAMES[] = {"up", "down", "refused"};
 
-enum { MAX_NAMED_AGENTS = 4, STREAM_SLACK = 40 };
+enum { MAX_NAMED_AGENTS = 4, STREAM_SLACK = 7, MAX_DISAGREEMENT = 1000 };
 
 typedef struct {
     const Topology *topology;
@@ -253,62 +253,86 @@ static const char *find_lockstep_blocker(const Trial *trial) {
     return blocker != NULL ? blocker->id : NULL;
 }
 
-static bool is_streaming(const Trial *trial) {
+static bool is_consensus_under_a_stream(const Trial *trial) {
     for (size_t i = 0; i < trial->count; i++) {
         const AgentReport *report = live_report(trial, i);
-        if (report != NULL && report->rows > trial->sightings[i].noted_rows) {
+        if (report != NULL && report->learning.method == METHOD_CONSENSUS &&
+            report->rows > trial->sightings[i].noted_rows) {
             return true;
         }
     }
     return false;
 }
 
-/* With p_i the predictions of agent i at the probes, p their mean, and e the mean running error:
- *
- *   disagreement = max_i rms(p_i - p) / sqrt(rms(p)^2 + (c e)^2)
- *
- * At rest c is 1, and the divisor estimates the size of the target. Under a stream each step moves
- * an agent's predictions by up to its row's error, so even a healthy fleet stays about e apart;
- * then c is STREAM_SLACK, with which the default tolerance allows a distance of 2e. */
-static double measure_disagreement(const Trial *trial, double target_scale) {
-    const AgentReport **reports = mem_alloc(trial->count, sizeof(const AgentReport *));
-    size_t count = 0;
-    for (size_t i = 0; i < trial->count; i++) {
-        const AgentReport *report = live_report(trial, i);
-        if (report != NULL && report->probe_count > 0 &&
-            (count == 0 || report->probe_count == reports[0]->probe_count)) {
-            reports[count++] = report;
-        }
+double convergence_distances(const AgentReport *const *reports, size_t count, double *distances) {
+    const AgentReport *first = NULL;
+    double compared = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool has_probes = reports[i] != NULL && reports[i]->probe_count > 0;
+        first = first == NULL && has_probes ? reports[i] : first;
+        bool is_compared = has_probes && reports[i]->probe_count == first->probe_count;
+        distances[i] = is_compared ? 0 : NAN;
+        compared += is_compared;
     }
-    size_t probes = count > 0 ? reports[0]->probe_count : 0;
-    double *distances = mem_alloc(count, sizeof *distances);
+    if (first == NULL) {
+        return NAN;
+    }
     double size = 0;
-    for (size_t k = 0; k < probes; k++) {
+    for (size_t k = 0; k < first->probe_count; k++) {
         double offset = 0; /* from the first agent, so that equal models give exactly zero */
         for (size_t i = 0; i < count; i++) {
-            offset += (reports[i]->probes[k] - reports[0]->probes[k]) / (double)count;
+            offset +=
+                isnan(distances[i]) ? 0 : (reports[i]->probes[k] - first->probes[k]) / compared;
         }
         for (size_t i = 0; i < count; i++) {
-            distances[i] += pow(reports[i]->probes[k] - reports[0]->probes[k] - offset, 2);
+            distances[i] +=
+                isnan(distances[i]) ? 0 : pow(reports[i]->probes[k] - first->probes[k] - offset, 2);
         }
-        size += pow(reports[0]->probes[k] + offset, 2);
+        size += pow(first->probes[k] + offset, 2);
     }
-    double worst = count > 0 ? 0 : NAN;
-    double error = 0;
-    /* One sensor that sends rubbish must not make every distance look small. */
-    double max_error = fmax(1, sqrt(size / (double)size_max(probes, 1)));
     for (size_t i = 0; i < count; i++) {
-        worst = fmax(worst, distances[i]);
-        bool known = target_scale > 0 && isfinite(reports[i]->rmse);
-        error += known ? fmin(reports[i]->rmse / target_scale, max_error) / (double)count : 0;
+        distances[i] = sqrt(distances[i] / (double)first->probe_count);
     }
-    if (count > 0 && reports[0]->learning.method == METHOD_CONSENSUS && is_streaming(trial)) {
-        error *= STREAM_SLACK;
+    return sqrt(size / (double)first->probe_count);
+}
+
+/* With d_i the distance of agent i from the mean prediction p, and e the mean running error:
+ *
+ *   disagreement = max_i d_i / sqrt(rms(p)^2 + (c e)^2)
+ *
+ * At rest c is 1, and the divisor estimates the size of the target. Under a stream each consensus
+ * step throws an agent off by up to its row's error, so a healthy fleet is never close all at once.
+ * But each of its agents keeps coming back, which one that really disagrees does not. Then d_i is
+ * the agent's closest approach since the moment being judged, and c is STREAM_SLACK. */
+static double measure_disagreement(const Trial *trial, double target_scale) {
+    const AgentReport **reports = mem_alloc(trial->count, sizeof(const AgentReport *));
+    double *distances = mem_alloc(trial->count, sizeof *distances);
+    for (size_t i = 0; i < trial->count; i++) {
+        reports[i] = live_report(trial, i);
+    }
+    double size = convergence_distances(reports, trial->count, distances);
+    bool is_shaken = is_consensus_under_a_stream(trial);
+    double worst = NAN;
+    double errors = 0;
+    double compared = 0;
+    for (size_t i = 0; i < trial->count; i++) {
+        if (isnan(distances[i])) {
+            continue;
+        }
+        double closest = is_shaken ? trial->sightings[i].closest_approach : INFINITY;
+        worst = fmax(worst, fmin(distances[i], closest));
+        /* One sensor that sends rubbish must not make every distance look small. */
+        bool known = target_scale > 0 && isfinite(reports[i]->rmse);
+        errors += known ? fmin(reports[i]->rmse / target_scale, fmax(1, size)) : 0;
+        compared++;
     }
     free(distances);
     free(reports);
-    return worst > 0 ? sqrt(worst / fmax(size + (double)probes * error * error, worst / 1e6))
-                     : worst;
+    if (!(worst > 0)) {
+        return worst;
+    }
+    double yardstick = hypot(size, (is_shaken ? STREAM_SLACK : 1) * errors / compared);
+    return worst / fmax(yardstick, worst / MAX_DISAGREEMENT);
 }
 
 Verdict convergence_judge(const Topology *topology, const Sighting *sightings,

@@ -16,6 +16,7 @@ typedef struct {
     const AgentReport *report; /* the latest; may be NULL unless it is up */
     uint64_t noted_rows;       /* the accepted rows that the fleet must have learned */
     bool is_early;             /* the report predates the moment that is being judged */
+    double closest_approach;   /* its least distance since that moment; INFINITY if not known */
 } Sighting;
 
 typedef struct {
@@ -31,6 +32,11 @@ typedef struct {
     double disagreement;             /* NaN when no agent is up */
     uint64_t rows; /* accepted; under exact with those of retired agents, less the forgotten */
 } Verdict;
+
+/* Fills `distances` with how far each agent's predictions at the probes are from their mean, as a
+ * root mean square: NaN for a NULL report, or one with other probes. Returns the mean's own size.
+ */
+double convergence_distances(const AgentReport *const *reports, size_t count, double *distances);
 
 /* `sightings` are in the order of the topology's members. */
 Verdict convergence_judge(const Topology *topology, const Sighting *sightings, Agreement agreement);

@@ -1,6 +1,7 @@
 #include "proto/base/memory.h"
 #include "proto/format/survey_entry.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,14 +75,60 @@ static void note_count(SurveyEntry *entry, PastCount count) {
     }
 }
 
+/* Dropping the oldest is safe here too: a later one is further off. */
+static void note_approach(SurveyEntry *entry, Approach approach) {
+    while (entry->approach_count > 0 &&
+           entry->approaches[entry->approach_count - 1].distance >= approach.distance) {
+        entry->approach_count--;
+    }
+    if (entry->approach_count == SURVEY_APPROACHES) {
+        memmove(entry->approaches, entry->approaches + 1,
+                --entry->approach_count * sizeof approach);
+    }
+    entry->approaches[entry->approach_count++] = approach;
+}
+
+/* Whether an answer to a poll sent at `asked_ms` begins a new round. If so, the reports held are
+ * as nearly of one time as they get. */
+static bool begins_round(const Survey *survey, uint64_t asked_ms) {
+    for (size_t i = 0; i < survey->topology->count; i++) {
+        const SurveyEntry *entry = &survey->entries[i];
+        if (survey_report(survey, i) && (entry->is_measured || entry->asked_ms >= asked_ms)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void measure_distances(Survey *survey) {
+    size_t count = survey->topology->count;
+    const AgentReport **reports = mem_alloc(count, sizeof(const AgentReport *));
+    double *distances = mem_alloc(count, sizeof *distances);
+    for (size_t i = 0; i < count; i++) {
+        reports[i] = survey_report(survey, i);
+    }
+    convergence_distances(reports, count, distances);
+    for (size_t i = 0; i < count; i++) {
+        SurveyEntry *entry = &survey->entries[i];
+        entry->is_measured = true;
+        /* Agents that know nothing yet agree, but that says nothing of what comes after. */
+        if (!isnan(distances[i]) && entry->report.model_rows > 0) {
+            note_approach(entry, (Approach){entry->asked_ms, distances[i]});
+        }
+    }
+    free(distances);
+    free(reports);
+}
+
 static void take_report(SurveyEntry *entry, const AgentReport *report, cJSON *json,
                         uint64_t asked_ms) {
     if (report->incarnation != entry->report.incarnation ||
         report->generation != entry->report.generation || report->rows < entry->report.rows) {
-        entry->count_length = 0;
+        entry->count_length = entry->approach_count = 0;
     }
     drop_report(entry);
     entry->has_report = true;
+    entry->is_measured = false;
     entry->report = *report;
     entry->warnings = cJSON_DetachItemFromObjectCaseSensitive(json, "warnings");
     entry->asked_ms = asked_ms;
@@ -105,6 +152,9 @@ void survey_add_answer(Survey *survey, const char *id, Slice body, uint64_t aske
         error_format(&entry->failure, ERROR_CONFLICT, "%s answers at its address", report.id);
         report_free(&report);
     } else {
+        if (begins_round(survey, asked_ms)) {
+            measure_distances(survey);
+        }
         take_report(entry, &report, json, asked_ms);
     }
     cJSON_Delete(json);

@@ -3,13 +3,19 @@
 
 #include "proto/format/survey.h"
 
-enum { SURVEY_COUNTS = 256 };
+enum { SURVEY_COUNTS = 256, SURVEY_APPROACHES = 32 };
 
 /* The agent had accepted `rows` in answer to every poll up to the one sent at `until_ms`. */
 typedef struct {
     uint64_t until_ms;
     uint64_t rows;
 } PastCount;
+
+/* The agent's distance from the fleet's mean, by the poll sent at `asked_ms`. */
+typedef struct {
+    uint64_t asked_ms;
+    double distance;
+} Approach;
 
 typedef struct {
     bool has_report;
@@ -22,6 +28,11 @@ typedef struct {
     size_t count_length;
     PastCount rate_start;
     double rows_per_second;
+
+    /* Oldest first. Each is closer than all that came after it. */
+    Approach approaches[SURVEY_APPROACHES];
+    size_t approach_count;
+    bool is_measured; /* the latest report has had its distance taken */
 } SurveyEntry;
 
 struct Survey {

@@ -89,6 +89,10 @@ static Sighting sight(const SurveyEntry *entry, uint64_t now_ms, uint64_t moment
         sighting.noted_rows =
             entry->counts[i].rows > 0 ? entry->counts[i].rows : sighting.noted_rows;
     }
+    sighting.closest_approach = INFINITY;
+    for (size_t i = entry->approach_count; i-- > 0 && entry->approaches[i].asked_ms > moment_ms;) {
+        sighting.closest_approach = entry->approaches[i].distance;
+    }
     return sighting;
 }
 

@@ -28,6 +28,7 @@ static void stage_agent(Scene *scene, size_t i) {
                             .learning = fleet->learning,
                             .rows = ROWS,
                             .rows_learned = ROWS,
+                            .model_rows = ROWS,
                             .topology_version = 1,
                             .topology_hash = fleet->topology->hash,
                             .rmse = 0.75,
@@ -217,11 +218,37 @@ Test(survey, disagreement_is_relative_to_the_size_of_the_target) {
     scene.reports[0].rows += 4;
     poll_agents(&scene, AGENTS);
     cr_assert_float_eq(json_get_number(status_at(&scene, SURVEY_LAG_MS), "disagreement"),
-                       0.5 / hypot(1, 40 * 0.75), 1e-12, "a stream widens the yardstick");
+                       0.5 / hypot(1, 7 * 0.75), 1e-12, "a stream widens the yardstick");
     scene.reports[3].has_diverged = true;
     snprintf(scene.reports[3].problem, REASON_SIZE, "try 0.001");
     ASSERT_CONTAINS(reason_now(&scene), "a3 is diverging: try 0.001");
     cr_assert(cJSON_IsTrue(json_get(status_at(&scene, 1), "diverged")));
+    strike(&scene);
+}
+
+/* Rows come, while two agents stand at either side of the rest. */
+static const char *reason_under_a_stream(Scene *scene, size_t pair, double distance) {
+    for (size_t i = 0; i < AGENTS; i++) {
+        double offset = i / 2 != pair ? 0 : i % 2 ? distance : -distance;
+        scene->probes[i][0] = scene->probes[i][1] = 1 + offset;
+        scene->reports[i].rows_learned = scene->reports[i].rows += 10;
+    }
+    poll_agents(scene, AGENTS);
+    return reason_of(status_at(scene, SURVEY_LAG_MS));
+}
+
+Test(survey, a_stream_may_throw_agents_off_but_not_keep_them_apart) {
+    Scene scene;
+    stage(&scene, "'method': 'consensus'");
+    reason_under_a_stream(&scene, 1, 2);
+    for (size_t second = 0; second < 100; second++) {
+        cr_assert_str_empty(reason_under_a_stream(&scene, second % 2, 2));
+    }
+    ASSERT_CONTAINS(reason_of(status_at(&scene, 1)), "the disagreement of 1.6 is above");
+    for (int second = 1; second < 100; second++) {
+        const char *reason = reason_under_a_stream(&scene, 0, 0.4 + second / 1000.0);
+        cr_assert_eq(*reason != '\0', second >= SURVEY_LAG_MS / 1000, "%d: %s", second, reason);
+    }
     strike(&scene);
 }
 
