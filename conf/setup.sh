@@ -14,7 +14,7 @@ packages_of() {
         ;;
     test) echo libcriterion-dev curl netcat-openbsd mosquitto mosquitto-clients jq procps ;;
     interop) echo chromium chromium-driver prometheus man-db systemd ;;
-    containers) echo debootstrap docker-compose iproute2 nftables ;;
+    containers) echo busybox ca-certificates debootstrap docker-compose dpkg-dev nftables ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript eslint ;;
     bench) echo wrk ;;
     python) echo python3-venv ;;

@@ -32,7 +32,7 @@ def fleet(stations, fleets):
 
 
 def deploy(platform, fleet):
-    image = docker.product_image()
+    image = docker.source_image()
     print(f"image: {docker.inspect(image)['Size'] / 1e6:.0f} MB")
     return meshfit_json("deploy", platform, "-c", fleet.path, "--image", image)["files"][0]
 

@@ -6,6 +6,7 @@ These print the figures in docs/methods.md.
 import gzip
 import json
 import os
+import re
 import signal
 import statistics
 import subprocess
@@ -77,21 +78,61 @@ def test_exact_reaches_the_pooled_fit(data, job, limit):
     assert errors["worst_agent"] == pytest.approx(errors["pooled"], rel=1e-6)
 
 
-@pytest.mark.parametrize("job", [beijing, sarcos, air_quality, appliances])
+def consensus_run(job, *flags):
+    run = meshfit_json("run", *job, "--method", "consensus", *flags)
+    print("\n", ", ".join(f"{way} {error:.4g}" for way, error in run["rmse"].items()))
+    assert run["rmse"]["pooled"] < run["rmse"]["worst_agent"] < run["rmse"]["mean_only"]
+    return run
+
+
+@pytest.mark.parametrize("job", [sarcos, air_quality, appliances])
 def test_consensus_beats_the_mean(data, job):
-    errors = median_errors(job(data), "--method", "consensus")
-    assert errors["pooled"] < errors["worst_agent"] < errors["mean_only"]
+    consensus_run(job(data))
 
 
 def test_consensus_on_the_beijing_split_within_a_minute(data):
     job = beijing(data)
     start = time.monotonic()
-    run = meshfit_json("run", *job, "--method", "consensus")
+    run = consensus_run(job)
     seconds = time.monotonic() - start
-    print(f"\nworst agent {run['rmse']['worst_agent']:.4g} in {seconds:.1f} s")
+    print(f"{seconds:.1f} s")
     assert (run["rows"], run["test_rows"]) == (306_822, 76_763)
     assert run["rmse"]["worst_agent"] <= 30
     assert seconds < 60
+
+
+def test_the_published_step_diverges_on_beijing_and_the_one_offered_works(data, fleets):
+    stations = sorted(data.glob("beijing/*.gz"))[:3]
+    columns = ["--target", "PM2.5", "--inputs", BEIJING_INPUTS]
+    lockstep = ["--method", "consensus", "--schedule", "lockstep"]
+    meshfit("init", *stations, *columns, *lockstep, "-o", "tuned.json")
+    document = json.loads(Path("tuned.json").read_text())
+    document["learning"]["step"] = 0.03
+    fleet = fleets(document).start()
+    for agent, station in zip(fleet.ids, stations, strict=True):
+        fleet.feed(agent, "--end", station)
+    offer = re.compile(r".*a step of ([\d.e-]*\d).*")
+    reason = wait_until(lambda: offer.search(fleet.get(None, "/v1/status").get("reason") or ""))
+    print("\n", reason[0])
+    assert "diverged under learning.step 0.03" in reason[0]
+
+    def all_is_finite(agent):
+        (coefficients,) = fleet.get(agent, "/v1/model")["coefficients"]
+        score = meshfit_json("score", "-c", fleet.path, "--agent", agent, stations[0])
+        return all(value is not None for value in [*coefficients, score["rmse"]])
+
+    assert all(map(all_is_finite, fleet.ids))
+    fleet.stop()
+    fleet.start()
+    assert all(map(all_is_finite, fleet.ids))
+
+    fleet.stop()
+    fleet.document["learning"]["step"] = float(reason[1])
+    fleet.save()
+    fleet.start().wait(timeout=300)
+    score = meshfit_json("score", "-c", fleet.path, "--agent", "a0", stations[0])
+    print(f"with that step, RMSE {score['rmse']:.4g}")
+    assert score["targets"]["PM2.5"]["r2"] > 0.7
 
 
 def test_all_seven_torques_in_one_fleet(data):

@@ -13,5 +13,5 @@ def base_image():
 
 @pytest.fixture(scope="session")
 def image():
-    """The product's image."""
-    return docker.product_image()
+    """The product's image. tests/acceptance/test_deployments.py runs the whole Dockerfile."""
+    return docker.quick_image()

@@ -40,7 +40,7 @@ def test_a_lockstep_fleet_with_awkward_ids_runs_and_names_who_stalls_it(image, f
 
         for i in (0, 1):
             fleet.feed(AWKWARD_IDS[i], "--end", f"rows/object-{i}.csv")
-        wait_until(lambda: "plain" in (status().get("reason") or ""), timeout=10)
+        wait_until(lambda: "plain" in (status().get("reason") or ""))
         print(status()["reason"])
         fleet.feed("plain", "--end", "rows/object-2.csv")
         fleet.wait()

@@ -21,7 +21,7 @@ EXAMPLES = [
 EVERY_OBJECT = {
     "version": 1,
     "model": {
-        "inputs": [{"name": "x"}],
+        "inputs": [{"name": "x", "levels": ["a", "b"]}],
         "targets": [{"name": "y"}],
         "features": {"kind": "layers", "layers": [{"type": "dense"}]},
         "time": {"columns": ["t"]},

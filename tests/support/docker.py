@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from support.fleet import ROOT
+from support.fleet import BIN, ROOT
 
 SUITE = "bookworm"
 
@@ -54,26 +54,31 @@ def base_image() -> str:
     return name
 
 
-def _build(name: str, *options: str) -> str:
-    base = f"BASE={base_image()}"
-    run("docker", "build", "--force-rm", "--build-arg", base, "--tag", name, *options, ROOT)
+@functools.cache
+def source_image() -> str:
+    """The image that the Dockerfile compiles from this source tree, which takes minutes."""
+    name = "meshfit-test-source"
+    run("docker", "build", "--force-rm", f"--build-arg=BASE={base_image()}", "--tag", name, ROOT)
     return name
 
 
 @functools.cache
-def packages_image() -> str:
-    """The base with all that a build needs. Its tag keeps that layer for the next run."""
-    return _build("meshfit-test-packages", "--target", "packages")
-
-
-@functools.cache
-def product_image() -> str:
-    """The image of this source tree, or the one that MESHFIT_IMAGE names."""
-    if name := os.environ.get("MESHFIT_IMAGE"):
-        return name
-    packages_image()
-    name = _build("meshfit-test")
-    run("docker", "image", "prune", "--force", "--filter", "label=meshfit.image")
+def quick_image() -> str:
+    """The Dockerfile's last stage, around the programs that this machine has built."""
+    name = "meshfit-test"
+    with tempfile.TemporaryDirectory() as folder:
+        run(ROOT / "conf/container/collect.sh", f"{folder}/image", BIN / "meshfit", BIN / "meshfitd")
+        run("tar", "-C", folder, "-cf", f"{folder}/files.tar", "image")
+        files = run("docker", "import", f"{folder}/files.tar")
+    last_stage = "".join((ROOT / "Dockerfile").read_text().rpartition("\nFROM ")[1:])
+    earlier = run("docker", "images", "--quiet", name)
+    try:
+        stages = f"FROM {files} AS build{last_stage}"
+        run("docker", "build", "--force-rm", "--tag", name, "-", stdin=stages)
+    finally:
+        run("docker", "image", "rm", files)
+    if earlier and earlier != run("docker", "images", "--quiet", name):
+        run("docker", "image", "rm", earlier)
     return name
 
 
