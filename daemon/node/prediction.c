@@ -29,9 +29,15 @@ static void add_field(Layout *layout, const char *name, const char *suffix, cons
     buffer_append_text(&field->key, ":");
 }
 
-static bool is_target(const ModelSpec *spec, const char *name) {
+static bool is_predicted(const ModelSpec *spec, bool has_bounds, const char *name) {
     for (size_t i = 0; i < spec->target_count; i++) {
-        if (strcmp(spec->targets[i].name, name) == 0) {
+        size_t length = strlen(spec->targets[i].name);
+        if (strncmp(spec->targets[i].name, name, length) != 0) {
+            continue;
+        }
+        const char *suffix = name + length;
+        if (!*suffix ||
+            (has_bounds && (strcmp(suffix, "_lower") == 0 || strcmp(suffix, "_upper") == 0))) {
             return true;
         }
     }
@@ -43,7 +49,8 @@ static Layout layout_new(const ModelSpec *spec, const PredictOptions *options,
     Layout layout = {mem_alloc(options->keep_count + 3 * spec->target_count, sizeof(Field)), 0};
     for (size_t i = 0; i < options->keep_count; i++) {
         const char *name = options->keep[i];
-        add_field(&layout, name, is_target(spec, name) ? "_actual" : "", NULL, i);
+        bool is_taken = is_predicted(spec, predictions->lower != NULL, name);
+        add_field(&layout, name, is_taken ? "_actual" : "", NULL, i);
     }
     for (size_t i = 0; i < spec->target_count; i++) {
         add_field(&layout, spec->targets[i].name, "", predictions->values, i);

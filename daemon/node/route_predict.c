@@ -28,8 +28,9 @@ static void write_answer(Question *question, const Rows *rows, Slice lines) {
     cJSON *head = cJSON_CreateObject();
     json_add_hash(head, "fingerprint", question->setup->fleet->fingerprint);
     json_add_count(head, "rows", question->estimate->rows);
-    if (question->estimate->warning[0]) {
-        cJSON_AddStringToObject(head, "warning", question->estimate->warning);
+    const char *warning = estimate_warning(question->estimate);
+    if (warning) {
+        cJSON_AddStringToObject(head, "warning", warning);
     }
     if (rows->tally.error_count) {
         cJSON *tally = tally_to_json(&rows->tally);

@@ -101,6 +101,30 @@ static void expect_too_few_rows(void) {
     ASSERT_CONTAINS(json_get_text(test_parse_json(outcome.out), "warning"), "too few rows");
 }
 
+Test(model_commands, a_kept_column_never_takes_the_name_of_a_prediction) {
+    TestFleet fleet = test_fleet_new(1, NULL);
+    test_fleet_start_agent(&fleet, 0);
+    teach(test_rows(1, 500), 500);
+    const char *rows = "x1,x2,y,y_lower,y_upper,y_low\n0.5,1,7,6,8,5\n";
+    const char *keep = "y,y_lower,y_upper,y_low";
+    test_write("new.csv", slice_of(rows));
+    for (int has_level = 0; has_level < 2; has_level++) {
+        const char *path =
+            test_format("/v1/predict?keep=%s%s", keep, has_level ? "&level=0.9" : "");
+        const cJSON *served =
+            json_get(http("POST", agent_url(0, path), NULL, rows).json, "predictions");
+        cr_assert_not_null(served);
+        cr_expect_str_eq(json_get_text(served->child, has_level ? "y_lower_actual" : "y_lower"),
+                         "6");
+        const cJSON *printed =
+            shell_json("meshfit predict -c fleet.json --agent a0 new.csv --json --keep %s %s", keep,
+                       has_level ? "--level 0.9" : "");
+        cr_expect_str_eq(test_print_json(served),
+                         test_print_json(json_get(printed, "predictions")));
+    }
+    test_fleet_stop(&fleet);
+}
+
 Test(model_commands, a_model_says_so_until_it_has_enough_rows) {
     TestFleet fleet = test_fleet_new(1, NULL);
     test_fleet_start_agent(&fleet, 0);
