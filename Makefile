@@ -19,7 +19,8 @@ FLAGS_fuzz := $(FLAGS_sanitize) -fsanitize=fuzzer-no-link -Wno-unknown-warning-o
 FLAGS := $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread
 
 # LAPACKE is static because loading all of it costs each agent a megabyte of memory.
-LIBS := -Wl,--as-needed -Wl,-z,relro -luv -lnng -lmicrohttpd -lmosquitto -lcurl -lgnutls -lcjson \
+# libmosquitto is loaded only by an agent that subscribes: see daemon/io/lazy_libraries.h.
+LIBS := -Wl,--as-needed -Wl,-z,relro -luv -lnng -lmicrohttpd -lcurl -lgnutls -lcjson \
     -l:liblapacke.a -lopenblas -lsleef -lunistring -lxxhash -lz -lm
 
 say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),:,echo '$(1)')

@@ -12,7 +12,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <uv.h>
 
 enum { EXIT_CANNOT_RUN = 127 };
 
@@ -86,12 +85,9 @@ void child_reap(pid_t pid) {
 }
 
 char *child_find_daemon(Error *error) {
-    char self[PATH_MAX];
-    size_t size = sizeof self;
-    int status = uv_exepath(self, &size);
-    if (status != 0) {
-        error_format(error, ERROR_SYSTEM, "cannot tell where meshfit is installed: %s",
-                     uv_strerror(status));
+    char self[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        error_format_errno(error, "cannot tell where meshfit is installed");
         return NULL;
     }
     char *daemon = file_beside(self, "meshfitd");

@@ -28,16 +28,6 @@ Agent *agent_restore(const Fleet *fleet, const FeatureMap *map, const char *id, 
 /* No job may be running. */
 void agent_free(Agent *agent);
 
-/* Whose state a snapshot is, and the `model` and `learning` objects it was made under. */
-typedef struct {
-    char id[AGENT_ID_SIZE];
-    uint64_t fingerprint;
-    cJSON *model; /* the caller deletes both */
-    cJSON *learning;
-} SnapshotLabel;
-
-bool agent_read_label(Slice snapshot, SnapshotLabel *label, Error *error);
-
 /* Rebuilds and resets. */
 
 typedef struct {
@@ -82,9 +72,9 @@ void agent_deliver(Agent *agent, LogRecord *record, Instant now);
 
 /* Gossip. Each request gets one reply; each EFFECT_SEND ends in one of the last two calls. */
 
-void agent_on_request(Agent *agent, Slice frame, Instant now, Buffer *reply);
-void agent_on_reply(Agent *agent, const char *peer, Slice frame, Instant now);
-void agent_on_link_failure(Agent *agent, const char *peer, const Error *cause, Instant now);
+void agent_on_request(Agent *agent, Slice bytes, Instant now, Buffer *reply);
+void agent_on_reply(Agent *agent, const char *id, Slice bytes, Instant now);
+void agent_on_link_failure(Agent *agent, const char *id, const Error *cause, Instant now);
 
 /* Time, and the ends of slow work. */
 

@@ -89,8 +89,8 @@ void solution_release(Solution *solution);
 
 /* exact_gossip.c */
 
-void exact_clear_link(void *link);
-void exact_on_no_reply(void *link);
+void exact_clear_link(void *state);
+void exact_on_no_reply(void *state);
 bool exact_has_news(Agent *agent, Peer *peer);
 void exact_write_body(Agent *agent, Peer *peer, BodyKind kind, Buffer *out);
 BodyOutcome exact_read_body(Agent *agent, Peer *peer, BodyKind kind, const Frame *frame,

@@ -82,7 +82,7 @@ void lockstep_read_votes(Agent *agent, WireReader *reader, bool is_taken);
 
 /* lockstep_gossip.c */
 
-void lockstep_clear_link(void *link);
+void lockstep_clear_link(void *state);
 void lockstep_on_restart(Agent *agent, Peer *peer, bool is_afresh);
 bool lockstep_has_news(Agent *agent, Peer *peer);
 void lockstep_write_body(Agent *agent, Peer *peer, BodyKind kind, Buffer *out);

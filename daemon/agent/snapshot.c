@@ -59,6 +59,14 @@ void snapshot_encode(const Agent *agent, Buffer *out) {
     agent->learner->encode(agent, out);
 }
 
+/* Whose state a snapshot is, and the `model` and `learning` objects it was made under. */
+typedef struct {
+    char id[AGENT_ID_SIZE];
+    uint64_t fingerprint;
+    cJSON *model;
+    cJSON *learning;
+} SnapshotLabel;
+
 static bool fail_damaged(Error *error) {
     return error_set(error, ERROR_MALFORMED, "the snapshot is damaged or cut short");
 }
@@ -89,10 +97,6 @@ static bool read_label(WireReader *reader, SnapshotLabel *label, Error *error) {
         return fail_damaged(error);
     }
     return true;
-}
-
-bool agent_read_label(Slice snapshot, SnapshotLabel *label, Error *error) {
-    return read_label(&(WireReader){.rest = snapshot}, label, error);
 }
 
 static void describe_model(const SnapshotLabel *label, const Fleet *fleet, Buffer *out) {

@@ -1,17 +1,12 @@
 #include "daemon/io/channel.h"
 
+#include "daemon/io/framing.h"
 #include "daemon/io/operation.h"
 #include "proto/base/memory.h"
-#include "proto/base/wire.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-/* A frame follows this mark, whose last byte is the version of the framing, and its own size. */
-static const char MARK[] = {'M', 'F', 'G', 1};
 
 enum {
-    HEAD_BYTES = sizeof MARK + sizeof(uint32_t),
     FIRST_READ_BYTES = 4 << 10,
     /* Memory follows the bytes that have come, not the size that a stranger claims. */
     READ_AHEAD_BYTES = 512 << 10,
@@ -50,37 +45,35 @@ void channel_receive(Channel *channel) {
 void channel_send(Channel *channel, Slice frame) {
     channel->is_sending = true;
     channel->sent = 0;
-    buffer_append(&channel->bytes, MARK, sizeof MARK);
-    wire_put_slice(&channel->bytes, frame);
+    framing_put(&channel->bytes, frame);
     send_rest(channel);
 }
 
 /* The channel lets go of the bytes first, since the callback may send or free. */
-static void deliver(Channel *channel) {
+static void deliver(Channel *channel, Slice frame) {
     Buffer bytes = channel->bytes;
     channel->bytes = (Buffer){0};
-    channel->events.on_frame(channel->events.context,
-                             (Slice){bytes.data + HEAD_BYTES, bytes.size - HEAD_BYTES});
+    channel->events.on_frame(channel->events.context, frame);
     buffer_free(&bytes);
 }
 
 static void go_on_receiving(Channel *channel) {
     const ChannelEvents *events = &channel->events;
-    Slice held = buffer_slice(&channel->bytes);
-    if (held.size < HEAD_BYTES) {
-        receive_up_to(channel, FIRST_READ_BYTES);
-        return;
-    }
-    WireReader head = {.rest = {held.data + sizeof MARK, sizeof(uint32_t)}};
-    size_t size = HEAD_BYTES + (size_t)wire_get_u32(&head);
-    if (memcmp(held.data, MARK, sizeof MARK) != 0 || held.size > size) {
+    Framing framing = framing_read(buffer_slice(&channel->bytes), channel->max_frame_bytes);
+    switch (framing.state) {
+    case FRAMING_PARTIAL:
+        receive_up_to(channel, framing.missing ? size_min(framing.missing, READ_AHEAD_BYTES)
+                                               : FIRST_READ_BYTES);
+        break;
+    case FRAMING_WHOLE:
+        deliver(channel, framing.frame);
+        break;
+    case FRAMING_FOREIGN:
         events->on_failure(events->context, NNG_EPROTO);
-    } else if (size - HEAD_BYTES > channel->max_frame_bytes) {
+        break;
+    case FRAMING_TOO_LARGE:
         events->on_failure(events->context, NNG_EMSGSIZE);
-    } else if (held.size < size) {
-        receive_up_to(channel, size_min(size - held.size, READ_AHEAD_BYTES));
-    } else {
-        deliver(channel);
+        break;
     }
 }
 

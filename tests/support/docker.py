@@ -67,7 +67,9 @@ def quick_image() -> str:
     """The Dockerfile's last stage, around the programs that this machine has built."""
     name = "meshfit-test"
     with tempfile.TemporaryDirectory() as folder:
-        run(ROOT / "conf/container/collect.sh", f"{folder}/image", BIN / "meshfit", BIN / "meshfitd")
+        run(
+            ROOT / "conf/container/collect.sh", f"{folder}/image", BIN / "meshfit", BIN / "meshfitd"
+        )
         run("tar", "-C", folder, "-cf", f"{folder}/files.tar", "image")
         files = run("docker", "import", f"{folder}/files.tar")
     last_stage = "".join((ROOT / "Dockerfile").read_text().rpartition("\nFROM ")[1:])

@@ -86,7 +86,7 @@ function level(places) {
   const [x0, y0] = [mean(({x}) => x), mean(({y}) => y)];
   const skew = mean(({x, y}) => 2 * (x - x0) * (y - y0));
   const excess = mean(({x, y}) => (x - x0) ** 2 - (y - y0) ** 2);
-  const isRound = Math.hypot(skew, excess) < 0.05 * mean(({x, y}) => (x - x0) ** 2);
+  const isRound = Math.hypot(skew, excess) < 0.05 * mean(({x}) => (x - x0) ** 2);
   const angle = isRound ? 0 : Math.atan2(skew, excess) / 2;
   const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
   return places.map(({x, y}) => ({x: x * cos + y * sin, y: y * cos - x * sin}));
