@@ -66,7 +66,9 @@ def test_nist_through_a_fleet_of_three(data, fleets, name, standardised):
         assert digits >= 10
         assert not warning
     else:
-        assert digits >= 6 or "ill-conditioned" in warning
+        # The warning bounds errors against the largest coefficient, and Wampler's scaled ones span
+        # six decades, so the smallest may be right to a little under six digits without it.
+        assert digits >= 5 or "ill-conditioned" in warning
 
 
 def covered(fleet, test, target):
@@ -90,15 +92,15 @@ def tuned_fleet(fleets, parts, *flags):
     return fleet
 
 
-@pytest.mark.parametrize("noise", [0.1, 10])
-def test_intervals_cover_simulated_rows(fleets, noise):
+@pytest.mark.parametrize(("noise", "each"), [(0.1, 5000), (10, 5000), (0.1, 500)])
+def test_intervals_cover_simulated_rows(fleets, noise, each):
     def simulated(seed, rows):
         text = meshfit("simulate", "--rows", rows, "--seed", seed, "--noise", noise)
         return pd.read_csv(io.StringIO(text))
 
-    fleet = tuned_fleet(fleets, [simulated(seed, 5000) for seed in (1, 2, 3)], "--target", "y")
+    fleet = tuned_fleet(fleets, [simulated(seed, each) for seed in (1, 2, 3)], "--target", "y")
     inside, _, _ = covered(fleet, simulated(4, 50_000), "y")
-    print(f"\nnoise {noise}: {inside.mean():.1%} covered")
+    print(f"\nnoise {noise}, 3 x {each} rows: {inside.mean():.1%} covered")
     assert 0.93 <= inside.mean() <= 0.97
 
 

@@ -50,6 +50,12 @@ static size_t join_bins(const double *bins, double groups[][BIN_FIELDS]) {
     return count;
 }
 
+/* The share of the pilots' squared error that is noise. The rest is their own, from having seen few
+ * rows, and where that falls says nothing of the fit at hand. */
+static double noise_share(double mean_absolute_error, double variance) {
+    return fmin(M_2_PI * variance / (mean_absolute_error * mean_absolute_error), 1);
+}
+
 static bool shape_knots(const double *bins, double variance, Spread *spread) {
     double groups[LEVEL_BINS + 1][BIN_FIELDS] = {{0}};
     size_t count = join_bins(bins, groups);
@@ -62,11 +68,13 @@ static bool shape_knots(const double *bins, double variance, Spread *spread) {
     if (count < 2 || !(error > 0)) {
         return false;
     }
+    double trust = noise_share(error / weight, variance);
     double mean_square = 0;
     for (size_t i = 0; i < count; i++) {
         double share = groups[i][BIN_WEIGHT] / weight;
         spread->levels[i] = groups[i][BIN_LEVEL] / groups[i][BIN_WEIGHT];
-        spread->deviations[i] = fmax(groups[i][BIN_ABSOLUTE_ERROR] / error / share, MIN_KNOT_SHARE);
+        double relative = fmax(groups[i][BIN_ABSOLUTE_ERROR] / error / share, MIN_KNOT_SHARE);
+        spread->deviations[i] = pow(relative, trust);
         mean_square += share * spread->deviations[i] * spread->deviations[i];
     }
     for (size_t i = 0; i < count; i++) {
