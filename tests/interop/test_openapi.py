@@ -25,6 +25,16 @@ TOKEN = "t" * 32
 schemathesis.serializer.alias(["text/csv", "application/x-ndjson"], "text/plain")
 
 
+def closed(node):
+    """The document, changed so that a member which it does not name fails the check."""
+    if isinstance(node, list):
+        return [closed(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    strict = {"additionalProperties": False} if "properties" in node else {}
+    return strict | {key: closed(value) for key, value in node.items()}
+
+
 def exercise(operation, examples):
     modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
     strategy = hypothesis.strategies.one_of(modes) if operation.method != "get" else modes[0]
@@ -54,7 +64,7 @@ def test_answers_match_the_document(fleets, daemon, learning, examples):
     document = {"model": MODEL, "learning": learning, "security": {"token_file": "token"}}
     fleet = fleets(document, 2).start()
     fleet.feed("a0", "rows.csv")
-    schema = schemathesis.openapi.from_dict(fleet.get(daemon, "/openapi.json"))
+    schema = schemathesis.openapi.from_dict(closed(fleet.get(daemon, "/openapi.json")))
     schema.config.base_url = fleet.url(daemon)
     schema.validate()
     for result in schema.get_all_operations():
