@@ -32,6 +32,13 @@ static bool check_usage(const Arguments *arguments, Error *error) {
     return output_check(arguments, "output", error) && output_check(arguments, "report", error);
 }
 
+/* Gradient steps favour the latest rows, so in the files' order they end on a fit of the last
+ * season. A forecast or a half-life says that the latest rows should count most. */
+static bool should_shuffle(const Plan *plan, const Arguments *arguments) {
+    return plan->learning.method == METHOD_CONSENSUS && !cli_has(arguments, "in-order") &&
+           !cli_has(arguments, "ahead") && !cli_has(arguments, "half-life");
+}
+
 static bool prepare(Run *run, const Arguments *arguments, Error *error) {
     Plan *plan = &run->plan;
     if (!plan_start(plan, arguments, 0, error)) {
@@ -41,6 +48,7 @@ static bool prepare(Run *run, const Arguments *arguments, Error *error) {
     if (plan->learning.method == METHOD_CONSENSUS && !cli_has(arguments, "schedule")) {
         plan->learning.schedule = SCHEDULE_LOCKSTEP;
     }
+    plan->is_shuffled = should_shuffle(plan, arguments);
     plan_print_columns(plan, true);
     plan_advise(plan);
     run->has_test_files = cli_has(arguments, "test");
@@ -48,6 +56,9 @@ static bool prepare(Run *run, const Arguments *arguments, Error *error) {
         return false;
     }
     run->sample = dataset_sample(&run->dataset);
+    if (plan->is_shuffled) {
+        dataset_shuffle(&run->dataset);
+    }
     bool ok = plan_finish(plan, &run->sample, error);
     for (size_t i = 0; ok && cli_text_at(arguments, "test", i); i++) {
         ok = dataset_add_test(&run->dataset, plan, cli_text_at(arguments, "test", i), error);
@@ -142,6 +153,7 @@ static const Option OPTIONS[] = {
     {"test", 0, "FILE", "rows to score on; may be repeated (default: a fifth is held out)"},
     {"output", 'o', "MODEL", "save the fleet's model"},
     {"report", 0, "FILE", "write the results as one HTML page, with charts"},
+    {"in-order", 0, NULL, "consensus: feed rows in the files' order, as live sensors would"},
     {"timeout", 0, "SECONDS",
      "to wait for convergence after the last row (default 600; 0: no limit)"},
     {"base-port", 0, "P", "accepted as in init, but run always picks free ports"},
@@ -152,14 +164,16 @@ const Command command_run = {
     .name = "run",
     .summary = "Train a fleet on files and report how it did, in one command",
     .synopsis = "FILE... --target COLS [--test FILE] [-o MODEL]",
-    .details = "Chooses and tunes a model as init does, starts real daemons on this machine, feeds "
-               "them, waits until they converge, and stops them. It then prints the fleet's error "
-               "on rows that no agent saw, beside each agent alone, the pooled fit, a linear fit "
-               "and the mean.\n"
-               "\n"
-               "Several files are one agent each. One file is cut into --agents consecutive parts. "
-               "Consensus runs in lockstep unless --schedule says otherwise. All rows are held in "
-               "memory; for more than that, use init, up and feed.",
+    .details =
+        "Chooses and tunes a model as init does, starts real daemons on this machine, feeds "
+        "them, waits until they converge, and stops them. It then prints the fleet's error "
+        "on rows that no agent saw, beside each agent alone, the pooled fit, a linear fit "
+        "and the mean.\n"
+        "\n"
+        "Several files are one agent each. One file is cut into --agents consecutive parts. "
+        "Consensus runs in lockstep unless --schedule says otherwise, and learns each agent's rows "
+        "shuffled unless --in-order, --ahead or --half-life is given. All rows are held in "
+        "memory; for more than that, use init, up and feed.",
     .example = "meshfit run north.csv south.csv east.csv --target power\n"
                "meshfit run log.csv --target temp --agents 8 -o model.json --report report.html",
     .min_operands = 1,

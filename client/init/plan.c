@@ -181,6 +181,7 @@ bool plan_finish(Plan *plan, Sample *sample, Error *error) {
     TuneGoal goal = {.hold_out = options->hold_out,
                      .lengthscale = options->lengthscale,
                      .tune_lambda = options->tune_lambda,
+                     .is_shuffled = plan->is_shuffled,
                      .agent_count = plan->agent_count};
     bool *linked = graph_new(plan->graph, plan->agent_count);
     double *weights = mem_alloc(plan->agent_count * plan->agent_count, sizeof(double));

@@ -23,6 +23,7 @@ typedef struct {
     Verdict *verdicts; /* one for each column of the census */
     ModelSpec spec;
     Learning learning;
+    bool is_shuffled; /* see TuneGoal; set it before plan_finish() */
     size_t agent_count;
     GraphKind graph;
     Tally tally; /* of what plan_read() has read of the plan's files */

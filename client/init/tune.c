@@ -83,8 +83,8 @@ static bool try_width(Search *search, double lengthscale, Error *error) {
     }
     bool ok = true;
     if (search->learning) {
-        validate_consensus(map, search->sample, &search->folds, search->learning,
-                           search->goal->weights, search->goal->agent_count, search->sums);
+        validate_consensus(map, search->sample, &search->folds, search->learning, search->goal,
+                           search->sums);
         consider(search, 0, search->sums);
     } else {
         ok = validate_ridge(map, search->sample, &search->folds, search->lambdas,

@@ -9,6 +9,7 @@ typedef struct {
     HoldOut hold_out;
     double lengthscale; /* 0 to tune it */
     bool tune_lambda;   /* set a ridge penalty's lambda; otherwise `learning` stays as it is */
+    bool is_shuffled;   /* consensus will get each agent's rows in a random order */
     size_t agent_count;
     const double *weights; /* agent_count x agent_count */
 } TuneGoal;

@@ -1,7 +1,7 @@
 /* Errors on held-out parts of the sample. All are sums of squares, in scaled units. */
 #pragma once
 
-#include "client/init/sample.h"
+#include "client/init/tune.h"
 #include "proto/learn/features.h"
 #include "proto/learn/settings.h"
 
@@ -12,8 +12,7 @@ bool validate_ridge(const FeatureMap *map, const Sample *sample, const Folds *fo
 /* Predicting the mean of the other folds. Fills target_count sums. */
 void validate_mean(const FeatureMap *map, const Sample *sample, const Folds *folds, double *sums);
 
-/* A fleet in lockstep under agent_count x agent_count `weights`, scored on fold 0. It takes about
+/* The goal's fleet in lockstep, scored on fold 0. It takes about
  * as many steps as the full data would give it. Fills target_count sums, infinite on divergence. */
 void validate_consensus(const FeatureMap *map, const Sample *sample, const Folds *folds,
-                        const Learning *learning, const double *weights, size_t agent_count,
-                        double *sums);
+                        const Learning *learning, const TuneGoal *goal, double *sums);

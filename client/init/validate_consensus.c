@@ -2,6 +2,7 @@
  * weak directions slowly. So it is tuned by running it. */
 #include "client/init/validate.h"
 
+#include "client/init/shuffle.h"
 #include "proto/base/memory.h"
 #include "proto/learn/consensus.h"
 
@@ -58,6 +59,19 @@ static Share *deal_shares(const Sample *sample, const Folds *folds, size_t agent
     return shares;
 }
 
+static void shuffle_shares(Mapped *train, const Share *shares, size_t agents, size_t width,
+                           size_t targets) {
+    RowBlock all = {.count = train->count,
+                    .input_count = width,
+                    .target_count = targets,
+                    .inputs = train->design,
+                    .targets = train->targets};
+    for (size_t agent = 0; agent < agents; agent++) {
+        RowBlock rows = block_view(&all, shares[agent].first, shares[agent].count);
+        shuffle_rows(&rows, agent);
+    }
+}
+
 static Batch next_batch(Share *share, const Mapped *train, const Stepper *stepper, size_t batch) {
     size_t rows = size_min(batch, size_min(share->left, share->count - share->next));
     size_t row = share->first + share->next;
@@ -104,15 +118,17 @@ static void score(const Lockstep *fleet, const Mapped *held, double *sums) {
 }
 
 void validate_consensus(const FeatureMap *map, const Sample *sample, const Folds *folds,
-                        const Learning *learning, const double *weights, size_t agent_count,
-                        double *sums) {
+                        const Learning *learning, const TuneGoal *goal, double *sums) {
     size_t targets = sample->rows.target_count;
     Mapped train = map_rows(map, sample, folds, false);
     Mapped held = map_rows(map, sample, folds, true);
-    Share *shares = deal_shares(sample, folds, agent_count, learning->batch);
+    Share *shares = deal_shares(sample, folds, goal->agent_count, learning->batch);
+    if (goal->is_shuffled) {
+        shuffle_shares(&train, shares, goal->agent_count, features_width(map), targets);
+    }
     Lockstep fleet =
-        lockstep_new(agent_count, stepper_new(features_width(map), targets, learning->step));
-    if (learn(&fleet, weights, shares, &train, learning->batch)) {
+        lockstep_new(goal->agent_count, stepper_new(features_width(map), targets, learning->step));
+    if (learn(&fleet, goal->weights, shares, &train, learning->batch)) {
         score(&fleet, &held, sums);
     } else {
         for (size_t k = 0; k < targets; k++) {

@@ -1,5 +1,6 @@
 #include "client/run/dataset.h"
 
+#include "client/init/shuffle.h"
 #include "proto/base/memory.h"
 
 #include <inttypes.h>
@@ -120,6 +121,12 @@ Sample dataset_sample(const Dataset *dataset) {
         sample_add(&sample, i, &dataset->streams[i]);
     }
     return sample;
+}
+
+void dataset_shuffle(Dataset *dataset) {
+    for (size_t i = 0; i < dataset->part_count; i++) {
+        shuffle_rows(&dataset->parts[i], i);
+    }
 }
 
 void dataset_free(Dataset *dataset) {

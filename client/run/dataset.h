@@ -20,6 +20,8 @@ bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error);
 bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, Error *error);
 /* Of the rows to learn alone. */
 Sample dataset_sample(const Dataset *dataset);
+/* Puts each agent's rows in a random order. Sample first: tuning needs the files' order. */
+void dataset_shuffle(Dataset *dataset);
 void dataset_free(Dataset *dataset);
 
 /* Which rows are held out, in words. */

@@ -19,6 +19,10 @@ void results_describe(const Run *run, Buffer *out) {
     buffer_printf(out, ".\nErrors are RMSE on %zu rows that no agent saw (%s).",
                   run->dataset.test.count,
                   run->has_test_files ? "from --test" : dataset_hold_out_rule(&run->plan));
+    if (run->plan.is_shuffled) {
+        buffer_append_text(out, "\nEach agent's rows were shuffled. Live streams may do worse: "
+                                "--in-order shows how much.");
+    }
 }
 
 void results_describe_source(const Run *run, size_t agent, Buffer *out) {
@@ -120,6 +124,7 @@ cJSON *results_to_json(const Run *run) {
     json_add_count(json, "skipped", run->plan.tally.skipped);
     json_add_count(json, "rejected", run->plan.tally.rejected);
     cJSON_AddStringToObject(json, "method", METHOD_NAMES[run->plan.learning.method]);
+    cJSON_AddBoolToObject(json, "shuffled", run->plan.is_shuffled);
     cJSON_AddBoolToObject(json, "converged", run->trial.converged);
     cJSON_AddNumberToObject(json, "seconds", run->trial.seconds);
     json_set(json, "rmse", ways_to_json(comparison, all));

@@ -85,9 +85,14 @@ def consensus_run(job, *flags):
     return run
 
 
+@pytest.mark.parametrize("job", [beijing, sarcos, air_quality, appliances])
+def test_consensus_beats_the_mean_in_the_order_of_the_files(data, job):
+    assert not consensus_run(job(data), "--in-order")["shuffled"]
+
+
 @pytest.mark.parametrize("job", [sarcos, air_quality, appliances])
-def test_consensus_beats_the_mean(data, job):
-    consensus_run(job(data))
+def test_consensus_beats_the_mean_on_shuffled_rows(data, job):
+    assert consensus_run(job(data))["shuffled"]
 
 
 def test_consensus_on_the_beijing_split_within_a_minute(data):
@@ -151,7 +156,14 @@ def test_a_forecast_of_the_fourth_year_beats_the_last_reading(data):
 
 
 def test_the_unedited_beijing_files_with_and_without_ctrl_c(data):
-    words = ["run", *sorted(data.glob("beijing/*.gz")), "--target", "PM2.5", "--method", "consensus"]
+    words = [
+        "run",
+        *sorted(data.glob("beijing/*.gz")),
+        "--target",
+        "PM2.5",
+        "--method",
+        "consensus",
+    ]
     report = meshfit(*words)
     print(report)
     assert "12 agents learned" in report and "and converged" in report

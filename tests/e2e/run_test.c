@@ -94,13 +94,30 @@ Test(run_command, consensus_beats_a_full_fit_only_after_a_drift_and_says_when_it
     shell_ok("meshfit simulate --objects 2 --rows 1500 --drift 1 --drift-at 750 -o drift && "
              "meshfit simulate --seed 2 --drift 1 > after.csv && "
              "meshfit simulate --objects 2 --rows 1500 -o still");
-    const char *flags = "--target y --count 32 --method consensus --json";
+    const char *flags = "--target y --count 32 --method consensus --in-order --json";
     cJSON *drift = shell_json("meshfit run drift/*.csv --test after.csv %s", flags);
     cr_assert_lt(rmse_of(drift, "worst_agent"), rmse_of(drift, "pooled"));
     cr_assert_eq(cJSON_GetArraySize(json_get(drift, "warnings")), 0);
     cJSON *still = shell_json("meshfit run still/*.csv %s", flags);
     cr_assert_gt(rmse_of(still, "fleet"), rmse_of(still, "alone"));
     ASSERT_CONTAINS(test_print_json(json_get(still, "warnings")), "a full fit of one agent's rows");
+}
+
+Test(run_command, consensus_learns_sorted_rows_better_for_shuffling_them_and_says_so) {
+    test_write("a.csv", slice_of(test_rows(1, 3000)));
+    test_write("test.csv", slice_of(test_rows(2, 500)));
+    shell_ok("(head -n 1 a.csv && tail -n +2 a.csv | LC_ALL=C sort -g) > sorted.csv");
+    const char *command = "meshfit run sorted.csv --test test.csv --target y --inputs x1,x2 "
+                          "--count 32 --agents 1 --method consensus";
+    cJSON *shuffled = shell_json("%s --json", command);
+    cJSON *ordered = shell_json("%s --json --in-order", command);
+    cr_assert(cJSON_IsTrue(json_get(shuffled, "shuffled")));
+    cr_assert(cJSON_IsFalse(json_get(ordered, "shuffled")));
+    cr_assert_lt(rmse_of(shuffled, "fleet"), 0.13);
+    cr_assert_gt(rmse_of(ordered, "fleet"), 1.5 * rmse_of(shuffled, "fleet"));
+    ASSERT_CONTAINS(shell_ok("%s", command), "rows were shuffled");
+    cJSON *fading = shell_json("%s --json --half-life 100", command);
+    cr_assert(cJSON_IsFalse(json_get(fading, "shuffled")));
 }
 
 Test(run_command, held_out_rows_do_not_change_the_model) {
