@@ -7,6 +7,10 @@
 enum {
     QUEUE_ROWS = 4096,
     QUEUE_RECORDS = 1024,
+    /* This many records are learned side by side, if each is worth a job and a matrix of its own.
+     */
+    MAX_PARTS = 2,
+    MIN_PART_ROWS = 512,
     /* Every version reaches every agent. Origins that are changing share this rate of arrival. */
     PUBLISH_BYTES_PER_MS = 8 << 10,
     CHANGING_FOR_MS = 10000,
@@ -25,7 +29,17 @@ typedef struct {
     bool captures;
     size_t capture_after; /* this many records */
     Blob *captured;
+    AccumulatorPart *parts[MAX_PARTS]; /* of all its records, or of none */
+    size_t unfinished_parts;
+    size_t references; /* its parts' jobs, and itself once started */
 } LearnJob;
+
+/* The heavy step of one record. The last to finish starts the LearnJob, which then only merges. */
+typedef struct {
+    AgentJob job;
+    LearnJob *whole;
+    size_t index;
+} PartJob;
 
 void record_queue_free(RecordQueue *queue) {
     for (size_t i = 0; i < queue->count; i++) {
@@ -37,7 +51,7 @@ void record_queue_free(RecordQueue *queue) {
 
 bool exact_wants_record(const Agent *agent) {
     const RecordQueue *queue = &((const Exact *)agent->learning)->queue;
-    return queue->rows < QUEUE_ROWS && queue->count < QUEUE_RECORDS;
+    return queue->count < MAX_PARTS || (queue->rows < QUEUE_ROWS && queue->count < QUEUE_RECORDS);
 }
 
 void exact_take_record(Agent *agent, LogRecord *record) {
@@ -58,16 +72,22 @@ static Blob *capture(const Accumulator *accumulator) {
     return blob;
 }
 
+static const Estimate *scorer_of(const LearnJob *job) {
+    return job->scorer ? job->scorer->estimate : NULL;
+}
+
 static void run(AgentJob *base) {
     LearnJob *job = (LearnJob *)base;
     for (size_t i = 0; i <= job->queue.count; i++) {
         if (job->captures && i == job->capture_after) {
             job->captured = capture(job->accumulator);
         }
-        if (i < job->queue.count && job->queue.records[i].rows.count) {
+        if (i < MAX_PARTS && job->parts[i]) {
+            accumulator_merge(job->accumulator, job->parts[i]);
+            job->parts[i] = NULL;
+        } else if (i < job->queue.count && job->queue.records[i].rows.count) {
             const QueuedRecord *record = &job->queue.records[i];
-            accumulator_add(job->accumulator, &record->rows, record->time_s,
-                            job->scorer ? job->scorer->estimate : NULL,
+            accumulator_add(job->accumulator, &record->rows, record->time_s, scorer_of(job),
                             job->squared_errors + i * job->target_count);
         }
     }
@@ -98,13 +118,73 @@ static void finish(Agent *agent, AgentJob *base) {
     }
 }
 
+static void drop_parts(LearnJob *job) {
+    for (size_t i = 0; i < MAX_PARTS; i++) {
+        accumulator_part_free(job->parts[i]);
+        job->parts[i] = NULL;
+    }
+}
+
 static void release(AgentJob *base) {
     LearnJob *job = (LearnJob *)base;
+    if (--job->references > 0) {
+        return;
+    }
+    drop_parts(job);
     record_queue_free(&job->queue);
     solution_release(job->scorer);
     blob_release(job->captured);
     free(job->squared_errors);
     free(job);
+}
+
+static void start(Agent *agent, LearnJob *job) {
+    job->references++;
+    agent_start_job(agent, &job->job);
+}
+
+static void run_part(AgentJob *base) {
+    const PartJob *part = (PartJob *)base;
+    LearnJob *job = part->whole;
+    accumulator_part_run(job->parts[part->index], &job->queue.records[part->index].rows,
+                         scorer_of(job), job->squared_errors + part->index * job->target_count);
+}
+
+static void finish_part(Agent *agent, AgentJob *base) {
+    LearnJob *job = ((PartJob *)base)->whole;
+    if (--job->unfinished_parts == 0) {
+        start(agent, job);
+    }
+}
+
+static void release_part(AgentJob *base) {
+    release(&((PartJob *)base)->whole->job);
+    free(base);
+}
+
+static bool start_parts(Agent *agent, LearnJob *job) {
+    if (job->queue.count != MAX_PARTS) {
+        return false;
+    }
+    uint64_t rows_ahead = 0;
+    for (size_t i = 0; i < MAX_PARTS; i++) {
+        const QueuedRecord *record = &job->queue.records[i];
+        size_t rows = record->rows.count;
+        if (rows >= MIN_PART_ROWS) {
+            job->parts[i] = accumulator_plan(job->accumulator, rows_ahead, rows, record->time_s);
+        }
+        if (!job->parts[i]) {
+            drop_parts(job);
+            return false;
+        }
+        rows_ahead += rows;
+    }
+    job->references = job->unfinished_parts = MAX_PARTS;
+    for (size_t i = 0; i < MAX_PARTS; i++) {
+        PartJob part = {{run_part, finish_part, release_part}, job, i};
+        agent_start_job(agent, mem_copy(&part, 1, sizeof part));
+    }
+    return true;
 }
 
 static bool may_publish(const Agent *agent) {
@@ -182,5 +262,8 @@ void exact_learn(Agent *agent) {
     job.squared_errors = mem_alloc(job.queue.count * job.target_count, sizeof(double));
     exact->queue = (RecordQueue){0};
     exact->is_learning = true;
-    agent_start_job(agent, mem_copy(&job, 1, sizeof job));
+    LearnJob *planned = mem_copy(&job, 1, sizeof job);
+    if (!start_parts(agent, planned)) {
+        start(agent, planned);
+    }
 }

@@ -15,13 +15,18 @@ static const double AGREEMENT = 1e-9;
 /* A pair with a larger weight would overshoot each other. */
 static const double MAX_WEIGHT = 0.5;
 
+/* After a record of many rows more are likely to follow, so a short batch waits for them. The
+ * estimate then does not depend on how a replay was cut into records. */
+enum { BULK_ROWS = 64, BULK_PAUSE_MS = 250 };
+
 typedef enum { CONTENT_NONE, CONTENT_IGNORANCE, CONTENT_ESTIMATE } Content;
 
 typedef struct {
     Iterate iterate;
     uint64_t changes; /* to the estimate, counted from 1 */
-    double *theirs;   /* scratch */
-    double *before;   /* the estimate before the request being answered moved it */
+    uint64_t bulk_until_ms;
+    double *theirs; /* scratch */
+    double *before; /* the estimate before the request being answered moved it */
 } Live;
 
 typedef struct {
@@ -49,14 +54,34 @@ static void destroy(Agent *agent) {
     free(live);
 }
 
+static void take_record(Agent *agent, LogRecord *record) {
+    if (record->rows.count >= BULK_ROWS) {
+        ((Live *)agent->learning)->bulk_until_ms = agent->now.monotonic_ms + BULK_PAUSE_MS;
+    }
+    iterate_take_record(agent, record);
+}
+
+/* Whole batches, or the last few rows that the agent has. */
+static bool peek_rows(Live *live, const Agent *agent, Batch *rows) {
+    size_t batch = agent_settings(agent)->batch;
+    *rows = pipeline_peek(&live->iterate.pipeline, agent);
+    if (rows->rows >= batch) {
+        rows->rows -= rows->rows % batch;
+        return true;
+    }
+    uint64_t left = agent->rows - agent->rows_learned;
+    return rows->rows > 0 && (left >= batch || agent->now.monotonic_ms >= live->bulk_until_ms) &&
+           pipeline_peek_batch(&live->iterate.pipeline, agent, size_min(left, batch), rows);
+}
+
 static void advance(Agent *agent) {
     Live *live = agent->learning;
     Iterate *iterate = &live->iterate;
     double *theta = iterate->estimate->coefficients;
     size_t batch = agent_settings(agent)->batch;
     while (!iterate->has_diverged) {
-        Batch rows = pipeline_peek(&iterate->pipeline, agent);
-        if (rows.rows == 0) {
+        Batch rows;
+        if (!peek_rows(live, agent, &rows)) {
             pipeline_advance(&iterate->pipeline, agent);
             return;
         }
@@ -193,7 +218,7 @@ const Learner LIVE_LEARNER = {
     .create = create,
     .destroy = destroy,
     .wants_record = iterate_wants_record,
-    .take_record = iterate_take_record,
+    .take_record = take_record,
     .advance = advance,
     .clear_link = clear_link,
     .has_news = has_news,

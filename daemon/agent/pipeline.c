@@ -38,8 +38,11 @@ static size_t waiting_rows(const Pipeline *pipeline) {
     return pipeline->waiting.count - pipeline->waiting_first;
 }
 
+/* Small records are joined into a chunk. The end of a large one is a chunk of its own, so that the
+ * next need not be copied. */
 bool pipeline_wants_record(const Pipeline *pipeline) {
-    return waiting_rows(pipeline) < CHUNK_ROWS;
+    return waiting_rows(pipeline) == 0 ||
+           (pipeline->waiting_first == 0 && waiting_rows(pipeline) < CHUNK_ROWS);
 }
 
 static void pass_marks(Pipeline *pipeline, Agent *agent) {
@@ -79,15 +82,6 @@ void pipeline_take_record(Pipeline *pipeline, Agent *agent, LogRecord *record) {
         pipeline->waiting = *rows;
         pipeline->waiting_first = learned;
     } else {
-        if (pipeline->waiting_first) {
-            RowBlock left =
-                block_view(&pipeline->waiting, pipeline->waiting_first, waiting_rows(pipeline));
-            RowBlock compact = block_new(left.input_count, left.target_count);
-            block_append(&compact, &left);
-            block_free(&pipeline->waiting);
-            pipeline->waiting = compact;
-            pipeline->waiting_first = 0;
-        }
         block_append(&pipeline->waiting, rows);
         block_free(rows);
     }
@@ -137,7 +131,7 @@ void pipeline_advance(Pipeline *pipeline, Agent *agent) {
            pipeline->chunked_rows < room) {
         size_t count = size_min(waiting_rows(pipeline), CHUNK_ROWS);
         bool could_fill = pipeline->job_count || agent->last_delivered < agent->last_committed;
-        if (count < CHUNK_ROWS && could_fill) {
+        if (pipeline_wants_record(pipeline) && could_fill) {
             return;
         }
         start_chunk(pipeline, agent, count);

@@ -17,6 +17,8 @@
 
 enum {
     MAX_GATHERED_BYTES = 1 << 20,
+    /* This much is read while the previous piece is written. Less waits, and shares one sync. */
+    OVERLAP_BYTES = 512 << 10,
     MAX_TOTAL_GATHERED_BYTES = 8 << 20,
     MAX_UNSENT_BYTES = 1 << 20,
     MAX_OPTIONS_BYTES = 64 << 10,
@@ -32,7 +34,8 @@ typedef struct Feed {
     Splitter *splitter; /* NULL until the options are known */
     Buffer gathered;
     Piece piece;
-    bool is_submitting;
+    size_t submissions; /* under way; at most two */
+    bool is_piece_lent;
     bool has_ended;
     bool is_broken;
     Tally tally;
@@ -136,15 +139,23 @@ static void advance(Feed *feed);
 
 static void on_submitted(void *context, const IngestResult *result) {
     Feed *feed = context;
-    feed->is_submitting = false;
+    feed->submissions--;
     if (result->failure) {
-        close_feed(feed, result->failure);
+        if (feed->submissions == 0) {
+            close_feed(feed, result->failure);
+        }
         return;
     }
     tally_add(&feed->tally, result->tally);
     if (result->predictions.size) {
         stream_write(feed->stream, result->predictions);
     }
+    advance(feed);
+}
+
+static void on_writing(void *context) {
+    Feed *feed = context;
+    feed->is_piece_lent = false;
     advance(feed);
 }
 
@@ -164,9 +175,11 @@ static void submit(Feed *feed, const Piece *piece) {
         .predicts = feed->options.predicts,
         .predict = feed->options.predict,
         .done = on_submitted,
+        .on_writing = on_writing,
         .context = feed,
     };
-    feed->is_submitting = true;
+    feed->submissions++;
+    feed->is_piece_lent = true;
     ingest_submit(ingest, &submission);
 }
 
@@ -185,7 +198,7 @@ static SplitResult next_piece(Feed *feed, Error *error) {
 static void regulate(Feed *feed) {
     bool is_full = feed->gathered.size >= MAX_GATHERED_BYTES ||
                    feed->port->gathered_bytes >= MAX_TOTAL_GATHERED_BYTES;
-    if ((feed->is_submitting && is_full) || stream_unsent_bytes(feed->stream) > MAX_UNSENT_BYTES) {
+    if ((feed->submissions && is_full) || stream_unsent_bytes(feed->stream) > MAX_UNSENT_BYTES) {
         stream_pause(feed->stream);
     } else {
         stream_resume(feed->stream);
@@ -199,7 +212,8 @@ static void advance(Feed *feed) {
         close_feed(feed, &error);
         return;
     }
-    if (feed->splitter && !feed->is_submitting) {
+    if (feed->splitter && !feed->is_piece_lent &&
+        (feed->submissions == 0 || feed->gathered.size >= OVERLAP_BYTES)) {
         SplitResult result = next_piece(feed, &error);
         if (result == SPLIT_PIECE) {
             submit(feed, &feed->piece);
@@ -207,7 +221,7 @@ static void advance(Feed *feed) {
                    feed->options.ends_stream) {
             feed->options.ends_stream = false;
             submit(feed, NULL);
-        } else if (result == SPLIT_ERROR || feed->has_ended) {
+        } else if (feed->submissions == 0 && (result == SPLIT_ERROR || feed->has_ended)) {
             close_feed(feed, result == SPLIT_ERROR ? &error : NULL);
             return;
         }

@@ -20,6 +20,10 @@ typedef struct Entry {
     bool is_started;
     bool is_repeat; /* of a key that has committed */
     bool keeps_raw;
+    bool is_read;
+    struct Entry *leader; /* the same sender's previous, while that is being written */
+    struct Entry *follower;
+    Error leader_failure;
     Estimate *estimate;
     Reading reading;
     Buffer raw;
@@ -56,6 +60,8 @@ void ingest_free(Ingest *ingest) {
     }
 }
 
+static void commit(Entry *entry);
+
 static void finish(void *context, const Error *failure) {
     static const Tally NOTHING;
     Entry *entry = context;
@@ -70,6 +76,14 @@ static void finish(void *context, const Error *failure) {
     TAILQ_REMOVE(&ingest->entries, entry, link);
     ingest->started--;
     entry->submission.done(entry->submission.context, &result);
+    Entry *follower = entry->follower;
+    if (follower) {
+        follower->leader = NULL;
+        follower->leader_failure = failure ? *failure : (Error){0};
+        if (follower->is_read) {
+            commit(follower);
+        }
+    }
     estimate_free(entry->estimate);
     reading_free(&entry->reading);
     block_free(&entry->record.rows);
@@ -134,18 +148,31 @@ static void read_entry(void *context) {
     }
 }
 
-static void commit_entry(void *context) {
-    Entry *entry = context;
-    Ingest *ingest = entry->ingest;
-    ingest->readings--;
-    if (entry->failure.kind != ERROR_NONE) {
+static void commit(Entry *entry) {
+    const Submission *submission = &entry->submission;
+    if (entry->leader_failure.kind != ERROR_NONE) {
+        finish(entry, &entry->leader_failure);
+    } else if (entry->failure.kind != ERROR_NONE) {
         finish(entry, &entry->failure);
     } else if (entry->is_repeat) {
         finish(entry, NULL);
     } else {
-        committer_add(ingest->generation->committer, &entry->record, 1, finish, entry);
-        ingest_poll(ingest);
+        committer_add(entry->ingest->generation->committer, &entry->record, 1, finish, entry);
+        if (submission->on_writing) {
+            submission->on_writing(submission->context);
+        }
     }
+}
+
+static void on_read(void *context) {
+    Entry *entry = context;
+    Ingest *ingest = entry->ingest;
+    ingest->readings--;
+    entry->is_read = true;
+    if (!entry->leader) {
+        commit(entry);
+    }
+    ingest_poll(ingest);
 }
 
 static void prepare_reading(Entry *entry, const Generation *generation) {
@@ -199,8 +226,9 @@ static bool is_ahead_of_learner(const Generation *generation, const Submission *
 static bool admit(Ingest *ingest, Entry *entry) {
     const Submission *submission = &entry->submission;
     const Generation *generation = ingest->generation;
-    if (ingest->refusal.kind != ERROR_NONE) {
-        entry->failure = ingest->refusal;
+    entry->failure =
+        entry->leader_failure.kind != ERROR_NONE ? entry->leader_failure : ingest->refusal;
+    if (entry->failure.kind != ERROR_NONE) {
         return true;
     }
     if (ingest->is_paused || must_follow_another(ingest, entry) ||
@@ -232,7 +260,7 @@ void ingest_poll(Ingest *ingest) {
             entry->is_started = true;
             ingest->started++;
             ingest->readings++;
-            loop_work(ingest->loop, read_entry, commit_entry, entry);
+            loop_work(ingest->loop, read_entry, on_read, entry);
         }
     }
 }
@@ -241,6 +269,13 @@ void ingest_submit(Ingest *ingest, const Submission *submission) {
     Entry *entry = mem_alloc(1, sizeof *entry);
     entry->ingest = ingest;
     entry->submission = *submission;
+    for (Entry *other = TAILQ_FIRST(&ingest->entries); submission->on_writing && other;
+         other = TAILQ_NEXT(other, link)) {
+        if (other->submission.context == submission->context) {
+            entry->leader = other;
+            other->follower = entry;
+        }
+    }
     TAILQ_INSERT_TAIL(&ingest->entries, entry, link);
     ingest_poll(ingest);
 }

@@ -33,6 +33,10 @@ typedef struct {
     PredictOptions predict;
     /* Called exactly once, never inside ingest_submit(). It may submit again. */
     void (*done)(void *context, const IngestResult *result);
+    /* Optional: the rows are on their way to the disk, and `pieces` is free again. The next
+     * submission with this context may then be made. It is read meanwhile, commits after this one,
+     * and fails if this one does. */
+    void (*on_writing)(void *context);
     void *context;
 } Submission;
 

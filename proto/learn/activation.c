@@ -1,29 +1,27 @@
 #include "proto/learn/activation.h"
 
+#include "proto/learn/cosine.h"
+
 #include <math.h>
 #include <string.h>
 
-/* offset + gain * f(slope * x), where f is cos or tanh. */
+/* offset + gain * tanh(slope * x). */
 typedef struct {
-    bool is_cosine;
     double offset;
     double gain;
     double slope;
 } Curve;
 
-/* Defines curve_LANES() on SLEEF's functions of that width. They are declared here because sleef.h
+/* Defines curve_LANES() on SLEEF's tanh of that width. It is declared here because sleef.h
  * hides the wide ones unless the whole file is compiled for a wide processor. */
 #define DEFINE_CURVE(lanes, target)                                                            \
     typedef double Vector##lanes __attribute__((vector_size((lanes) * sizeof(double))));       \
-    Vector##lanes Sleef_cosd##lanes##_u35(Vector##lanes) __attribute__((target));              \
     Vector##lanes Sleef_tanhd##lanes##_u35(Vector##lanes) __attribute__((target));             \
     __attribute__((target)) static void curve_##lanes(Curve curve, double *at, size_t count) { \
         for (size_t i = 0; i < count; i += (lanes)) {                                          \
             Vector##lanes x;                                                                   \
             memcpy(&x, at + i, sizeof x);                                                      \
-            x *= curve.slope;                                                                  \
-            x = curve.is_cosine ? Sleef_cosd##lanes##_u35(x) : Sleef_tanhd##lanes##_u35(x);    \
-            x = curve.offset + curve.gain * x;                                                 \
+            x = curve.offset + curve.gain * Sleef_tanhd##lanes##_u35(curve.slope * x);         \
             memcpy(at + i, &x, sizeof x);                                                      \
         }                                                                                      \
     }
@@ -58,7 +56,7 @@ static void apply_curve(Curve curve, double *values, size_t count) {
 void activation_apply(const LayerSpec *layer, double *values, size_t count) {
     switch (layer->activation) {
     case ACTIVATION_COSINE:
-        apply_curve((Curve){.is_cosine = true, .gain = M_SQRT2, .slope = 1}, values, count);
+        cosine_apply(M_SQRT2, values, count);
         break;
     case ACTIVATION_TANH:
         apply_curve((Curve){.gain = 1, .slope = 1}, values, count);

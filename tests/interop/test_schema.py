@@ -100,7 +100,10 @@ def test_both_know_the_same_choices():
     for path, schema in objects(EVERY_OBJECT, SCHEMA):
         for key, member in schema["properties"].items():
             if "enum" in member:
-                listed = complaint(with_member(path, key, "?")).split("expected ")[1]
+                document = with_member(path, key, "?")
+                if key == "derive":
+                    document["model"]["inputs"][0].pop("levels")
+                listed = complaint(document).split("expected ")[1]
                 choices = listed.split(", found")[0].replace(" or ", ", ").split(", ")
                 assert set(choices) == set(member["enum"]), (path, key)
                 checked += 1

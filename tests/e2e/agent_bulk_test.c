@@ -1,0 +1,61 @@
+/* Replays at full rate, where reading, writing and learning overlap. */
+#include "tests/support/test_agent.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+TestSuite(agent_bulk, .timeout = 120);
+
+enum { ROWS = 120003 };
+
+Test(agent_bulk, records_learned_side_by_side_give_the_batch_fit) {
+    TestFleet fleet = test_fleet_new(1, NULL);
+    test_fleet_start_agent(&fleet, 0);
+    const char *rows = test_rows(1, ROWS);
+    cr_assert_eq(json_get_count(a0_stream(rows), "accepted"), ROWS);
+    test_write("rows.csv", slice_of(rows));
+    a0_assert_model(fit_model("fleet.json", "rows.csv"));
+    test_fleet_stop(&fleet);
+}
+
+/* A lone agent in lockstep takes each batch in turn, whatever its timing. */
+Test(agent_bulk, live_batches_do_not_depend_on_chunks) {
+    const char *rows = test_rows(2, 3001);
+    TestFleet fleet = test_fleet_new(
+        1, "{'learning': {'method': 'consensus', 'schedule': 'lockstep', 'batch': 7}}");
+    test_fleet_start_agent(&fleet, 0);
+    cr_assert_eq(a0_post("/v1/rows?end=true", NULL, rows).status, 200);
+    const cJSON *expected = a0_model(3001);
+    test_fleet_stop(&fleet);
+    shell_ok("rm -r fleet.state");
+
+    fleet = test_fleet_new(1, "{'learning': {'method': 'consensus', 'batch': 7}}");
+    test_fleet_start_agent(&fleet, 0);
+    a0_feed(rows);
+    a0_assert_model(expected);
+    test_fleet_stop(&fleet);
+}
+
+Test(agent_bulk, a_failed_write_leaves_a_prefix_of_the_stream) {
+    TestFleet fleet = test_fleet_new(1, NULL);
+    const char *rows = test_rows(3, ROWS);
+    size_t cut_short = 0;
+    for (int call = 14; call < 30; call += 2) {
+        shell_ok("rm -rf fleet.state");
+        if (!a0_start_as(&fleet,
+                         test_format("env FAIL_AT=%d FAIL_COUNT=1 %s/../tests/meshfitd-faulty "
+                                     "agent -c fleet.json --id a0",
+                                     call, getenv("MESHFIT_BIN")))) {
+            continue;
+        }
+        size_t accepted = json_get_count(a0_stream(rows), "accepted");
+        cr_assert_eq(a0_rows(), accepted);
+        if (accepted > 0 && accepted < ROWS) {
+            cut_short++;
+            test_write("prefix.csv", slice_of(test_rows(3, accepted)));
+            a0_assert_model(fit_model("fleet.json", "prefix.csv"));
+        }
+        test_fleet_stop(&fleet);
+    }
+    cr_assert_gt(cut_short, 0);
+}
