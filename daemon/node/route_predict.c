@@ -15,6 +15,7 @@ typedef struct {
     HttpRequest *request;
     RowOptions options;
     Setup *setup;
+    RowReader *reader; /* borrowed, or NULL to make one */
     const Estimate *estimate;
     Estimate *copy; /* of it, for the pool */
     Buffer history; /* a copy: asking leaves the stream as it is */
@@ -50,7 +51,8 @@ static void compute(void *context) {
     const PredictOptions *predict = &question->options.predict;
     ReadOptions options = {
         .mode = READ_PREDICT, .keep = predict->keep, .keep_count = predict->keep_count};
-    RowReader *reader = reader_new(&question->setup->fleet->model, &options);
+    RowReader *own = question->reader ? NULL : reader_new(&question->setup->fleet->model, &options);
+    RowReader *reader = own ? own : question->reader;
     Rows rows = {0};
     Buffer lines = {0};
     question->is_answered = reader_read(reader, &question->options.piece, clock_now().wall_s,
@@ -63,7 +65,7 @@ static void compute(void *context) {
     }
     buffer_free(&lines);
     rows_free(&rows);
-    reader_free(reader);
+    reader_free(own);
 }
 
 static void finish(void *context) {
@@ -101,6 +103,7 @@ void route_predict(void *context, HttpRequest *request) {
         buffer_append(&question->history, history.data, history.size);
     }
     if (options->piece.text.size <= MAX_INLINE_BYTES) {
+        question->reader = options->predict.keep_count ? NULL : question->setup->question_reader;
         compute(question);
         finish(question);
     } else if (node->running_predictions > MAX_RUNNING || ingest_is_closed(node->ingest)) {

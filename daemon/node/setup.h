@@ -4,11 +4,14 @@
 
 #include "proto/format/fleet.h"
 #include "proto/learn/features.h"
+#include "proto/rows/reader.h"
 
 typedef struct {
     Fleet *fleet;
     FeatureMap *map;
     size_t references;
+    /* The loop's own, for small questions: making a reader costs more than answering one. */
+    RowReader *question_reader;
 } Setup;
 
 /* The `model` and `learning` of a fleet document, as an object for the caller to delete. */

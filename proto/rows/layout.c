@@ -80,11 +80,12 @@ static Look look_of(Slice record, char separator, NameIndex *expected, Fields *f
     for (size_t i = 0; i < fields->count; i++) {
         Slice cell = fields->cells[i];
         if (cell.size > 0) {
-            bool value = is_value(cell);
+            bool is_expected = expected && names_find(expected, cell, NULL) != NAME_NONE;
+            bool value = !(is_expected && scan_is_letter(*cell.data)) && is_value(cell);
             look.width = i + 1;
             look.values += value;
             look.names += !value && (i == 0 || !slice_equal(cell, fields->cells[i - 1]));
-            look.expected += expected && names_find(expected, cell, NULL) != NAME_NONE;
+            look.expected += is_expected;
         }
     }
     return look;
@@ -367,6 +368,9 @@ void layout_spelling(Piece *piece) {
     Dialect *dialect = &piece->dialect;
     bool decimal = dialect->format == FORMAT_CSV && !dialect->decimal &&
                    (dialect->separator != ',' || memchr(piece->text.data, '"', piece->text.size));
+    if (!decimal && dialect->dates != DATES_AUTO) {
+        return;
+    }
     Evidence evidence = {.dates = dialect->dates};
     Records *records = records_new();
     Error ignored; /* whoever reads the piece meets it again */

@@ -235,12 +235,15 @@ static void append_name(Buffer *list, size_t position, Slice name) {
 static bool check_header(RowReader *reader, Slice topic, Error *error) {
     const Slice *names = NULL;
     size_t count = records_header(reader->records, &names);
+    if (count == 0) {
+        return true;
+    }
     Binding *binding = &reader->binding;
     binding_match(binding, names, count, topic);
     Buffer absent = {0};
     size_t absent_count = 0;
     size_t found_count = 0;
-    for (size_t i = 0; count > 0 && i < binding->names.count; i++) {
+    for (size_t i = 0; i < binding->names.count; i++) {
         const char *name = names_at(&binding->names, i);
         found_count += binding->matches[i].cell != NAME_NONE;
         if (reader->counts[i].needed && binding->matches[i].twice) {

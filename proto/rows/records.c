@@ -15,7 +15,9 @@
 #include <stdlib.h>
 
 struct Records {
-    Splitter *splitter; /* of a piece that came uncut */
+    Splitter *splitter;    /* for pieces that come uncut */
+    const ModelSpec *spec; /* that it was made for */
+    bool is_splitting;
     Dialect dialect;
     Slice topic;
     Slice rest;
@@ -73,7 +75,7 @@ static bool start_piece(Records *records, const Piece *piece) {
 
 static bool next_piece(Records *records) {
     Piece piece;
-    return records->splitter &&
+    return records->is_splitting &&
            splitter_next(records->splitter, SIZE_MAX, &piece, &records->failure) == SPLIT_PIECE &&
            start_piece(records, &piece);
 }
@@ -87,19 +89,27 @@ static bool is_bare_value(const Piece *piece) {
 }
 
 bool records_open(Records *records, const Piece *piece, const ModelSpec *spec, Error *error) {
-    splitter_free(records->splitter);
-    records->splitter = NULL;
+    records->is_splitting = !piece_is_cut(piece);
     records->failure.kind = ERROR_NONE;
     records->topic = piece->topic;
     records->dialect = (Dialect){0};
     records->rest = slice_of("");
     fields_clear(&records->header);
-    if (piece_is_cut(piece)) {
+    if (!records->is_splitting) {
         start_piece(records, piece);
     } else {
         Dialect dialect = piece->dialect;
         dialect.format = is_bare_value(piece) ? FORMAT_VALUE : dialect.format;
-        records->splitter = splitter_new(&dialect, spec);
+        if (spec && spec->time.column_count == 0) {
+            dialect.dates =
+                DATES_DMY; /* no date will be read, so spare the search for their order */
+        }
+        if (!records->splitter || records->spec != spec) {
+            splitter_free(records->splitter);
+            records->splitter = splitter_new(NULL, spec);
+            records->spec = spec;
+        }
+        splitter_reset(records->splitter, &dialect);
         splitter_push(records->splitter, piece->text);
         splitter_end(records->splitter);
         next_piece(records);

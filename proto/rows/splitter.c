@@ -33,17 +33,30 @@ struct Splitter {
     bool ended;
 };
 
-Splitter *splitter_new(const Dialect *dialect, const ModelSpec *spec) {
-    Splitter *splitter = mem_alloc(1, sizeof *splitter);
-    splitter->line = 1;
-    splitter->max_records =
-        spec ? ROWS_MAX_VALUES / 32 / size_max(spec->input_count + spec->target_count, 1)
-             : SIZE_MAX;
+void splitter_reset(Splitter *splitter, const Dialect *dialect) {
+    *splitter = (Splitter){.columns = splitter->columns,
+                           .expected = splitter->expected,
+                           .text = splitter->text,
+                           .line = 1,
+                           .header = splitter->header,
+                           .joined = splitter->joined,
+                           .max_records = splitter->max_records};
+    buffer_truncate(&splitter->columns, 0);
+    buffer_truncate(&splitter->text, 0);
+    buffer_truncate(&splitter->header, 0);
     if (dialect) {
         splitter->dialect = *dialect;
         splitter->dialect.columns = (Slice){0};
         buffer_append(&splitter->columns, dialect->columns.data, dialect->columns.size);
     }
+}
+
+Splitter *splitter_new(const Dialect *dialect, const ModelSpec *spec) {
+    Splitter *splitter = mem_alloc(1, sizeof *splitter);
+    splitter->max_records =
+        spec ? ROWS_MAX_VALUES / 32 / size_max(spec->input_count + spec->target_count, 1)
+             : SIZE_MAX;
+    splitter_reset(splitter, dialect);
     for (size_t i = 0; spec && i < spec->input_count; i++) {
         splitter_expect(splitter, column_spec_source(&spec->inputs[i]));
     }

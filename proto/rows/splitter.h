@@ -10,6 +10,8 @@ typedef struct Splitter Splitter;
 Splitter *splitter_new(const Dialect *dialect, const ModelSpec *spec);
 /* One more name that the header is expected to hold. */
 void splitter_expect(Splitter *splitter, const char *name);
+/* Starts on another stream, as a new splitter that expects the same names. */
+void splitter_reset(Splitter *splitter, const Dialect *dialect);
 void splitter_free(Splitter *splitter);
 
 /* Memory stays bounded if every piece is taken between pushes. */

@@ -13,6 +13,7 @@ BENCHMARKS = (
     throughput.cores,
     throughput.growth,
     latency.prediction,
+    latency.tail,
     latency.freshness,
     size.memory,
     size.scale,

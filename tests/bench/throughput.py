@@ -70,7 +70,7 @@ def cores() -> None:
 def growth() -> None:
     path = rows_file(ROWS)
     figures = []
-    for times in (2, 20):
+    for times in (5, 50):
         with running(document("exact"), 1) as fleet:
             rows, seconds = ingest(fleet, path, times)
             figures.append((seconds, resident_mb(fleet, "a0", "VmHWM")))
