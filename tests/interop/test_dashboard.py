@@ -1,5 +1,6 @@
 """The dashboard in headless Chromium, against a live fleet."""
 
+import itertools
 import signal
 from pathlib import Path
 
@@ -84,6 +85,21 @@ def test_a_live_fleet(page, fleets):
     wait_until(lambda: page.browser.execute_script(fits))
     fleet.stop(None)
     page.await_text("#reason", "does not answer")
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_names_and_weights_do_not_collide(page, fleets, width):
+    agents = [{"id": f"weather-st-{i}"} for i in range(8)]
+    fleet = fleets({"model": MODEL, "agents": agents}).start(None)
+    page.browser.set_window_size(width, 800)
+    page.browser.get(fleet.url(None, "/"))
+    wait_until(lambda: len(page.texts("#graph text")) == 16)
+    boxes = page.browser.execute_script(
+        "return [...document.querySelectorAll('#graph text')].map(e => e.getBoundingClientRect())"
+    )
+    for a, b in itertools.permutations(boxes, 2):
+        across = a["left"] < b["right"] and b["left"] < a["right"]
+        assert not (across and a["top"] <= b["top"] < a["bottom"])
 
 
 def test_it_asks_for_the_token(page, fleets):

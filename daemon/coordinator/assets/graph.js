@@ -11,6 +11,7 @@ import {figure, show, svg} from "./view.js";
 const MAX_ARRANGED_AGENTS = 300;
 const MAX_DRAWN_LINKS = 5000;
 const MAX_LABEL_CHARACTERS = 14;
+const LETTER_WIDTH = 8;
 
 /** @type {WeakMap<Topology, Place[]>} */
 const layouts = new WeakMap();
@@ -133,9 +134,8 @@ function linkState(a, b) {
  * @param {Place} place
  * @param {number} radius
  * @param {string} state
- * @param {number} labelOffset 0 for no label.
  */
-function drawNode(id, {x, y}, radius, state, labelOffset) {
+function drawNode(id, {x, y}, radius, state) {
   const node = svg("g", {class: `node ${state}`},
     svg("title", {}, `${id} ${state}`), svg("circle", {cx: x, cy: y, r: radius}));
   if (state === "down" || state === "refused") {
@@ -143,13 +143,43 @@ function drawNode(id, {x, y}, radius, state, labelOffset) {
     const d = `M${x - arm},${y - arm}l${2 * arm},${2 * arm}m0,${-2 * arm}l${-2 * arm},${2 * arm}`;
     node.append(svg("path", {d}));
   }
-  if (labelOffset !== 0) {
-    const letters = [...id];
-    const isLong = letters.length > MAX_LABEL_CHARACTERS;
-    const label = isLong ? `${letters.slice(0, MAX_LABEL_CHARACTERS - 1).join("")}…` : id;
-    node.append(svg("text", {x, y: y + labelOffset + 4, "text-anchor": "middle"}, label));
-  }
   return node;
+}
+
+/**
+ * An agent's name, on the side that faces away from the middle of the picture.
+ * @param {string} id
+ * @param {Place} place
+ * @param {number} radius
+ * @param {Place} middle
+ */
+function drawName(id, {x, y}, radius, middle) {
+  const letters = [...id];
+  const isLong = letters.length > MAX_LABEL_CHARACTERS;
+  const name = isLong ? `${letters.slice(0, MAX_LABEL_CHARACTERS - 1).join("")}…` : id;
+  const half = (LETTER_WIDTH * Math.min(letters.length, MAX_LABEL_CHARACTERS)) / 2;
+  const [dx, dy] = [x - middle.x, y - middle.y];
+  const outward = x + (half * dx) / (Math.hypot(dx, dy) || 1);
+  return svg("text", {
+    x: Math.max(half, Math.min(outward, 2 * middle.x - half)),
+    y: y + 4 + (dy < 0 ? -1 : 1) * (radius + 9),
+    "text-anchor": "middle",
+  }, name);
+}
+
+/**
+ * A link's weight, beside the link on the side that faces the middle, clear of the names.
+ * @param {number} weight
+ * @param {Place} a
+ * @param {Place} b
+ * @param {Place} middle
+ */
+function drawWeight(weight, a, b, middle) {
+  const [x, y, length] = [(a.x + b.x) / 2, (a.y + b.y) / 2, Math.hypot(a.x - b.x, a.y - b.y)];
+  const [acrossX, acrossY] = [(b.y - a.y) / length, (a.x - b.x) / length];
+  const side = acrossX * (middle.x - x) + acrossY * (middle.y - y) < -1 ? -1 : 1;
+  const place = {x: x + 20 * side * acrossX, y: y + 4 + 13 * side * acrossY};
+  return svg("text", {class: "weight", ...place, "text-anchor": "middle"}, weight.toFixed(2));
 }
 
 /**
@@ -168,6 +198,7 @@ export function drawGraph(parent, topology, height, agents) {
   const radius = Math.max(3, Math.min(agents ? 12 : 8, height / 7 / Math.sqrt(ids.length)));
   const label = `${ids.length} agents and ${topology.links} links`;
   const picture = svg("svg", {width, height, role: "img", "aria-label": label});
+  const middle = {x: width / 2, y: height / 2};
   const weights = [];
   for (const [i, j] of links) {
     const [a, b, weight] = [places[i], places[j], topology.matrix[i][j]];
@@ -177,16 +208,17 @@ export function drawGraph(parent, topology, height, agents) {
       {class: `edge ${state}`, x1: a.x, y1: a.y, x2: b.x, y2: b.y, "stroke-width": thickness},
       svg("title", {}, `${ids[i]} – ${ids[j]}: ${figure(weight)} ${state}`)));
     if (agents && links.length <= 24 && Math.hypot(a.x - b.x, a.y - b.y) > 80) {
-      const middle = {x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 + 4, "text-anchor": "middle"};
-      weights.push(svg("text", {class: "weight", ...middle}, weight.toFixed(2)));
+      weights.push(drawWeight(weight, a, b, middle));
     }
   }
   picture.append(...weights, ...ids.map((id, i) => {
     const agent = byId.get(id);
     const state = agent ? agent.state : "";
-    const isLabelled = agent && (ids.length <= 40 || state !== "up");
-    const offset = (places[i].y < height / 2 ? -1 : 1) * (radius + 9);
-    return drawNode(id, places[i], radius, state, isLabelled ? offset : 0);
+    const node = drawNode(id, places[i], radius, state);
+    if (agent && (ids.length <= 40 || state !== "up")) {
+      node.append(drawName(id, places[i], radius, middle));
+    }
+    return node;
   }));
   show(parent, [picture]);
 }
