@@ -121,6 +121,19 @@ static void note_outcome(RebuildPart *part, const cJSON *outcome) {
     }
 }
 
+/* A diverged agent learns no more, so its new model would never take over. */
+static bool has_diverged(RebuildPart *part, const cJSON *status, Error *error) {
+    AgentReport report = {0};
+    bool diverged = report_from_json(status, &report, error) && report.has_diverged;
+    part->rows = report.rows;
+    part->lacks_batch = !diverged && strcmp(report.waiting_for, part->member->id) == 0;
+    if (diverged) {
+        error_format(error, ERROR_CONFLICT, "%s", report.problem);
+    }
+    report_free(&report);
+    return diverged;
+}
+
 /* True when the agent is done. While it is not, the error is ERROR_UNAVAILABLE and says where it
  * stands. */
 static bool is_done(RebuildPart *part, Error *error) {
@@ -128,11 +141,16 @@ static bool is_done(RebuildPart *part, Error *error) {
     cJSON *status = remote_call_json(part->remote, &request, error);
     const cJSON *rebuild = json_get(status, "rebuild");
     bool done = status && !cJSON_IsObject(rebuild);
+    part->is_gathering = strcmp(json_get_text(rebuild, "state"), "gathering") == 0;
     if (json_get_text(rebuild, "error")[0]) {
         error_format(error, ERROR_CONFLICT,
                      "%s. Agents that have switched keep serving the old model. Mend the cause, "
                      "or put the old fleet file back, and run this command again",
                      json_get_text(rebuild, "error"));
+    } else if ((done || part->is_gathering) && has_diverged(part, status, error)) {
+        done = false;
+    } else if (part->is_gathering) {
+        error_format(error, ERROR_UNAVAILABLE, "waiting until its new model covers the fleet");
     } else if (done) {
         note_outcome(part, json_get(status, "last_rebuild"));
     } else if (status) {
@@ -142,6 +160,23 @@ static bool is_done(RebuildPart *part, Error *error) {
     }
     cJSON_Delete(status);
     return done || error_prefix(error, "agent %s", part->member->id);
+}
+
+/* Under lockstep, the agent with the fewest rows keeps the others from learning the rest of theirs.
+ */
+static void note_short_streams(RebuildPlan *plan) {
+    uint64_t most_rows = 0;
+    for (const RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
+        most_rows = part->is_gathering ? size_max(most_rows, part->rows) : most_rows;
+    }
+    for (RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
+        if (part->lacks_batch && part->rows < most_rows && !part->is_noted_as_short) {
+            part->is_noted_as_short = true;
+            console_note("The lockstep rounds wait for more rows at %s. If it has none, end its "
+                         "stream: `meshfit feed -c FLEET --agent %s --end`.",
+                         part->member->id, part->member->id);
+        }
+    }
 }
 
 bool rebuild_await(RebuildPlan *plan, double timeout_s, Error *error) {
@@ -161,6 +196,7 @@ bool rebuild_await(RebuildPlan *plan, double timeout_s, Error *error) {
         if (pending.kind == ERROR_NONE) {
             return true;
         }
+        note_short_streams(plan);
         if (clock_seconds() > deadline_s) {
             return error_set(error, ERROR_UNAVAILABLE, "the rebuild goes on past the timeout: %s",
                              pending.message);

@@ -16,6 +16,11 @@ typedef struct {
     bool has_outcome;
     Tally outcome;        /* what the kept text gave under the new file */
     uint64_t rows_before; /* and under the old */
+
+    /* As last seen while waiting. */
+    bool is_gathering; /* it has switched, but still serves the old model */
+    bool lacks_batch;  /* for its next lockstep round */
+    bool is_noted_as_short;
 } RebuildPart;
 
 typedef struct {

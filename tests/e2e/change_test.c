@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <string.h>
 
 TestSuite(change, .timeout = 120);
 
@@ -110,6 +111,22 @@ Test(change, consensus_refuses_to_forget_until_rebuilt_as_exact) {
     edit_fleet(".learning = {method: \"exact\", penalty: {lambda: 0.01}}");
     shell_ok("meshfit rebuild -c fleet.json");
     await_fit("01", "0.csv 1.csv");
+    test_fleet_stop(&fleet);
+}
+
+Test(change, a_rebuild_that_cannot_end_says_why) {
+    TestFleet fleet = fed_fleet(2, NULL);
+    feed(0, "more.csv", test_rows(9, ROWS));
+    edit_fleet(".learning = {method: \"consensus\", schedule: \"lockstep\"}");
+    Process *rebuild = process_start("meshfit rebuild -c fleet.json");
+    WAIT_UNTIL(strstr(process_log(rebuild), "--agent a1 --end"));
+    shell_ok("meshfit feed -c fleet.json --agent a1 --end");
+    cr_assert_eq(process_wait(rebuild).status, 0, "%s", process_log(rebuild));
+
+    edit_fleet(".learning = {method: \"consensus\", step: 1000}");
+    Outcome diverged = shell("meshfit rebuild -c fleet.json");
+    cr_assert_eq(diverged.status, 1);
+    ASSERT_CONTAINS(diverged.err, "would work");
     test_fleet_stop(&fleet);
 }
 
