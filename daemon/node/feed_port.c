@@ -183,7 +183,13 @@ static void submit(Feed *feed, const Piece *piece) {
     ingest_submit(ingest, &submission);
 }
 
+/* The splitter gets more only once it has no whole piece, since only `gathered` slows the sender.
+ */
 static SplitResult next_piece(Feed *feed, Error *error) {
+    SplitResult result = splitter_next(feed->splitter, SIZE_MAX, &feed->piece, error);
+    if (result != SPLIT_NONE) {
+        return result;
+    }
     if (feed->gathered.size) {
         splitter_push(feed->splitter, buffer_slice(&feed->gathered));
         drop_gathered(feed, feed->gathered.size);

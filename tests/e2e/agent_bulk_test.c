@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 TestSuite(agent_bulk, .timeout = 120);
 
@@ -15,6 +17,25 @@ Test(agent_bulk, records_learned_side_by_side_give_the_batch_fit) {
     cr_assert_eq(json_get_count(a0_stream(rows), "accepted"), ROWS);
     test_write("rows.csv", slice_of(rows));
     a0_assert_model(fit_model("fleet.json", "rows.csv"));
+    test_fleet_stop(&fleet);
+}
+
+/* Each header ends a piece, so the agent takes far less at a time than it can read. What it has not
+ * taken must wait in the sender, but for the buffers of the socket. */
+Test(agent_bulk, files_joined_end_to_end_slow_their_sender) {
+    enum { FILE_ROWS = 2000, STREAM_BYTES = 64 << 20 };
+    TestFleet fleet = test_fleet_new(1, NULL);
+    test_fleet_start_agent(&fleet, 0);
+    const char *file = test_rows(1, FILE_ROWS);
+    int descriptor = port_connect(agent_feed_port(0));
+    uint64_t sent = 0;
+    for (size_t files = STREAM_BYTES / strlen(file); files > 0; files--, sent += FILE_ROWS) {
+        socket_send_text(descriptor, file);
+    }
+    cr_assert_gt(a0_rows(), sent / 3);
+    shutdown(descriptor, SHUT_WR);
+    cr_assert_eq(json_get_count(test_parse_json(socket_read_line(descriptor)), "accepted"), sent);
+    close(descriptor);
     test_fleet_stop(&fleet);
 }
 
