@@ -37,16 +37,34 @@ void exact_note_change(Agent *agent) {
     saver_note_change(agent);
 }
 
+static bool note_overflow(Agent *agent, const char *what, const Origin *origin) {
+    Exact *exact = agent->learning;
+    if (!*exact->overflow) {
+        snprintf(exact->overflow, sizeof exact->overflow,
+                 "it has no room %s %s: the limit is %d origins", what, origin->id, MAX_ORIGINS);
+        agent_notice(agent, true, "%s", exact->overflow);
+    }
+    return false;
+}
+
+bool exact_can_take(Agent *agent, const Origin *origin) {
+    const Holdings *holdings = &((const Exact *)agent->learning)->holdings;
+    return holdings_lack(holdings, origin) &&
+           (holdings->origins.count < MAX_ORIGINS || origins_find(&holdings->origins, origin) ||
+            note_overflow(agent, "for the summary of", origin));
+}
+
 bool exact_forget_origin(Agent *agent, const Origin *origin) {
     Exact *exact = agent->learning;
     Origin key = *origin;
-    key.generation = key.rows = 0;
+    key.generation = key.rows = key.checksum = 0;
     if (origins_find(&agent->forgotten, &key)) {
         return true;
     }
     if (agent->forgotten.count == MAX_ORIGINS) {
-        return false;
+        return note_overflow(agent, "to forget", origin);
     }
+    exact->overflow[0] = '\0';
     origins_put(&agent->forgotten, &key);
     holdings_remove(&exact->holdings, &key);
     agent_notice(agent, false, "forgot the rows of agent %s", key.id);
@@ -177,8 +195,9 @@ static void report(const Agent *agent, AgentReport *report) {
     report->forgotten = origins_copy(&exact->solution->forgotten).items;
     report->forgotten_count = exact->solution->forgotten.count;
     report->is_solving = exact->is_solving || exact->needs_solve;
-    if (*exact->problem) {
-        memcpy(report->problem, exact->problem, REASON_SIZE);
+    const char *problem = *exact->problem ? exact->problem : exact->overflow;
+    if (*problem) {
+        memcpy(report->problem, problem, REASON_SIZE);
     }
 }
 

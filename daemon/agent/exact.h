@@ -36,11 +36,13 @@ typedef struct {
     uint64_t captured_rows;
     uint64_t captured_sequence; /* the capture is the newest shareable up to this record */
     uint64_t published_ms;
+    Origin echo; /* the latest version of its own origin that a peer has named */
 
     Holdings holdings;
-    Buffer digest; /* the holdings' origins, then the forgotten; empty when out of date */
+    Buffer digest; /* the holdings' origins and checksums, then the forgotten; empty when stale */
     uint64_t digest_hash;
     uint64_t changed_ms;
+    char overflow[REASON_SIZE]; /* what MAX_ORIGINS has kept out, if anything */
 
     Solution *solution;
     bool is_solving;
@@ -66,6 +68,8 @@ typedef struct {
 
 /* Call after any change to the holdings or the forgotten set. */
 void exact_note_change(Agent *agent);
+/* Whether that version is newer than the one held. If there is no room for it, says so instead. */
+bool exact_can_take(Agent *agent, const Origin *origin);
 /* Adds an origin to the forgotten set, and drops its summary. False when the set is full. */
 bool exact_forget_origin(Agent *agent, const Origin *origin);
 /* `old` is NULL when its summaries do not fit the successor. */

@@ -5,7 +5,6 @@
  * origins: in a request those wanted, in a reply those enclosed, each followed by its summary. */
 #include "daemon/agent/exact.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* Summaries asked for at a time, unless one alone is larger. */
@@ -29,6 +28,9 @@ static uint64_t own_hash(Agent *agent) {
     Exact *exact = agent->learning;
     if (exact->digest.size == 0) {
         origins_encode(&exact->holdings.origins, &exact->digest);
+        for (size_t i = 0; i < exact->holdings.origins.count; i++) {
+            wire_put_u64(&exact->digest, exact->holdings.origins.items[i].checksum);
+        }
         origins_encode(&agent->forgotten, &exact->digest);
         exact->digest_hash = wire_hash(buffer_slice(&exact->digest));
     }
@@ -39,9 +41,9 @@ static bool is_own(const Agent *agent, const Origin *origin) {
     return origin->incarnation == agent->incarnation && strcmp(origin->id, agent->id) == 0;
 }
 
-static bool is_lacking(const Agent *agent, const Origin *origin) {
-    return holdings_lack(&((const Exact *)agent->learning)->holdings, origin) &&
-           !is_own(agent, origin) && !origins_find(&agent->forgotten, origin);
+static bool is_lacking(Agent *agent, const Origin *origin) {
+    return !is_own(agent, origin) && !origins_find(&agent->forgotten, origin) &&
+           exact_can_take(agent, origin);
 }
 
 static bool is_being_fetched(const Agent *agent, const Origin *origin) {
@@ -53,7 +55,7 @@ static bool is_being_fetched(const Agent *agent, const Origin *origin) {
     return false;
 }
 
-static void prune_offers(const Agent *agent, Origins *offers) {
+static void prune_offers(Agent *agent, Origins *offers) {
     size_t kept = 0;
     for (size_t i = 0; i < offers->count; i++) {
         if (is_lacking(agent, &offers->items[i])) {
@@ -176,12 +178,13 @@ static bool check_time(const Agent *agent, const Origin *origin, double time_s, 
 }
 
 /* A bad summary is left out, but does not hold up those of other origins. */
-static bool take_summaries(Agent *agent, const Origins *enclosed, WireReader reader, Error *error) {
+static bool take_summaries(Agent *agent, Origins *enclosed, WireReader reader, Error *error) {
     Exact *exact = agent->learning;
     bool are_good = true;
     for (size_t i = 0; i < enclosed->count; i++) {
-        const Origin *origin = &enclosed->items[i];
+        Origin *origin = &enclosed->items[i];
         Slice bytes = wire_get_slice(&reader);
+        origin->checksum = wire_hash(bytes);
         double time_s;
         if (!exact_check_summary(agent, origin, bytes, &time_s, error) ||
             !check_time(agent, origin, time_s, error)) {
@@ -194,19 +197,12 @@ static bool take_summaries(Agent *agent, const Origins *enclosed, WireReader rea
     return are_good;
 }
 
-/* The fleet can know more of this origin than its own log does only if the state folder was put
- * back from a copy. A new generation keeps one version from having two contents. */
-static void check_own_version(Agent *agent, const Origins *offers) {
-    Origin own = agent_origin(agent, agent->rows);
+static void note_echo(Agent *agent, const Origins *offers) {
+    Exact *exact = agent->learning;
+    Origin own = agent_origin(agent, 0);
     const Origin *theirs = origins_find(offers, &own);
-    if (theirs && origin_compare_versions(theirs, &own) > 0) {
-        agent_notice(agent, true,
-                     "the fleet holds a later summary of this agent (%" PRIu64 " rows) than its "
-                     "state does (%" PRIu64
-                     "), as after restoring a backup; the state's replaces it",
-                     theirs->rows, own.rows);
-        agent->generation = theirs->generation + 1;
-        agent->identity_ticket = saver_draw_ticket(agent);
+    if (theirs && origin_compare_versions(theirs, &exact->echo) > 0) {
+        exact->echo = *theirs;
     }
 }
 
@@ -229,6 +225,9 @@ static bool parse_body(Slice bytes, BodyKind kind, Body *body) {
     if (body->has_digest) {
         reader.failed |= wire_hash(digest.rest) != body->hash;
         body->offers = origins_decode(&digest);
+        for (size_t i = 0; i < body->offers.count; i++) {
+            body->offers.items[i].checksum = wire_get_u64(&digest);
+        }
         body->forgotten = origins_decode(&digest);
     }
     body->listed = origins_decode(&reader);
@@ -253,7 +252,7 @@ static BodyOutcome take_body(Agent *agent, ExactLink *link, BodyKind kind, Body 
         for (size_t i = 0; i < body->forgotten.count; i++) {
             exact_forget_origin(agent, &body->forgotten.items[i]);
         }
-        check_own_version(agent, &body->offers);
+        note_echo(agent, &body->offers);
         swap_origins(&link->offers, &body->offers);
         link->known_hash = body->hash;
     } else if (body->hash == own_hash(agent)) {

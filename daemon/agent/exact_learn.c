@@ -2,13 +2,13 @@
  * record, however they are grouped into jobs, so a version has the same contents after a replay. */
 #include "daemon/agent/exact.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
     QUEUE_ROWS = 4096,
     QUEUE_RECORDS = 1024,
-    /* This many records are learned side by side, if each is worth a job and a matrix of its own.
-     */
+    /* This many records are learned side by side, if each is worth a job and a matrix. */
     MAX_PARTS = 2,
     MIN_PART_ROWS = 512,
     /* Every version reaches every agent. Origins that are changing share this rate of arrival. */
@@ -212,10 +212,30 @@ static void publish(Agent *agent) {
     bool is_complete = exact->captured_sequence >= agent->take_over_sequence ||
                        (agent->last_learned >= agent->take_over_sequence &&
                         exact->captured_rows == exact->shareable_rows);
-    if (is_complete && holdings_lack(&exact->holdings, &own) && may_publish(agent)) {
+    if (is_complete && holdings_lack(&exact->holdings, &own) && may_publish(agent) &&
+        exact_can_take(agent, &own)) {
         holdings_put(&exact->holdings, &own, blob_retain(exact->captured), agent->now.monotonic_ms);
         exact->published_ms = exact->captured ? agent->now.monotonic_ms : 0;
         exact_note_change(agent);
+    }
+}
+
+/* The fleet can hold more of this origin than its own log does, or as much but with other contents,
+ * only if the state folder was put back from a copy. A new generation replaces what it holds. */
+static void check_echo(Agent *agent) {
+    const Exact *exact = agent->learning;
+    Origin own = agent_origin(agent, agent->rows);
+    const Origin *held = origins_find(&exact->holdings.origins, &own);
+    bool is_published = held && origin_compare_versions(held, &own) >= 0;
+    own.checksum = is_published ? held->checksum : UINT64_MAX;
+    if (origin_compare_versions(&exact->echo, &own) > 0) {
+        agent_notice(agent, true,
+                     "the fleet holds another summary of this agent (%" PRIu64 " rows) than its "
+                     "state does (%" PRIu64
+                     "), as after restoring a backup; the state's replaces it",
+                     exact->echo.rows, own.rows);
+        agent->generation = exact->echo.generation + 1;
+        agent->identity_ticket = saver_draw_ticket(agent);
     }
 }
 
@@ -241,6 +261,7 @@ static void plan_capture(const Agent *agent, LearnJob *job) {
 void exact_learn(Agent *agent) {
     Exact *exact = agent->learning;
     publish(agent);
+    check_echo(agent);
     if (exact->is_learning) {
         return;
     }

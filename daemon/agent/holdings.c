@@ -35,7 +35,7 @@ Slice blob_slice(const Blob *blob) {
 
 bool holdings_lack(const Holdings *holdings, const Origin *origin) {
     const Origin *held = origins_find(&holdings->origins, origin);
-    return held ? origin_compare_versions(origin, held) > 0 : holdings->origins.count < MAX_ORIGINS;
+    return !held || origin_compare_versions(origin, held) > 0;
 }
 
 void holdings_put(Holdings *holdings, const Origin *origin, Blob *summary, uint64_t now_ms) {
@@ -48,6 +48,7 @@ void holdings_put(Holdings *holdings, const Origin *origin, Blob *summary, uint6
     } else {
         blob_release(holdings->items[index].summary);
     }
+    holdings->origins.items[index].checksum = wire_hash(blob_slice(summary));
     holdings->items[index] = (Holding){summary, now_ms};
 }
 

@@ -29,9 +29,9 @@ typedef struct {
     Holding *items; /* in the order of `origins`, which is the order of the sum */
 } Holdings;
 
-/* Whether that version is newer than the one held, and there is room for it. */
+/* Whether that version is newer than the one held. */
 bool holdings_lack(const Holdings *holdings, const Origin *origin);
-/* Takes the reference to `summary`. */
+/* Takes the reference to `summary`, and sets the checksum from it. */
 void holdings_put(Holdings *holdings, const Origin *origin, Blob *summary, uint64_t now_ms);
 void holdings_remove(Holdings *holdings, const Origin *origin);
 /* Shares the summaries. */

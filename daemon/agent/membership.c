@@ -37,6 +37,9 @@ void membership_switch(Agent *agent, Topology *topology, uint64_t round) {
 }
 
 void membership_adopt(Agent *agent, Topology *topology) {
+    /* No fleet has run rounds under a seed that gives way despite its hash, so none votes on it. */
+    bool needs_vote =
+        agent->learner->on_topology && topology_compare(topology, agent->topology) > 0;
     /* A new agent's own file ties with a fleet still at version 1; losing that tie retires no one.
      */
     bool was_in_fleet =
@@ -47,7 +50,7 @@ void membership_adopt(Agent *agent, Topology *topology) {
     agent_notice(agent, false, "adopted topology version %" PRIu64 ", with %zu agents",
                  topology->version, topology->count);
     membership_compare_file(agent);
-    if (agent->learner->on_topology) {
+    if (needs_vote) {
         saver_draw_ticket(agent);
         peers_follow_topology(agent);
         agent->learner->on_topology(agent);
@@ -78,6 +81,17 @@ static int compare_note(const TopologyNote *note, const Topology *topology) {
     return (note->hash > topology->hash) - (note->hash < topology->hash);
 }
 
+/* Version 1 is what some fleet file said. The one that agents have run beats that of an agent with
+ * a new disk, whose file may have been edited and never applied. */
+static int compare_newest(const Agent *agent, const TopologyNote *note) {
+    int order = compare_note(note, agent->topology);
+    bool are_rival_seeds = order != 0 && note->version == 1 && agent->topology->version == 1;
+    if (are_rival_seeds && note->is_shared != agent->has_joined) {
+        return note->is_shared ? 1 : -1;
+    }
+    return order;
+}
+
 /* An agent that lost its disk starts from its fleet file. However that file's hash compares, the
  * topology under which the fleet has run rounds must win. */
 static int compare_in_force(const Agent *agent, const TopologyNote *note, bool is_established) {
@@ -93,7 +107,7 @@ static bool names_in_force(const Agent *agent) {
 }
 
 static bool lacks_newest(const Agent *agent, const Peer *peer) {
-    return peer->newest.version && compare_note(&peer->newest, agent->topology) < 0;
+    return peer->newest.version && compare_newest(agent, &peer->newest) < 0;
 }
 
 static bool lacks_in_force(const Agent *agent, const Peer *peer) {
@@ -107,23 +121,26 @@ bool membership_has_news(const Agent *agent, const Peer *peer) {
 }
 
 void membership_note_holdings(Peer *peer, const Frame *frame) {
-    peer->newest = (TopologyNote){.version = frame->newest.version, .hash = frame->newest.hash};
-    peer->in_force =
-        (TopologyNote){.version = frame->in_force.version, .hash = frame->in_force.hash};
+    peer->newest = frame->newest;
+    peer->in_force = frame->in_force;
+    peer->newest.encoded = peer->in_force.encoded = (Slice){0};
     peer->is_established = frame->is_established;
 }
 
-static TopologyNote make_note(const Topology *topology, bool is_lacking, Buffer *storage) {
+static TopologyNote make_note(const Agent *agent, const Topology *topology, bool is_lacking,
+                              Buffer *storage) {
     if (is_lacking) {
         topology_encode(topology, storage);
     }
-    return (TopologyNote){topology->version, topology->hash, buffer_slice(storage)};
+    return (TopologyNote){topology->version, topology->hash, agent->has_joined,
+                          buffer_slice(storage)};
 }
 
 void membership_write(const Agent *agent, const Peer *peer, Frame *frame, Buffer storage[2]) {
-    frame->newest = make_note(agent->topology, lacks_newest(agent, peer), &storage[0]);
+    frame->newest = make_note(agent, agent->topology, lacks_newest(agent, peer), &storage[0]);
     if (names_in_force(agent)) {
-        frame->in_force = make_note(agent->in_force, lacks_in_force(agent, peer), &storage[1]);
+        frame->in_force =
+            make_note(agent, agent->in_force, lacks_in_force(agent, peer), &storage[1]);
         frame->in_force_round = agent->in_force_round;
         frame->is_established = agent->is_established;
     }
@@ -157,7 +174,7 @@ static bool read_in_force(Agent *agent, const Frame *frame, bool is_confirmed, E
 
 bool membership_read(Agent *agent, const Frame *frame, bool is_confirmed, Error *error) {
     const TopologyNote *note = &frame->newest;
-    if (note->encoded.size && compare_note(note, agent->topology) > 0 &&
+    if (note->encoded.size && compare_newest(agent, note) > 0 &&
         (is_confirmed || note->version > agent->topology->version)) {
         Topology *topology = decode_note(note, error);
         if (!topology) {

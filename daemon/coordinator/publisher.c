@@ -140,8 +140,9 @@ static Highest highest_reported(const Publisher *publisher) {
 /* Our version 1 is only what a fleet file said. If no agent runs it, theirs is the fleet's. */
 static bool start_adoption(Publisher *publisher, Highest highest) {
     const Topology *ours = publisher->edition.topology;
-    bool is_higher = highest.version != ours->version ? highest.version > ours->version
-                                                      : highest.hash > ours->hash;
+    bool is_higher = highest.version != ours->version
+                         ? highest.version > ours->version
+                         : ours->version > 1 && highest.hash > ours->hash;
     bool replaces_seed = ours->version == 1 && !highest.anyone_has_ours;
     if (highest.holder == NULL || !(is_higher || replaces_seed) ||
         clock_now().monotonic_ms < publisher->next_fetch_ms) {

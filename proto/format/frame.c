@@ -66,6 +66,7 @@ bool terms_match(const Terms *theirs, const Terms *ours, Error *error) {
 static void put_note(Buffer *out, const TopologyNote *note) {
     wire_put_u64(out, note->version);
     wire_put_u64(out, note->hash);
+    wire_put_u8(out, note->is_shared);
     wire_put_slice(out, note->encoded);
 }
 
@@ -101,6 +102,7 @@ static void get_id(WireReader *reader, char id[AGENT_ID_SIZE]) {
 static void get_note(WireReader *reader, TopologyNote *note) {
     note->version = wire_get_u64(reader);
     note->hash = wire_get_u64(reader);
+    note->is_shared = wire_get_u8(reader) != 0;
     note->encoded = wire_get_slice(reader);
 }
 

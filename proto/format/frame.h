@@ -20,6 +20,8 @@ typedef struct {
 typedef struct {
     uint64_t version; /* 0 when the sender names none */
     uint64_t hash;
+    bool
+        is_shared; /* the sender has gossiped with a member, so this is more than its file's word */
     Slice encoded; /* empty unless the receiver is thought to lack it */
 } TopologyNote;
 

@@ -20,7 +20,8 @@ int origin_compare(const Origin *a, const Origin *b) {
 
 int origin_compare_versions(const Origin *a, const Origin *b) {
     int order = compare_counts(a->generation, b->generation);
-    return order ? order : compare_counts(a->rows, b->rows);
+    order = order ? order : compare_counts(a->rows, b->rows);
+    return order ? order : compare_counts(a->checksum, b->checksum);
 }
 
 Origin report_own_origin(const AgentReport *report) {

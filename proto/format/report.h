@@ -18,12 +18,14 @@ typedef struct {
     uint64_t bytes_received;
 } PeerReport;
 
-/* One life of one agent, and how much of it is meant. Versions order by (generation, rows). */
+/* One life of one agent, and how much of it is meant. Versions order by (generation, rows,
+ * checksum). */
 typedef struct {
     char id[AGENT_ID_SIZE];
     uint64_t incarnation;
     uint64_t generation; /* grows with each rebuild, which may lower `rows` */
     uint64_t rows;
+    uint64_t checksum; /* of the summary; it travels only in digests, and is 0 where unknown */
 } Origin;
 
 typedef struct {

@@ -1,4 +1,5 @@
 #include "proto/base/memory.h"
+#include "proto/format/fleet.h"
 #include "tests/support/test_fleet.h"
 
 #include <signal.h>
@@ -170,6 +171,33 @@ Test(coordinator, an_edited_file_does_not_overrule_running_agents) {
         test_fleet_start_coordinator(&fleet);
         cr_assert_str_eq(json_get_text(wait_for_fleet(), "topology_hash"), hash);
     }
+    test_fleet_stop(&fleet);
+}
+
+static uint64_t seed_hash(const char *path) {
+    Error error;
+    Fleet *fleet = fleet_from_json(test_parse_json(test_read(path)), path, &error);
+    cr_assert_not_null(fleet, "%s", error.message);
+    uint64_t hash = fleet->topology->hash;
+    fleet_free(fleet);
+    return hash;
+}
+
+Test(coordinator, a_wiped_agents_own_file_does_not_become_the_fleets) {
+    TestFleet fleet = test_fleet_new(3, "{}");
+    test_fleet_start(&fleet);
+    wait_for_fleet();
+    process_stop(fleet.agents[1], SIGKILL);
+    unsigned port = 7500;
+    do {
+        shell_ok("jq '.agents = [.agents[1] | .feed = \"%s:%u\"]' fleet.json > alone.json",
+                 test_host(), port++);
+    } while (seed_hash("alone.json") < seed_hash("fleet.json") && port < 7600);
+    fleet.agents[1] = process_start("meshfitd agent -c alone.json --id a1");
+    WAIT_UNTIL(port_is_open(agent_http_port(1)));
+    Answer changed = put_topology("", NULL, PATH_GRAPH);
+    cr_assert_eq(cJSON_GetArraySize(json_get(changed.json, "agents")), 3, "%s", changed.body);
+    wait_for_fleet();
     test_fleet_stop(&fleet);
 }
 

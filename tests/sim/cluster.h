@@ -12,6 +12,7 @@ typedef struct {
     double failed_saves;
     uint64_t max_delay_ms; /* of a message, a job or a save; unequal delays reorder them */
     bool ignores_keys;     /* a planted fault: a retried request is logged again */
+    bool has_two_contents; /* a backup was restored, so a model may be wrong until it is at rest */
     /* Alters the frames that `tamperer` sends. */
     void (*tamper)(Buffer *frame);
     size_t tamperer;
@@ -41,6 +42,7 @@ typedef struct {
     uint64_t *exchanges; /* the one under way with each peer, or 0 */
     uint64_t bytes_sent;
     uint64_t checked_round;
+    uint64_t crashes_side_by_side; /* that fell while two records were being learned at once */
     Buffer notices;
 
     /* Its disk. */

@@ -1,5 +1,5 @@
 /* What the daemon does around an agent: its log, snapshots, jobs and ticks. */
-#include "proto/base/memory.h"
+#include "daemon/agent/exact.h"
 #include "tests/sim/oracle.h"
 
 #include <stdio.h>
@@ -149,8 +149,23 @@ void machine_start(Cluster *cluster, size_t index) {
     machine_settle(cluster, index);
 }
 
+/* Beside a solve, an exact agent has two jobs only for two records. */
+static bool learns_side_by_side(const Cluster *cluster, size_t index) {
+    const Machine *machine = &cluster->machines[index];
+    if (!machine->agent || machine->agent->learner != &EXACT_LEARNER) {
+        return false;
+    }
+    size_t jobs = 0;
+    for (size_t i = 0; i < cluster->events.count; i++) {
+        const Event *event = &cluster->events.items[i];
+        jobs += event->kind == EVENT_JOB && event->machine == index && event->run == machine->run;
+    }
+    return jobs - ((const Exact *)machine->agent->learning)->is_solving == 2;
+}
+
 void machine_crash(Cluster *cluster, size_t index) {
     Machine *machine = &cluster->machines[index];
+    machine->crashes_side_by_side += learns_side_by_side(cluster, index);
     for (size_t i = 0; machine->agent && i < cluster->events.count; i++) {
         Event *event = &cluster->events.items[i];
         if (event->machine != index || event->run != machine->run) {

@@ -87,7 +87,12 @@ void oracle_check_step(Cluster *cluster, size_t index) {
             cluster_fail(cluster, "%s serves a number that is not finite", machine->id);
         }
     }
-    if (has_batch_answer(machine) && machine->checked_round != machine->agent->round) {
+    /* It would grow if a replay gave another summary than the one published before the crash. */
+    if (machine->agent->generation && !cluster->faults.has_two_contents) {
+        cluster_fail(cluster, "%s takes its own state for a restored backup", machine->id);
+    }
+    if (has_batch_answer(machine) && !cluster->faults.has_two_contents &&
+        machine->checked_round != machine->agent->round) {
         machine->checked_round = machine->agent->round;
         check_pooled_fit(cluster, index);
     }

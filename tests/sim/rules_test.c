@@ -1,5 +1,5 @@
 /* One scenario for each rule of docs/protocol.md. */
-#include "proto/base/memory.h"
+#include "daemon/agent/exact.h"
 #include "proto/format/frame.h"
 #include "tests/sim/oracle.h"
 #include "tests/support/harness.h"
@@ -96,6 +96,71 @@ Test(rules, a_lost_disk_loses_only_rows_not_yet_gossiped) {
     start_and_feed(cluster, 1);
     converge(cluster);
     cr_assert_eq(model_of(cluster, 0)->rows, 3 * ROWS + 3);
+}
+
+/* Whichever of the two contents ranks higher, and whether or not a peer is there to say so. */
+Test(rules, a_restored_backup_fed_to_the_same_count_replaces_its_summary) {
+    for (unsigned trial = 0; trial < 8; trial++) {
+        Cluster *cluster = converged(3, "{}");
+        Machine *machine = &cluster->machines[0];
+        run(cluster, 5000);
+        Buffer backup = {0};
+        buffer_append(&backup, machine->snapshot.data, machine->snapshot.size);
+        machine_feed(cluster, 0, ROWS, 50 + trial, false);
+        converge(cluster);
+
+        machine_crash(cluster, 0);
+        buffer_free(&machine->snapshot);
+        machine->snapshot = backup;
+        block_free(&machine->log[--machine->log_count].rows);
+        machine->covered = 1;
+        cluster->lives[machine->life].rows.count = ROWS;
+        cluster->faults.has_two_contents = true;
+        machine->side = trial % 2;
+        machine_start(cluster, 0);
+        machine_feed(cluster, 0, ROWS, 1, false);
+        run(cluster, 1000);
+        machine->side = 0;
+        run(cluster, 5000);
+        converge(cluster);
+        oracle_check_rest(cluster);
+        run(cluster, 0);
+    }
+}
+
+static void fill_with_empty_origins(Cluster *cluster, bool are_forgotten) {
+    Agent *agent = cluster->machines[0].agent;
+    Holdings *holdings = &((Exact *)agent->learning)->holdings;
+    const Origins *set = are_forgotten ? &agent->forgotten : &holdings->origins;
+    for (Origin origin = {.id = "old"}; set->count < MAX_ORIGINS; origin.incarnation++) {
+        if (are_forgotten) {
+            origins_put(&agent->forgotten, &origin);
+        } else {
+            holdings_put(holdings, &origin, NULL, 0);
+        }
+    }
+    exact_note_change(agent);
+}
+
+Test(rules, what_exceeds_the_limit_on_origins_is_named) {
+    Cluster *cluster = converged(2, "{}");
+    fill_with_empty_origins(cluster, false);
+    machine_crash(cluster, 1);
+    machine_lose_disk(cluster, 1);
+    run(start_and_feed(cluster, 1), 3000);
+    ASSERT_CONTAINS(cluster->machines[0].notices.data, "no room for the summary of a1");
+    assert_held_up_by(cluster, "no room for the summary of a1");
+    Error error;
+    cr_assert(agent_forget(cluster->machines[0].agent, "old", machine_now(cluster, 0), &error));
+    machine_settle(cluster, 0);
+    converge(cluster);
+
+    cluster = converged(2, "{}");
+    cr_assert(agent_forget(cluster->machines[1].agent, "a1", machine_now(cluster, 1), &error));
+    fill_with_empty_origins(cluster, true);
+    machine_settle(cluster, 1);
+    run(cluster, 3000);
+    assert_held_up_by(cluster, "no room to forget a1");
 }
 
 Test(rules, a_dead_origin_survives_a_restart_of_all_the_others) {
@@ -296,6 +361,29 @@ Test(rules, rival_topologies_end_in_one_and_the_file_only_seeds) {
             cr_assert_eq(agent_topology(cluster->machines[k].agent)->hash,
                          agent_topology(cluster->machines[0].agent)->hash);
         }
+    }
+}
+
+/* Of each two graphs one has the higher hash, so both orders are tried. */
+Test(rules, a_wiped_member_does_not_publish_its_edited_file) {
+    static const char *const LEARNING[] = {"'learning': {'penalty': {'lambda': 1}}", LIVE,
+                                           LOCKSTEP};
+    static const char *const GRAPHS[] = {"ring", "star"};
+    for (size_t i = 0; i < 4 * COUNT_OF(LEARNING); i++) {
+        static const char FILE[] = "{%s, 'topology': {'graph': '%s'}}";
+        Cluster *cluster = planned(4, test_format(FILE, LEARNING[i / 4], GRAPHS[i % 2]));
+        run(start_and_feed(cluster, i / 2 % 2 ? ROWS : 0), 3000);
+        uint64_t hash = agent_topology(cluster->machines[0].agent)->hash;
+        machine_crash(cluster, 1);
+        machine_lose_disk(cluster, 1);
+        cluster_configure(cluster, 1, 4, test_format(FILE, LEARNING[i / 4], GRAPHS[1 - i % 2]));
+        machine_start(cluster, 1);
+        run(cluster, 5000);
+        for (size_t k = 0; k < 4; k++) {
+            cr_assert_eq(agent_topology(cluster->machines[k].agent)->hash, hash, "case %zu", i);
+            cr_assert(machine_feed(cluster, k, ROWS, 1, true));
+        }
+        converge(cluster);
     }
 }
 

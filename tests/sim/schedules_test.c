@@ -149,6 +149,45 @@ Test(schedules, lockstep_computes_the_recursion) {
     play_all(KIND_RECURSION);
 }
 
+/* Bursts of large records, which exact learns two at a time and live in whole batches. Returns how
+ * many crashes fell between the start and the end of such a pair. */
+static uint64_t play_replay(uint64_t seed, const char *learning) {
+    Cluster *cluster = cluster_new(seed, 2, test_format("{'learning': {%s}}", learning));
+    Random *random = &cluster->random;
+    heal(cluster, KIND_EXACT);
+    machine_feed(cluster, 0, 9000, 1, false); /* the pilot of a young accumulator forbids pairs */
+    cluster->faults = (Faults){.failed_saves = 0.3, .max_delay_ms = 400};
+    for (size_t step = 0; step < 8; step++) {
+        for (size_t records = 1 + random_below(random, 3); records > 0; records--) {
+            machine_feed(cluster, 0, 512 + random_below(random, 100), 1, false);
+        }
+        cluster_run(cluster, random_below(random, 1500));
+        if (random_below(random, 2)) {
+            machine_crash(cluster, 0);
+            machine_start(cluster, 0);
+        }
+    }
+    heal(cluster, KIND_EXACT);
+    if (cluster_converge(cluster, HEAL_LIMIT_MS)) {
+        oracle_check_rest(cluster);
+    }
+    cr_expect_str_empty(cluster->failure, "seed %" PRIu64 ", %s: %s", seed, learning,
+                        cluster->failure);
+    uint64_t crashes = cluster->machines[0].crashes_side_by_side;
+    cluster_free(cluster);
+    return crashes;
+}
+
+Test(schedules, replays_count_each_row_once_through_crashes) {
+    uint64_t crashes_side_by_side = 0;
+    for (uint64_t seed = 0; seed < 50; seed++) {
+        crashes_side_by_side += play_replay(seed, "'penalty': {'lambda': 0.5}, 'hac_lags': 30");
+        play_replay(seed, "'penalty': {'lambda': 0.5}, 'min_new_rows': 512");
+        play_replay(seed, "'method': 'consensus', 'batch': 7, 'tolerance': 1e-4");
+    }
+    cr_assert_gt(crashes_side_by_side, 0);
+}
+
 Test(schedules, a_planted_double_count_is_caught) {
     ASSERT_CONTAINS(play(KIND_EXACT, true), "which acknowledged");
     ASSERT_CONTAINS(play(KIND_LIVE, true), "has not learned each of its rows once");
