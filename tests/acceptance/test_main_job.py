@@ -11,6 +11,7 @@ import signal
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -104,6 +105,21 @@ def test_consensus_on_the_beijing_split_within_a_minute(data):
     assert (run["rows"], run["test_rows"]) == (306_822, 76_763)
     assert run["rmse"]["worst_agent"] <= 30
     assert seconds < 60
+
+
+@pytest.mark.parametrize("rate", [[], ["--rate", 200]], ids=["full rate", "200 rows a second"])
+def test_live_consensus_on_beijing(data, fleets, rate):
+    words = beijing(data)
+    train, test = words[:12], words[13:36:2]
+    meshfit("init", *train, *words[36:], "--method", "consensus", "-o", "tuned.json")
+    fleet = fleets(json.loads(Path("tuned.json").read_text())).start()
+    with ThreadPoolExecutor(len(train)) as pool:
+        fed = pool.map(lambda agent, file: fleet.feed(agent, *rate, file), fleet.ids, train)
+        assert sum(counts["accepted"] for counts in fed) == 306_822
+    fleet.wait()
+    scores = [meshfit_json("score", "-c", fleet.path, "--agent", a, *test) for a in fleet.ids]
+    print(f"\nworst agent {max(score['rmse'] for score in scores):.4g}")
+    assert all(score["targets"]["PM2.5"]["r2"] > 0.5 for score in scores)
 
 
 def test_the_published_step_diverges_on_beijing_and_the_one_offered_works(data, fleets):
