@@ -221,7 +221,9 @@ static bool try_once(Remote *remote, const Request *request, Buffer *body, Error
                 error);
     } else {
         error_format(error, is_passing_fault(code) ? ERROR_UNAVAILABLE : ERROR_SYSTEM,
-                     "cannot reach %s: %s", remote->url, curl_easy_strerror(code));
+                     "cannot reach %s: %s", remote->url,
+                     code == CURLE_COULDNT_CONNECT ? "no connection; is its daemon running?"
+                                                   : curl_easy_strerror(code));
     }
     buffer_truncate(body, start);
     return false;

@@ -122,6 +122,21 @@ static void warn_of_stray_text(Plan *plan) {
     buffer_free(&names.text);
 }
 
+/* Whether every level is a number and then the same text, as in "21.5 C". */
+static bool has_unit_attached(const Profile *column) {
+    static const char NUMERAL[] = "+-0123456789.,";
+    const char *unit = NULL;
+    for (size_t i = 0; i < column->levels.count; i++) {
+        const char *level = column->levels.items[i];
+        const char *rest = level + strspn(level, NUMERAL);
+        if (rest == level || (unit && strcmp(rest, unit) != 0)) {
+            return false;
+        }
+        unit = rest;
+    }
+    return column->levels.count > 2 && !column->wants_levels && !plan_is_time(column);
+}
+
 /* A column that is mostly text is a category or left out, which loses its numbers. */
 static void warn_of_stray_numbers(Plan *plan) {
     for (size_t i = 0; i < plan->census.count; i++) {
@@ -130,7 +145,13 @@ static void warn_of_stray_numbers(Plan *plan) {
             plan->verdicts[i].role == ROLE_INPUT ||
             (!plan->options.inputs.count && !name_list_has(&plan->options.ignored, column->name));
         char quoted[CELL_QUOTE_SIZE];
-        if (was_considered && profile_is_text(column) && column->numbers > 0) {
+        if (!was_considered || !profile_is_text(column)) {
+            continue;
+        }
+        if (has_unit_attached(column)) {
+            plan_warn(plan, "%s is read as text, such as %s. Remove the unit to use its numbers.",
+                      column->name, cell_quote(slice_of(column->levels.items[0]), quoted));
+        } else if (column->numbers > 0) {
             plan_warn(plan,
                       "%s is mostly text, such as %s, so its %" PRIu64 " numbers are not used. "
                       "Declare the text with --missing, or the column with --categorical.",

@@ -159,6 +159,7 @@ static Profile *column_at(Reading *reading, Slot *slot, Slice name) {
         return NULL;
     }
     column->has_previous &= column->file == reading->file;
+    column->files += column->file != reading->file;
     column->file = reading->file;
     column->row = census->rows;
     return column;
@@ -263,11 +264,35 @@ const Profile *census_find(const Census *census, const char *name) {
     return found;
 }
 
+/* The name may be there in a way that the user did not expect. */
+static bool explain_absence(const Profile *column, const char *name, const char *flag,
+                            Error *error) {
+    size_t size = strlen(name);
+    if (strncmp(column->name, name, size) == 0 && column->name[size] == ',') {
+        error_format(error, ERROR_INVALID,
+                     "--%s: there is no column \"%s\"; for \"%s\", write each comma as \\,", flag,
+                     name, column->name);
+    } else if (name_list_has(&column->levels, name)) {
+        error_format(error, ERROR_INVALID,
+                     "--%s: there is no column \"%s\", but it is a value of \"%s\"; each quantity "
+                     "needs a column of its own",
+                     flag, name, column->name);
+    } else {
+        return false;
+    }
+    return true;
+}
+
 const Profile *census_require(const Census *census, const char *name, const char *flag,
                               Error *error) {
     const Profile *column = census_find(census, name);
     if (column) {
         return column;
+    }
+    for (size_t i = 0; i < census->count; i++) {
+        if (explain_absence(&census->columns[i], name, flag, error)) {
+            return NULL;
+        }
     }
     Buffer names = {0};
     for (size_t i = 0; i < size_min(census->count, MAX_LISTED_COLUMNS); i++) {

@@ -22,6 +22,7 @@ typedef struct {
     bool is_target;
     bool wants_levels; /* numbers count as text */
     bool varies;       /* within some file */
+    size_t files;      /* that have it */
     uint64_t numbers;
     uint64_t texts;
     uint64_t numbers_beside_targets; /* in rows that have every target */

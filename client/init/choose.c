@@ -49,8 +49,15 @@ static const char *reason_to_leave_out(const Plan *plan, const Profile *column) 
     if (!column->varies) {
         return plan->files.count > 1 ? "constant within each file" : "constant";
     }
-    bool is_joined = options->join_max_age_s > 0;
-    return !is_joined && usable * 2 < plan->census.rows ? "over half missing" : NULL;
+    if (options->join_max_age_s > 0) {
+        return strcmp(column->name, "measurement") == 0 && profile_is_text(column)
+                   ? "differs among the joined records"
+                   : NULL;
+    }
+    if (column->files < plan->files.count) {
+        return "not in every file";
+    }
+    return usable * 2 < plan->census.rows ? "over half missing" : NULL;
 }
 
 static int compare_levels(const void *a, const void *b) {

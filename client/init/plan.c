@@ -206,16 +206,17 @@ void plan_judge(Plan *plan, TuneScores scores, double alone) {
         plan_warn(plan, "--step %g diverges on these rows. Leave it out, for an automatic step.",
                   plan->learning.step);
     } else if (!(scores.model < scores.mean_only * CLEAR_GAIN)) {
-        plan_warn(plan,
-                  "The model does not beat the mean on held-out rows (RMSE %.4g against %.4g). %s",
-                  scores.model, scores.mean_only,
-                  is_exact ? "The inputs may say little about the target." : TRY_EXACT);
+        plan_warn(
+            plan,
+            "The model does not beat the mean%s on held-out rows (RMSE %.4g against %.4g). %s",
+            scores.model < scores.mean_only ? " by much" : "", scores.model, scores.mean_only,
+            is_exact ? "The inputs may say little about the target." : TRY_EXACT);
     } else if (plan->spec.features.kind != FEATURES_LINEAR &&
                !(scores.model < scores.linear * CLEAR_GAIN)) {
         plan_warn(
             plan,
-            "The model does not beat a linear fit on held-out rows (RMSE %.4g against %.4g). %s",
-            scores.model, scores.linear,
+            "The model does not beat a linear fit%s on held-out rows (RMSE %.4g against %.4g). %s",
+            scores.model < scores.linear ? " by much" : "", scores.model, scores.linear,
             is_exact ? "--features linear does as well, with a smaller model." : TRY_EXACT);
     } else if (!is_exact && alone < scores.model * CLEAR_GAIN) {
         plan_warn(plan,

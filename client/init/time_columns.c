@@ -100,8 +100,19 @@ typedef struct {
     double *seconds;
     size_t count;
     size_t backward;
+    size_t repeats;
     Error unread; /* the first time that could not be read */
 } Gaps;
+
+static Slice cell_named(const Record *record, const char *name) {
+    Slice cell = slice_of("");
+    for (size_t i = 0; i < record->count; i++) {
+        if (cell_same_name(record->names[i], slice_of(name))) {
+            cell = record->cells[i];
+        }
+    }
+    return cell;
+}
 
 /* NaN for a record whose time cannot be read: the reader reports those later. */
 static double record_time(const Record *record, const TimeSpec *time, DateOrder order,
@@ -111,12 +122,7 @@ static double record_time(const Record *record, const TimeSpec *time, DateOrder 
     }
     Slice cells[SPEC_MAX_TIME_COLUMNS];
     for (size_t k = 0; k < time->column_count; k++) {
-        cells[k] = slice_of("");
-        for (size_t i = 0; i < record->count; i++) {
-            if (cell_same_name(record->names[i], slice_of(time->columns[k]))) {
-                cells[k] = record->cells[i];
-            }
-        }
+        cells[k] = cell_named(record, time->columns[k]);
     }
     double time_s = NAN;
     const char *problem = timestamp_read(cells, time->column_count, time, order, &time_s);
@@ -130,9 +136,10 @@ static double record_time(const Record *record, const TimeSpec *time, DateOrder 
 
 static bool collect_gaps(Plan *plan, const InputFile *file, Gaps *gaps, Error *error) {
     TimeSpec *time = &plan->spec.time;
+    const char *target = plan->options.targets.items[0];
     Source *source = source_open(file->path, &plan->options.dialect, NULL, NULL, error);
     if (source) {
-        source_expect(source, plan->options.targets.items[0]);
+        source_expect(source, target);
         error->kind = ERROR_NONE;
     }
     double previous = NAN;
@@ -140,11 +147,15 @@ static bool collect_gaps(Plan *plan, const InputFile *file, Gaps *gaps, Error *e
     while (source && gaps->count < MAX_GAPS && source_next_record(source, &record, error)) {
         DateOrder order = source_found_dialect(source)->dates;
         time->order = time->order == DATES_AUTO ? order : time->order;
+        if (plan->options.join_max_age_s > 0 && cell_named(&record, target).size == 0) {
+            continue; /* a join makes one row for each reading of the target */
+        }
         double now = record_time(&record, time, order, file, &gaps->unread);
         if (now > previous) {
             gaps->seconds[gaps->count++] = now - previous;
         }
         gaps->backward += now < previous;
+        gaps->repeats += now == previous;
         previous = now;
     }
     return input_file_close(file, source, error);
@@ -166,6 +177,13 @@ static bool set_step(Plan *plan, Gaps *gaps, Error *error) {
                          "lags and forecasts need rows in order of time, oldest first, and %s",
                          gaps->backward ? "these run backwards"
                                         : "these all have one time (see --time)");
+    }
+    if (gaps->repeats * 2 > gaps->count) {
+        return error_set(
+            error, ERROR_INVALID,
+            "lags and forecasts need one row for each time, and %zu of %zu rows repeat "
+            "the time before; give each device a file of its own, or see --time",
+            gaps->repeats, gaps->repeats + gaps->count + gaps->backward);
     }
     qsort(gaps->seconds, gaps->count, sizeof(double), compare_doubles);
     double median = gaps->seconds[gaps->count / 2];

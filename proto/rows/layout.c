@@ -145,6 +145,15 @@ static bool may_separate(const Search *search, Slice record, char separator) {
     return separator == ',' || (separator == ' ' && memchr(record.data, ' ', record.size));
 }
 
+/* In a table of times, names and values, a row holds the name that is looked for. */
+static bool is_dated_row(Slice record, const Fields *fields) {
+    bool is_dated = false;
+    for (size_t i = 0; i < fields->count && !is_dated; i++) {
+        is_dated = timestamp_kind(fields->cells[i]) == STAMP_DATE_TIME;
+    }
+    return is_dated && scan_ends_line(record);
+}
+
 static void search_with(Search *search, Slice text, char separator) {
     size_t data_lines = 0;
     for (size_t i = 0; i < HEADER_WINDOW; i++) {
@@ -159,6 +168,10 @@ static void search_with(Search *search, Slice text, char separator) {
             continue;
         }
         next.look = look_of(next.record, separator, search->expected, &search->fields);
+        if (next.look.expected > 0 && next.look.values > next.look.expected &&
+            is_dated_row(next.record, &search->fields)) {
+            next.look.expected = 0;
+        }
         if (next.look.expected > 0 || (!data_lines && !next.look.values && next.look.names)) {
             next.fits_data =
                 data_follows(text, search->final, separator, next.look, &search->fields);
@@ -195,6 +208,12 @@ SplitResult layout_header(Slice text, bool final, NameIndex *expected, char *sep
         error_format(error, ERROR_MALFORMED,
                      "no header names the columns; add one, or give the names with --columns "
                      "(?columns= over HTTP)");
+        return SPLIT_ERROR;
+    }
+    if (best->look.values > 0 && best->record.size == text.size && !scan_ends_line(text)) {
+        error_format(error, ERROR_MALFORMED,
+                     "the header and the rows are all on one line; curl -d drops line ends, and "
+                     "--data-binary keeps them");
         return SPLIT_ERROR;
     }
     *separator = best->separator;

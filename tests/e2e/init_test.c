@@ -109,6 +109,27 @@ Test(init_command, points_out_a_file_that_gives_no_row) {
     ASSERT_CONTAINS(outcome.err, "No row of b.csv can be used");
 }
 
+Test(init_command, leaves_out_a_column_that_one_file_lacks) {
+    test_write("a.csv", slice_of(test_rows(1, 100)));
+    shell_ok("head -51 a.csv | cut -d, -f2- > b.csv");
+    cJSON *answer = shell_json("meshfit init a.csv b.csv --target y --json" SMALL);
+    cr_assert_str_eq(json_get_text(named(json_get(answer, "columns"), "x1"), "reason"),
+                     "not in every file");
+    cr_assert_eq(json_get_count(answer, "rows"), 150);
+}
+
+Test(init_command, explains_units_in_cells_commas_in_names_and_long_tables) {
+    test_write("a.csv", slice_of(test_rows(1, 100)));
+    ASSERT_CONTAINS(shell("sed '2,$s/,/ C,/' a.csv | meshfit init - --target y" SMALL).err,
+                    "Remove the unit");
+    shell_ok("sed '1s/y/\"y, kW\"/' a.csv > b.csv");
+    ASSERT_CONTAINS(shell("meshfit init b.csv --target 'y, kW'" SMALL).err, "each comma as \\,");
+    shell_ok("meshfit init b.csv --target 'y\\, kW'" SMALL);
+    test_write("c.csv", slice_of("time,name,value\n2024-01-31 18:00,x,3\n2024-01-31 18:00,y,4\n"
+                                 "2024-01-31 19:00,x,5\n"));
+    ASSERT_CONTAINS(shell("meshfit init c.csv --target y" SMALL).err, "a value of \"name\"");
+}
+
 Test(init_command, its_ranges_refuse_a_failing_sensor_but_not_a_hot_day) {
     write_log("a.csv", 1);
     shell_ok("meshfit init a.csv --target power --inputs temp" SMALL);
@@ -144,6 +165,26 @@ Test(init_command, a_forecast_finds_the_time_and_its_step) {
     cr_assert_eq(json_get_number(named(inputs, "temp"), "fill"), 15);
     shell_ok("meshfit fit -c fleet.json a.csv -o model.json");
     cr_assert_eq(json_get_count(test_parse_json(test_read("model.json")), "rows"), 600 - 24 - 2);
+}
+
+Test(init_command, no_forecast_runs_from_one_device_to_another) {
+    write_log("a.csv", 1);
+    write_log("b.csv", 2);
+    Outcome outcome =
+        shell("paste -d '\\n' a.csv b.csv | meshfit init - --target power --ahead 1" SMALL);
+    cr_assert_eq(outcome.status, 1);
+    ASSERT_CONTAINS(outcome.err, "600 of 1199 rows repeat the time before");
+    shell_ok("cat a.csv b.csv | meshfit init - --target power --ahead 1" SMALL);
+}
+
+Test(init_command, a_joined_forecast_steps_with_its_target) {
+    test_write("a.csv", slice_of(test_rows(1, 100)));
+    shell_ok("awk -F, 'NR > 1 { t = 1700000000 + 60 * NR; print \"air x1=\" $1, t; "
+             "print \"wind x2=\" $2, t + 1; print \"meter y=\" $3, t + 2 }' a.csv > points");
+    cJSON *answer = shell_json("meshfit init points --target y --join 10s --ahead 1 --json" SMALL);
+    cr_assert_eq(json_get_count(answer, "rows"), 99);
+    cr_assert_eq(json_get_number(json_get(written("model"), "time"), "step_seconds"), 60);
+    cr_assert_eq(cJSON_GetArraySize(json_get(written("model"), "inputs")), 3);
 }
 
 Test(init_command, a_time_in_small_numbers_needs_its_unit_only_for_cycles) {
