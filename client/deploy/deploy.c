@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { BASE_MEMORY_MIB = 512, WORKING_MATRICES = 16 };
 
@@ -54,10 +55,13 @@ static bool check_hosts(const Fleet *fleet, bool is_local, Error *error) {
     return true;
 }
 
-/* Containers listen beyond loopback, so they need credentials unless the fleet waives them. */
+/* Containers listen beyond loopback, so they need credentials unless the fleet waives them.
+ * `init --hosts` names credentials without making them. */
 static bool provide_credentials(Fleet **fleet, Error *error) {
     const SecurityConfig *security = &(*fleet)->security;
-    if (security->insecure || (security->token_file && security->tls_dir)) {
+    if (security->insecure ||
+        (security->token_file && security->tls_dir &&
+         (access(security->token_file, F_OK) == 0 || access(security->tls_dir, F_OK) == 0))) {
         return true;
     }
     if (!keys_make_all(fleet, false, false, NULL, error)) {

@@ -23,6 +23,13 @@ Test(deploy, each_host_gets_only_its_own_secrets) {
     ASSERT_CONTAINS(test_read("out/south.example/docker-compose.yml"), "\"--id\", \"$$A 0\"");
 }
 
+Test(deploy, follows_init_with_no_step_between) {
+    test_write("a.csv", slice_of(test_rows(1, 100)));
+    shell_ok("meshfit init a.csv --target y --count 8 --hosts a.example,b.example -o fleet.json");
+    shell_ok("meshfit deploy compose -c fleet.json -o out");
+    shell_ok("cmp secrets/token out/b.example/secrets/token");
+}
+
 Test(deploy, the_file_changes_only_when_a_secret_does) {
     static const char DEPLOY[] = "meshfit deploy swarm -c fleet.json >&2 && cat fleet.swarm/*.yml";
     test_fleet_new(2, NULL);
