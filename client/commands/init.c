@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { DEFAULT_BASE_PORT = 7400, PORTS_PER_AGENT = 3 };
 
@@ -154,6 +155,18 @@ static void print_summary(const Plan *plan, const Placement *placement, const ch
     buffer_free(&model);
 }
 
+static void warn_of_old_state(Plan *plan, const char *path) {
+    char *folder = fleet_state_folder(&(Fleet){.path = (char *)path}, NULL, NULL);
+    *strrchr(folder, '/') = '\0';
+    if (access(folder, F_OK) == 0) {
+        plan_warn(plan,
+                  "%s holds what an earlier fleet learned, and agents refuse it under another "
+                  "model. Remove it to start afresh, or see `meshfit rebuild --help`.",
+                  folder);
+    }
+    free(folder);
+}
+
 static bool run_init(const Arguments *arguments, Error *error) {
     const char *path = cli_required(arguments, "output", error);
     bool as_json = cli_has(arguments, "json");
@@ -172,6 +185,7 @@ static bool run_init(const Arguments *arguments, Error *error) {
     }
     if (ok) {
         plan_judge(&plan, plan.scores, NAN);
+        warn_of_old_state(&plan, path);
         as_json ? print_json(&plan, path) : print_summary(&plan, &placement, path);
     }
     free(members);

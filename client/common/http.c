@@ -208,6 +208,17 @@ static bool refusal(const Remote *remote, long status, Slice answer, Error *erro
     return false;
 }
 
+static const char *why_unreached(CURLcode code) {
+    switch (code) {
+    case CURLE_COULDNT_CONNECT:
+        return "no connection; is its daemon running?";
+    case CURLE_UNSUPPORTED_PROTOCOL:
+        return "it does not speak HTTP; give the daemon's http address";
+    default:
+        return curl_easy_strerror(code);
+    }
+}
+
 static bool try_once(Remote *remote, const Request *request, Buffer *body, Error *error) {
     size_t start = body->size;
     CURLcode code = perform(remote, request, body);
@@ -221,9 +232,7 @@ static bool try_once(Remote *remote, const Request *request, Buffer *body, Error
                 error);
     } else {
         error_format(error, is_passing_fault(code) ? ERROR_UNAVAILABLE : ERROR_SYSTEM,
-                     "cannot reach %s: %s", remote->url,
-                     code == CURLE_COULDNT_CONNECT ? "no connection; is its daemon running?"
-                                                   : curl_easy_strerror(code));
+                     "cannot reach %s: %s", remote->url, why_unreached(code));
     }
     buffer_truncate(body, start);
     return false;

@@ -95,9 +95,6 @@ static bool gather_inputs(RowReader *reader, size_t back, bool counting, double 
         inputs[i] = fetch(reader, i, back + spec->inputs[i].lag, counting);
         complete &= !isnan(inputs[i]);
     }
-    if (complete && counting) {
-        values_count_far(reader, inputs);
-    }
     return complete;
 }
 
@@ -111,13 +108,16 @@ static bool add_learnable(RowReader *reader, Rows *rows) {
     }
     size_t row = block_extend(&rows->block, 1);
     double *targets = rows->block.targets + row * spec->target_count;
-    bool complete =
-        gather_inputs(reader, ahead, true, rows->block.inputs + row * spec->input_count);
+    double *inputs = rows->block.inputs + row * spec->input_count;
+    bool complete = gather_inputs(reader, ahead, true, inputs);
     for (size_t i = 0; i < spec->target_count; i++) {
         targets[i] = fetch(reader, spec->input_count + i, ahead - spec->targets[i].ahead, true);
         complete &= !isnan(targets[i]);
     }
     rows->block.count -= !complete;
+    if (complete) {
+        values_count_far(reader, inputs);
+    }
     if (complete && ahead > 0) {
         block_extend(&rows->last_readings, 1);
         for (size_t i = 0; i < spec->target_count; i++) {
@@ -142,6 +142,9 @@ static bool add_question(RowReader *reader, const Record *record, bool usable, R
         all_known &= !isnan(targets[i]);
     }
     usable = usable && gather_inputs(reader, 0, predicting, inputs);
+    if (usable && predicting) {
+        values_count_far(reader, inputs);
+    }
     if (!predicting && (all_known || !usable)) {
         rows->questions.count--;
         return usable;

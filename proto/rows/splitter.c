@@ -149,6 +149,10 @@ static bool check_is_text(Slice top, Error *error) {
     if (scan_starts(top, "PAR1\x15") || scan_starts(top, "SQLite format 3")) {
         return error_set(error, ERROR_MALFORMED, "this is Parquet or SQLite; export it as CSV");
     }
+    if (scan_starts(top, "POST /") || scan_starts(top, "PUT /") || scan_starts(top, "GET /")) {
+        return error_set(error, ERROR_MALFORMED,
+                         "this is an HTTP request, not rows; send it to the agent's http address");
+    }
     if (gunzip_is_gzip(top)) {
         return error_set(error, ERROR_MALFORMED,
                          "this is gzip data; unpack it, or send Content-Encoding: gzip over HTTP");

@@ -66,6 +66,8 @@ Test(feed, errors_carry_the_line_of_the_file) {
                     "every row is rejected");
     ASSERT_CONTAINS(shell("gzip < rows.csv | head -c 20 | " FEED "-").err, "cut short");
     cr_assert_eq(shell(FEED "rows.csv absent.csv").status, 1);
+    ASSERT_CONTAINS(shell("meshfit feed --url $(jq -r '.agents[0].feed' fleet.json) rows.csv").err,
+                    "does not speak HTTP");
     cr_assert_eq(shell(FEED "--decimal dot rows.csv").status, 2);
     await_rows(98);
     test_fleet_stop(&fleet);

@@ -130,6 +130,12 @@ Test(init_command, explains_units_in_cells_commas_in_names_and_long_tables) {
     ASSERT_CONTAINS(shell("meshfit init c.csv --target y" SMALL).err, "a value of \"name\"");
 }
 
+Test(init_command, points_out_the_state_of_an_earlier_fleet) {
+    test_write("a.csv", slice_of(test_rows(1, 100)));
+    ASSERT_CONTAINS(shell("mkdir fleet.state && meshfit init a.csv --target y" SMALL).err,
+                    "fleet.state holds what an earlier fleet learned");
+}
+
 Test(init_command, its_ranges_refuse_a_failing_sensor_but_not_a_hot_day) {
     write_log("a.csv", 1);
     shell_ok("meshfit init a.csv --target power --inputs temp" SMALL);

@@ -110,6 +110,7 @@ Test(rows_formats, what_cannot_be_read_gets_its_cause) {
         {"a,b,y,n1,2,3,44,5,6,7", "all on one line; curl -d drops line ends"},
         {"time,name,value\n2024-01-31 18:00,y,3\n2024-01-31 18:00,a,4\n",
          "it has \"time\", \"name\""},
+        {"POST /v1/rows HTTP/1.1\r\n\r\na,b,y\n1,2,3\n", "this is an HTTP request"},
         {"a,b,b,y\n1,2,3,4\n", "the header has the column \"b\" twice"},
         {"{\"a\":1,\"y\":3}\n", "no row has the column \"b\""},
         {"a;b;y\n1,234;2;3\n", "2: a: \"1,234\" may have a decimal mark or a mark"},
@@ -130,6 +131,11 @@ Test(rows_formats, what_cannot_be_read_gets_its_cause) {
         cr_expect_str_eq(read.rows, "");
         ASSERT_CONTAINS(read.errors, CASES[i][1]);
     }
+}
+
+Test(rows_formats, only_rows_that_are_used_count_as_far) {
+    const cJSON *tally = test_read_text(XY, "a,b,y\n50,1,1\n50,1,NA\n").tally;
+    cr_assert_eq(json_get_count(json_get(json_get(tally, "columns"), "a"), "far"), 1);
 }
 
 Test(rows_formats, parameters_settle_the_dialect_and_survive_storage) {
@@ -160,11 +166,10 @@ Test(rows_formats, missing_values_fills_ranges_and_categories) {
     TestRead read = test_read_text(category_model("skip"), text);
     cr_assert_str_eq(read.rows, "9 0 > 1; 9 1 > 2; 1 2 > 4");
     cr_assert_str_eq(read.counts, "3/3/1");
-    cr_assert(
-        cJSON_Compare(json_get(read.tally, "columns"),
-                      test_json("{'a': {'filled': 2, 'out_of_range': 1, 'far': 1}, 'T\u00E9': "
-                                "{'missing': 1, 'unseen': 1}, 'y': {'missing': 1}}"),
-                      true));
+    cr_assert(cJSON_Compare(json_get(read.tally, "columns"),
+                            test_json("{'a': {'filled': 2, 'out_of_range': 1}, 'T\u00E9': "
+                                      "{'missing': 1, 'unseen': 1}, 'y': {'missing': 1}}"),
+                            true));
     ASSERT_CONTAINS(test_read_text(category_model("zero"), text).rows, "1 3 > 5");
     ASSERT_CONTAINS(test_read_text(category_model("reject"), text).errors,
                     "6: T\u00E9: \"W\" is not one of the levels");
