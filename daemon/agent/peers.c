@@ -105,8 +105,20 @@ void peers_dial_soon(Agent *agent) {
     }
 }
 
+/* A second agent with that id calls again within a second, and is then listed anew. */
+static void forgive_stranger(Agent *agent, const char *id) {
+    for (size_t i = 0; i < MAX_STRANGERS; i++) {
+        if (strcmp(agent->strangers[i].report.id, id) == 0) {
+            agent->strangers[i].expires_ms = 0;
+        }
+    }
+}
+
 void peer_set_state(Agent *agent, Peer *peer, PeerState state, const char *reason) {
     PeerReport *report = &peer->report;
+    if (state != report->state && state == PEER_UP) {
+        forgive_stranger(agent, report->id);
+    }
     if (state != report->state && state != PEER_CONNECTING) {
         agent_notice(agent, state != PEER_UP, "peer %s is %s%s%s", report->id,
                      PEER_STATE_NAMES[state], *reason ? ": " : "", reason);

@@ -398,6 +398,7 @@ Test(rules, a_newcomer_joins_under_every_method) {
         cr_assert(cluster_offer(cluster, 1, 2, 4, "{}"));
         run(cluster, 5000);
         for (size_t k = 0; k < 4; k++) {
+            cr_assert_eq(cJSON_GetArraySize(json_get(status_of(cluster, k), "strangers")), 0);
             cr_assert(machine_feed(cluster, k, ROWS, 1, true));
         }
         converge(cluster);
