@@ -32,6 +32,10 @@ static const char *random_graph(Random *random) {
     return test_format("{'graph': '%s'}", GRAPHS[random_below(random, COUNT_OF(GRAPHS))]);
 }
 
+static const char *random_file(Random *random, Kind kind) {
+    return test_format("{'learning': {%s}, 'topology': %s}", LEARNING[kind], random_graph(random));
+}
+
 static void change_topology(Cluster *cluster, Kind kind, size_t machine) {
     const Agent *agent = cluster->machines[machine].agent;
     if (!agent) {
@@ -63,6 +67,7 @@ static void misbehave(Cluster *cluster, Kind kind) {
         machine_crash(cluster, machine);
         if (dice < 67 && kind != KIND_RECURSION) {
             machine_lose_disk(cluster, machine);
+            cluster_configure(cluster, machine, cluster->count, random_file(random, kind));
         }
         if (random_below(random, 2)) {
             machine_start(cluster, machine);
@@ -93,9 +98,7 @@ static const char *play(uint64_t seed, bool ignores_keys) {
     Kind kind = (Kind)(seed % KIND_COUNT);
     Random random = random_new(seed, 1);
     size_t count = kind == KIND_RECURSION ? 4 : 2 + random_below(&random, 5);
-    Cluster *cluster = cluster_new(
-        seed, count,
-        test_format("{'learning': {%s}, 'topology': %s}", LEARNING[kind], random_graph(&random)));
+    Cluster *cluster = cluster_new(seed, count, random_file(&random, kind));
     for (size_t i = 0; i < count; i++) {
         machine_start(cluster, i);
     }
