@@ -168,17 +168,20 @@ function drawName(id, {x, y}, radius, middle) {
 }
 
 /**
- * A link's weight, beside the link on the side that faces the middle, clear of the names.
+ * A link's weight, beside the link on the side that faces the middle, clear of the names. Where
+ * links may cross, it sits on its own link, so that it cannot be taken for another's.
  * @param {number} weight
  * @param {Place} a
  * @param {Place} b
  * @param {Place} middle
+ * @param {boolean} isSparse
  */
-function drawWeight(weight, a, b, middle) {
+function drawWeight(weight, a, b, middle, isSparse) {
   const [x, y, length] = [(a.x + b.x) / 2, (a.y + b.y) / 2, Math.hypot(a.x - b.x, a.y - b.y)];
   const [acrossX, acrossY] = [(b.y - a.y) / length, (a.x - b.x) / length];
   const side = acrossX * (middle.x - x) + acrossY * (middle.y - y) < -1 ? -1 : 1;
-  const place = {x: x + 20 * side * acrossX, y: y + 4 + 13 * side * acrossY};
+  const shift = isSparse ? side : 0;
+  const place = {x: x + 20 * shift * acrossX, y: y + 4 + 13 * shift * acrossY};
   return svg("text", {class: "weight", ...place, "text-anchor": "middle"}, weight.toFixed(2));
 }
 
@@ -208,7 +211,7 @@ export function drawGraph(parent, topology, height, agents) {
       {class: `edge ${state}`, x1: a.x, y1: a.y, x2: b.x, y2: b.y, "stroke-width": thickness},
       svg("title", {}, `${ids[i]} – ${ids[j]}: ${figure(weight)} ${state}`)));
     if (agents && links.length <= 24 && Math.hypot(a.x - b.x, a.y - b.y) > 80) {
-      weights.push(drawWeight(weight, a, b, middle));
+      weights.push(drawWeight(weight, a, b, middle, links.length <= ids.length));
     }
   }
   picture.append(...weights, ...ids.map((id, i) => {
