@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     RowBlock rows;
     double time_s;
+    size_t scored_rows; /* once it is learned */
 } QueuedRecord;
 
 typedef struct {

@@ -58,7 +58,7 @@ void exact_take_record(Agent *agent, LogRecord *record) {
     RecordQueue *queue = &((Exact *)agent->learning)->queue;
     queue->records =
         mem_reserve(queue->records, &queue->capacity, queue->count + 1, sizeof *queue->records);
-    queue->records[queue->count++] = (QueuedRecord){record->rows, record->time_s};
+    queue->records[queue->count++] = (QueuedRecord){.rows = record->rows, .time_s = record->time_s};
     queue->rows += record->rows.count;
 }
 
@@ -86,9 +86,10 @@ static void run(AgentJob *base) {
             accumulator_merge(job->accumulator, job->parts[i]);
             job->parts[i] = NULL;
         } else if (i < job->queue.count && job->queue.records[i].rows.count) {
-            const QueuedRecord *record = &job->queue.records[i];
-            accumulator_add(job->accumulator, &record->rows, record->time_s, scorer_of(job),
-                            job->squared_errors + i * job->target_count);
+            QueuedRecord *record = &job->queue.records[i];
+            record->scored_rows =
+                accumulator_add(job->accumulator, &record->rows, record->time_s, scorer_of(job),
+                                job->squared_errors + i * job->target_count);
         }
     }
 }
@@ -100,10 +101,10 @@ static void finish(Agent *agent, AgentJob *base) {
     exact->shareable_rows = job->shareable_rows;
     agent->rows_learned += job->queue.rows;
     agent->last_learned = job->last_sequence;
-    for (size_t i = 0; job->scorer && i < job->queue.count; i++) {
+    for (size_t i = 0; i < job->queue.count; i++) {
         running_error_add(&agent->error, &agent->fleet->model,
                           job->squared_errors + i * job->target_count,
-                          job->queue.records[i].rows.count);
+                          job->queue.records[i].scored_rows);
     }
     if (job->captures) {
         blob_release(exact->captured);
@@ -146,8 +147,10 @@ static void start(Agent *agent, LearnJob *job) {
 static void run_part(AgentJob *base) {
     const PartJob *part = (PartJob *)base;
     LearnJob *job = part->whole;
-    accumulator_part_run(job->parts[part->index], &job->queue.records[part->index].rows,
-                         scorer_of(job), job->squared_errors + part->index * job->target_count);
+    QueuedRecord *record = &job->queue.records[part->index];
+    record->scored_rows =
+        accumulator_part_run(job->parts[part->index], &record->rows, scorer_of(job),
+                             job->squared_errors + part->index * job->target_count);
 }
 
 static void finish_part(Agent *agent, AgentJob *base) {

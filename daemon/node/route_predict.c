@@ -33,9 +33,10 @@ static void write_answer(Question *question, const Rows *rows, Slice lines) {
     if (warning) {
         cJSON_AddStringToObject(head, "warning", warning);
     }
-    if (rows->tally.error_count) {
+    if (rows->tally.error_count || rows->tally.column_count) {
         cJSON *tally = tally_to_json(&rows->tally);
         cJSON_AddItemToObject(head, "errors", cJSON_DetachItemFromObject(tally, "errors"));
+        cJSON_AddItemToObject(head, "columns", cJSON_DetachItemFromObject(tally, "columns"));
         cJSON_Delete(tally);
     }
     Buffer text = {0};

@@ -141,8 +141,9 @@ static void merge_segment(Accumulator *accumulator, Segment *segment, double tim
     }
 }
 
-void accumulator_add(Accumulator *accumulator, const RowBlock *rows, double time_s,
-                     const Estimate *scorer, double *squared_errors) {
+size_t accumulator_add(Accumulator *accumulator, const RowBlock *rows, double time_s,
+                       const Estimate *scorer, double *squared_errors) {
+    size_t scored_rows = 0;
     for (size_t first = 0; first < rows->count;) {
         uint64_t learned = accumulator->summary->rows;
         uint64_t limit = segment_limit(accumulator, learned, time_s);
@@ -155,9 +156,11 @@ void accumulator_add(Accumulator *accumulator, const RowBlock *rows, double time
         SegmentPlan plan = segment_plan(accumulator, learned);
         Segment segment = segment_learn(&plan, &run, scorer, squared_errors);
         merge_segment(accumulator, &segment, time_s);
+        scored_rows += segment.scored_rows;
         segment_free(&segment);
         first += run.count;
     }
+    return scored_rows;
 }
 
 AccumulatorPart *accumulator_plan(const Accumulator *accumulator, uint64_t rows_ahead, size_t count,
@@ -176,9 +179,10 @@ AccumulatorPart *accumulator_plan(const Accumulator *accumulator, uint64_t rows_
     return part;
 }
 
-void accumulator_part_run(AccumulatorPart *part, const RowBlock *rows, const Estimate *scorer,
-                          double *squared_errors) {
+size_t accumulator_part_run(AccumulatorPart *part, const RowBlock *rows, const Estimate *scorer,
+                            double *squared_errors) {
     part->segment = segment_learn(&part->plan, rows, scorer, squared_errors);
+    return part->segment.scored_rows;
 }
 
 void accumulator_merge(Accumulator *accumulator, AccumulatorPart *part) {

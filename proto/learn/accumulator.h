@@ -10,10 +10,11 @@ typedef struct Accumulator Accumulator;
 Accumulator *accumulator_new(const FeatureMap *map, const Learning *learning);
 void accumulator_free(Accumulator *accumulator);
 
-/* Learns rows that arrived at `time_s`. If `scorer` is given, each target's sum of squared errors
- * under it, in scaled units, is added to `squared_errors`; it has no effect on the summary. */
-void accumulator_add(Accumulator *accumulator, const RowBlock *rows, double time_s,
-                     const Estimate *scorer, double *squared_errors);
+/* Learns rows that arrived at `time_s`. If `squared_errors` is given, it gains each target's sum of
+ * squared errors in scaled units: under `scorer`, or else under a rough fit of the earlier rows,
+ * once there is one. Returns how many rows were scored. Scoring has no effect on the summary. */
+size_t accumulator_add(Accumulator *accumulator, const RowBlock *rows, double time_s,
+                       const Estimate *scorer, double *squared_errors);
 /* A new summary of all rows so far, for the caller to free. */
 Summary *accumulator_summary(const Accumulator *accumulator);
 
@@ -27,8 +28,8 @@ typedef struct AccumulatorPart AccumulatorPart;
 AccumulatorPart *accumulator_plan(const Accumulator *accumulator, uint64_t rows_ahead, size_t count,
                                   double time_s);
 /* The heavy step. It does not touch the accumulator, so any thread may run it at any time. */
-void accumulator_part_run(AccumulatorPart *part, const RowBlock *rows, const Estimate *scorer,
-                          double *squared_errors);
+size_t accumulator_part_run(AccumulatorPart *part, const RowBlock *rows, const Estimate *scorer,
+                            double *squared_errors);
 /* The cheap step, in the order of planning. Frees the part. */
 void accumulator_merge(Accumulator *accumulator, AccumulatorPart *part);
 /* Drops a part that will not be merged. */

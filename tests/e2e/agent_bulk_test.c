@@ -39,6 +39,16 @@ Test(agent_bulk, files_joined_end_to_end_slow_their_sender) {
     test_fleet_stop(&fleet);
 }
 
+/* The noise has a deviation of 0.1. */
+Test(agent_bulk, the_first_record_is_scored_as_it_is_learned) {
+    TestFleet fleet = test_fleet_new(1, NULL);
+    test_fleet_start_agent(&fleet, 0);
+    a0_feed(test_rows(4, 5000));
+    a0_model(5000);
+    cr_assert_float_eq(cJSON_GetNumberValue(json_get(a0_status(), "rmse")), 0.1, 0.02);
+    test_fleet_stop(&fleet);
+}
+
 /* A lone agent in lockstep takes each batch in turn, whatever its timing. */
 Test(agent_bulk, live_batches_do_not_depend_on_chunks) {
     const char *rows = test_rows(2, 3001);

@@ -124,6 +124,7 @@ Test(agent_ingest, predictions_match_their_rows_in_small_and_large_bodies) {
     cr_assert_str_eq(json_get_text(first, "t"), "a\"");
     cr_assert(json_get_number(first, "y_lower") < 1 && json_get_number(first, "y_upper") > 1);
     cr_assert(cJSON_IsNull(item(answer.json, "predictions", 1)));
+    cr_assert_str_eq(test_print_json(json_get(answer.json, "columns")), "{\"x2\":{\"missing\":1}}");
     cr_assert_eq(json_get_count(answer.json, "rows"), 500);
 
     answer = a0_post("/v1/predict", NULL, test_format("%s0,2,0\n", test_rows(7, 3000)));

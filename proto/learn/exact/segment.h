@@ -20,6 +20,7 @@ typedef struct {
      * without scores. */
     double *blocks;
     size_t full_blocks;
+    size_t scored_rows; /* all, or none */
 } Segment;
 
 /* `rows` is not empty. `scorer` and `squared_errors` are those of accumulator_add(). */
