@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 static const int STOP_SIGNALS[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -162,15 +161,7 @@ void loop_on_stop_signal(Loop *loop, LoopCallback callback, void *context) {
     }
 }
 
-enum { POOL_NICENESS = 10 };
-
 static void run_work(uv_work_t *request) {
-    /* Pool threads give way to the loop, which answers predictions and gossip. */
-    static _Thread_local bool is_lowered;
-    if (!is_lowered) {
-        is_lowered = true;
-        setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + POOL_NICENESS);
-    }
     Work *work = request->data;
     work->work(work->context);
 }

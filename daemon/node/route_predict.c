@@ -1,5 +1,6 @@
 #include "daemon/node/routes.h"
 
+#include "proto/base/give_way.h"
 #include "proto/base/memory.h"
 
 #include <stdlib.h>
@@ -93,6 +94,7 @@ void route_predict(void *context, HttpRequest *request) {
     question->setup = setup_retain(node_served_setup(node));
     question->estimate = node_estimate(node);
     node->running_predictions++;
+    give_way_ask();
     const RowOptions *options = &question->options;
     if (!route_read_options(request, &question->options, &question->error) ||
         !estimate_check_level(question->estimate, options->predict.level, &question->error)) {

@@ -11,7 +11,7 @@ from bench.job import document, ingest, on_cores, report, resident_mb, rows_file
 from support.fleet import BIN
 
 ROWS = 400_000
-REPEATS = 3
+REPEATS = 5
 
 
 def _median(measure: Callable[[], float]) -> float:

@@ -1,5 +1,6 @@
 #include "proto/learn/exact/segment.h"
 
+#include "proto/base/give_way.h"
 #include "proto/base/memory.h"
 #include "proto/learn/exact/levels.h"
 
@@ -195,6 +196,7 @@ Segment segment_learn(const SegmentPlan *plan, const RowBlock *rows, const Estim
             add_residuals(&work, plan, first, &segment);
         }
         add_moments(&work, summary);
+        give_way();
     }
     if (work.gram_is_set) {
         triangle_pack(work.gram, summary->columns, summary->gram);
