@@ -4,6 +4,7 @@
 VARIANT ?= release
 BUILD := build$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
 JOBS ?= $(shell nproc)
+VENV ?= build/venv
 # For targets that install packages first, and only then build in parallel.
 SUBMAKE = +$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 

@@ -1,6 +1,5 @@
 # The suites that need peers from PyPI, or Docker. FILTER='word' narrows a run.
 
-VENV ?= build/venv
 PYTHON_ENV = $(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 PATH="$(abspath $(VENV))/bin:$$PATH"
 PYTEST = $(PYTHON_ENV) pytest $(if $(FILTER),-k '$(FILTER)')
 
