@@ -181,7 +181,8 @@ Segment segment_learn(const SegmentPlan *plan, const RowBlock *rows, const Estim
     Summary *summary = segment.summary;
     Work work = work_new(summary, rows->count);
     const double *scoring = scorer ? scorer->coefficients : plan->pilot;
-    segment.scored_rows = scoring && squared_errors ? rows->count : 0;
+    bool scores = scoring && squared_errors;
+    segment.scored_rows = scores ? rows->count : 0;
     for (size_t first = 0; first < rows->count; first += work.count) {
         work.count = size_min(CHUNK_ROWS, rows->count - first);
         RowBlock chunk = block_view(rows, first, work.count);
@@ -189,7 +190,7 @@ Segment segment_learn(const SegmentPlan *plan, const RowBlock *rows, const Estim
         features_scale_targets(plan->map, &chunk, work.targets);
         set_weights(&work, plan->half_life_rows, rows->count - first - work.count);
         summary->oversized_rows += drop_oversized(&work);
-        for (size_t t = 0; segment.scored_rows && t < work.target_count; t++) {
+        for (size_t t = 0; scores && t < work.target_count; t++) {
             squared_errors[t] += find_errors(&work, scoring, t);
         }
         if (plan->pilot) {
