@@ -12,7 +12,9 @@ packages_of() {
             libopenblas-pthread-dev liblapacke-dev libsleef-dev libfast-float-dev libxxhash-dev \
             libunistring-dev zlib1g-dev
         ;;
-    test) echo libcriterion-dev curl netcat-openbsd mosquitto mosquitto-clients jq procps ;;
+    test)
+        echo libcriterion-dev curl ca-certificates netcat-openbsd mosquitto mosquitto-clients jq procps
+        ;;
     interop) echo chromium chromium-driver prometheus man-db systemd ;;
     containers) echo busybox ca-certificates debootstrap docker-compose dpkg-dev nftables ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript eslint ;;
