@@ -24,8 +24,7 @@ FLAGS := $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread
 
 # LAPACKE is static because loading all of it costs each agent a megabyte of memory.
 # So is libstdc++, of which only the printing of numbers is used.
-# libmosquitto is loaded only by an agent that subscribes: see daemon/io/lazy_libraries.h.
-LIBS := -Wl,--as-needed -Wl,-z,relro -luv -lnng -lmicrohttpd -lcurl -lgnutls -lcjson \
+LIBS := -Wl,--as-needed -Wl,-z,relro -luv -lnng -lmicrohttpd -lcurl -lmosquitto -lgnutls -lcjson \
     -l:liblapacke.a -lopenblas -lsleef -lunistring -lxxhash -lz -l:libstdc++.a -lm
 
 say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),:,echo '$(1)')

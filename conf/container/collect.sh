@@ -17,9 +17,7 @@ for applet in $(busybox --list); do
     [ -e "$root/bin/$applet" ] || ln -s busybox "$root/bin/$applet"
 done
 
-# meshfitd loads libmosquitto on demand, so ldd does not see it.
-mqtt=$(PATH=$PATH:/sbin ldconfig --print-cache | grep -o '/.*/libmosquitto.so.1$')
-libraries="$mqtt $(ldd "$@" "$mqtt" /bin/busybox | grep -o '/[^ ]* (0x' | cut -d' ' -f1 | sort -u)"
+libraries=$(ldd "$@" /bin/busybox | grep -o '/[^ ]* (0x' | cut -d' ' -f1 | sort -u)
 for library in $libraries; do
     cp --dereference --parents "$library" "$root"
 done

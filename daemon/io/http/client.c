@@ -2,11 +2,11 @@
  * connection blocks for good once the other side has gone. */
 #include "daemon/io/http/client.h"
 
-#include "daemon/io/lazy_libraries.h"
 #include "daemon/io/loop_private.h"
 #include "proto/base/memory.h"
 #include "proto/fleet/tls_names.h"
 
+#include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -50,10 +50,10 @@ struct HttpClient {
 
 static void call_free(Call *call) {
     TAILQ_REMOVE(&call->client->calls, call, entry);
-    libcurl()->multi_remove_handle(call->client->multi, call->curl);
-    libcurl()->easy_cleanup(call->curl);
-    libcurl()->slist_free_all(call->headers);
-    libcurl()->slist_free_all(call->route);
+    curl_multi_remove_handle(call->client->multi, call->curl);
+    curl_easy_cleanup(call->curl);
+    curl_slist_free_all(call->headers);
+    curl_slist_free_all(call->route);
     buffer_free(&call->answer);
     free(call);
 }
@@ -72,7 +72,7 @@ static void explain_status(unsigned status, Slice body, Error *error) {
 /* The same fault gives the same words each time, which libcurl's own detail does not. */
 static void explain_failure(const Call *call, CURLcode code, Error *error) {
     long cause = 0;
-    libcurl()->easy_getinfo(call->curl, CURLINFO_OS_ERRNO, &cause);
+    curl_easy_getinfo(call->curl, CURLINFO_OS_ERRNO, &cause);
     if (code == CURLE_OPERATION_TIMEDOUT) {
         error_format(error, ERROR_UNAVAILABLE, "timed out: no answer within %" PRIu64 " ms",
                      call->timeout_ms);
@@ -84,7 +84,7 @@ static void explain_failure(const Call *call, CURLcode code, Error *error) {
     } else if (code == CURLE_PEER_FAILED_VERIFICATION) {
         error_format(error, ERROR_UNAUTHORIZED, "its certificate is refused: %s", call->detail);
     } else {
-        error_format(error, ERROR_UNAVAILABLE, "%s", libcurl()->easy_strerror(code));
+        error_format(error, ERROR_UNAVAILABLE, "%s", curl_easy_strerror(code));
     }
     error_format_prefix(error, "%s", call->address);
 }
@@ -96,7 +96,7 @@ static void finish(Call *call, CURLcode code) {
     if (code != CURLE_OK) {
         buffer_free(&body);
         explain_failure(call, code, &error);
-    } else if (libcurl()->easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &status) != CURLE_OK ||
+    } else if (curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &status) != CURLE_OK ||
                status / 100 != 2) {
         explain_status((unsigned)status, buffer_slice(&body), &error);
     }
@@ -110,10 +110,10 @@ static void finish(Call *call, CURLcode code) {
 
 static void advance(HttpClient *client, curl_socket_t descriptor) {
     int count;
-    libcurl()->multi_socket_action(client->multi, descriptor, 0, &count);
-    for (CURLMsg *message; (message = libcurl()->multi_info_read(client->multi, &count));) {
+    curl_multi_socket_action(client->multi, descriptor, 0, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
         char *call = NULL;
-        libcurl()->easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
         finish((Call *)(void *)call, message->data.result);
     }
 }
@@ -143,7 +143,7 @@ static int want_socket(CURL *curl, curl_socket_t descriptor, int wanted, void *c
         socket = mem_alloc(1, sizeof *socket);
         *socket = (Socket){client, descriptor,
                            watch_new(client->loop, descriptor, on_ready, socket, &ignored)};
-        libcurl()->multi_assign(client->multi, descriptor, socket);
+        curl_multi_assign(client->multi, descriptor, socket);
     }
     if (socket->watch) {
         watch_want(socket->watch, (wanted & CURL_POLL_IN) != 0, (wanted & CURL_POLL_OUT) != 0);
@@ -171,7 +171,7 @@ static size_t collect(char *data, size_t size, size_t count, void *context) {
 
 /* Frees `line`. */
 static void add_line(struct curl_slist **list, char *line) {
-    *list = libcurl()->slist_append(*list, line);
+    *list = curl_slist_append(*list, line);
     free(line);
 }
 
@@ -182,17 +182,17 @@ static void set_destination(Call *call, const HttpCall *request) {
     char *url =
         tls ? mem_printf("https://%s%s", tls_member_name(request->agent->id, name), request->path)
             : mem_printf("http://%s%s", call->address, request->path);
-    libcurl()->easy_setopt(call->curl, CURLOPT_URL, url);
-    libcurl()->easy_setopt(call->curl, CURLOPT_PROXY, "");
-    libcurl()->easy_setopt(call->curl, CURLOPT_DNS_CACHE_TIMEOUT, 0L); /* an agent may move */
+    curl_easy_setopt(call->curl, CURLOPT_URL, url);
+    curl_easy_setopt(call->curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(call->curl, CURLOPT_DNS_CACHE_TIMEOUT, 0L); /* an agent may move */
     free(url);
     if (tls) {
         struct curl_blob authorities = {tls->authorities, strlen(tls->authorities),
                                         CURL_BLOB_NOCOPY};
         add_line(&call->route, mem_printf("::%s", call->address));
-        libcurl()->easy_setopt(call->curl, CURLOPT_CONNECT_TO, call->route);
-        libcurl()->easy_setopt(call->curl, CURLOPT_CAINFO_BLOB, &authorities);
-        libcurl()->easy_setopt(call->curl, CURLOPT_CAPATH, NULL);
+        curl_easy_setopt(call->curl, CURLOPT_CONNECT_TO, call->route);
+        curl_easy_setopt(call->curl, CURLOPT_CAINFO_BLOB, &authorities);
+        curl_easy_setopt(call->curl, CURLOPT_CAPATH, NULL);
     }
 }
 
@@ -205,13 +205,12 @@ static void set_request(Call *call, const HttpCall *request) {
         const char *type = request->content_type ? request->content_type : "application/json";
         add_line(&call->headers, mem_printf("Content-Type: %s", type));
         add_line(&call->headers, mem_strdup("Expect:"));
-        libcurl()->easy_setopt(call->curl, CURLOPT_CUSTOMREQUEST, request->method);
-        libcurl()->easy_setopt(call->curl, CURLOPT_POSTFIELDSIZE_LARGE,
-                               (curl_off_t)request->body.size);
-        libcurl()->easy_setopt(call->curl, CURLOPT_COPYPOSTFIELDS,
-                               request->body.size > 0 ? request->body.data : "");
+        curl_easy_setopt(call->curl, CURLOPT_CUSTOMREQUEST, request->method);
+        curl_easy_setopt(call->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+        curl_easy_setopt(call->curl, CURLOPT_COPYPOSTFIELDS,
+                         request->body.size > 0 ? request->body.data : "");
     }
-    libcurl()->easy_setopt(call->curl, CURLOPT_HTTPHEADER, call->headers);
+    curl_easy_setopt(call->curl, CURLOPT_HTTPHEADER, call->headers);
 }
 
 void http_client_call(HttpClient *client, const HttpCall *call, HttpCallback callback,
@@ -224,28 +223,23 @@ void http_client_call(HttpClient *client, const HttpCall *call, HttpCallback cal
     address_text(&call->agent->http, made->address);
     TAILQ_INSERT_TAIL(&client->calls, made, entry);
 
-    CURL *curl = made->curl = libcurl()->easy_init();
-    libcurl()->easy_setopt(curl, CURLOPT_PRIVATE, made);
-    libcurl()->easy_setopt(curl, CURLOPT_ERRORBUFFER, made->detail);
-    libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
-    libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, &made->answer);
-    libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)made->timeout_ms);
-    libcurl()->easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
-    libcurl()->easy_setopt(curl, CURLOPT_MAXAGE_CONN, (long)KEEP_IDLE_S);
-    libcurl()->easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    libcurl()->easy_setopt(curl, CURLOPT_QUICK_EXIT,
-                           1L); /* or a timeout waits for a slow resolver */
+    CURL *curl = made->curl = curl_easy_init();
+    curl_easy_setopt(curl, CURLOPT_PRIVATE, made);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, made->detail);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &made->answer);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)made->timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, (long)KEEP_IDLE_S);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* or a timeout waits for a slow resolver */
     set_destination(made, call);
     set_request(made, call);
-    libcurl()->multi_add_handle(client->multi, curl);
+    curl_multi_add_handle(client->multi, curl);
 }
 
 HttpClient *http_client_new(Loop *loop, const Credentials *credentials, Error *error) {
-    if (!libcurl_load(error)) {
-        return NULL;
-    }
-    CURLM *multi =
-        libcurl()->global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? libcurl()->multi_init() : NULL;
+    CURLM *multi = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_multi_init() : NULL;
     if (!multi) {
         error_format(error, ERROR_SYSTEM, "cannot start libcurl");
         return NULL;
@@ -256,11 +250,11 @@ HttpClient *http_client_new(Loop *loop, const Credentials *credentials, Error *e
     client->multi = multi;
     client->timer = timer_new(loop, on_timer, client);
     TAILQ_INIT(&client->calls);
-    libcurl()->multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, want_socket);
-    libcurl()->multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
-    libcurl()->multi_setopt(multi, CURLMOPT_TIMERFUNCTION, want_timer);
-    libcurl()->multi_setopt(multi, CURLMOPT_TIMERDATA, client);
-    libcurl()->multi_setopt(multi, CURLMOPT_MAXCONNECTS, 2L * FLEET_MAX_AGENTS);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, want_socket);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
+    curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, want_timer);
+    curl_multi_setopt(multi, CURLMOPT_TIMERDATA, client);
+    curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 2L * FLEET_MAX_AGENTS);
     return client;
 }
 
@@ -272,7 +266,7 @@ void http_client_free(HttpClient *client) {
         next = TAILQ_NEXT(call, entry);
         call_free(call);
     }
-    libcurl()->multi_cleanup(client->multi);
+    curl_multi_cleanup(client->multi);
     timer_free(client->timer);
     free(client);
 }

@@ -1,6 +1,5 @@
 #include "daemon/io/mqtt/dial.h"
 
-#include "daemon/io/lazy_libraries.h"
 #include "daemon/io/loop_private.h"
 #include "daemon/io/mqtt/mqtt.h"
 #include "proto/base/file.h"
@@ -41,10 +40,10 @@ static bool set_password(struct mosquitto *handle, const MqttConfig *config, Err
     if (config->password_file && !password) {
         return false;
     }
-    int result = libmosquitto()->username_pw_set(handle, config->username, password);
+    int result = mosquitto_username_pw_set(handle, config->username, password);
     free(password);
     return result == MOSQ_ERR_SUCCESS ||
-           error_set(error, ERROR_INVALID, "username: %s", libmosquitto()->strerror(result));
+           error_set(error, ERROR_INVALID, "username: %s", mosquitto_strerror(result));
 }
 
 /* Without this, OpenSSL asks for a key's passphrase on the terminal. */
@@ -62,36 +61,36 @@ static bool set_tls(struct mosquitto *handle, const MqttConfig *config, Error *e
             return error_errno(error, "cannot read %s", files[i]);
         }
     }
-    libmosquitto()->int_option(handle, MOSQ_OPT_TLS_USE_OS_CERTS, config->ca_file == NULL);
+    mosquitto_int_option(handle, MOSQ_OPT_TLS_USE_OS_CERTS, config->ca_file == NULL);
     /* The library takes a client certificate only together with some source of authorities. */
     int result =
-        libmosquitto()->tls_set(handle, config->ca_file, config->ca_file ? NULL : "/etc/ssl/certs",
-                                config->cert_file, config->key_file, no_passphrase);
+        mosquitto_tls_set(handle, config->ca_file, config->ca_file ? NULL : "/etc/ssl/certs",
+                          config->cert_file, config->key_file, no_passphrase);
     return result == MOSQ_ERR_SUCCESS ||
-           error_set(error, ERROR_INVALID, "TLS: %s", libmosquitto()->strerror(result));
+           error_set(error, ERROR_INVALID, "TLS: %s", mosquitto_strerror(result));
 }
 
 struct mosquitto *mqtt_handle_new(const MqttConfig *config, const char *client_id, int protocol,
                                   Error *error) {
-    struct mosquitto *handle = libmosquitto()->new (client_id, false, NULL);
+    struct mosquitto *handle = mosquitto_new(client_id, false, NULL);
     if (!handle) {
         error_format_errno(error, "client_id");
         return NULL;
     }
     /* This makes the library queue its acknowledgements until it is told to write. */
-    libmosquitto()->threaded_set(handle, true);
-    libmosquitto()->int_option(handle, MOSQ_OPT_PROTOCOL_VERSION, protocol);
-    libmosquitto()->int_option(handle, MOSQ_OPT_RECEIVE_MAXIMUM, RECEIVE_MAXIMUM);
-    libmosquitto()->int_option(handle, MOSQ_OPT_TCP_NODELAY, 1);
+    mosquitto_threaded_set(handle, true);
+    mosquitto_int_option(handle, MOSQ_OPT_PROTOCOL_VERSION, protocol);
+    mosquitto_int_option(handle, MOSQ_OPT_RECEIVE_MAXIMUM, RECEIVE_MAXIMUM);
+    mosquitto_int_option(handle, MOSQ_OPT_TCP_NODELAY, 1);
     if (!set_password(handle, config, error) || (config->tls && !set_tls(handle, config, error))) {
-        libmosquitto()->destroy(handle);
+        mosquitto_destroy(handle);
         return NULL;
     }
     return handle;
 }
 
 static void dial_free(MqttDial *dial) {
-    libmosquitto()->destroy(dial->handle);
+    mosquitto_destroy(dial->handle);
     pthread_mutex_destroy(&dial->lock);
     free(dial);
 }
@@ -100,15 +99,15 @@ static void *connect_handle(void *context) {
     MqttDial *dial = context;
     mosquitto_property *properties = NULL;
     if (dial->protocol == MQTT_PROTOCOL_V5) {
-        libmosquitto()->property_add_int32(&properties, MQTT_PROP_SESSION_EXPIRY_INTERVAL,
-                                           SESSION_EXPIRY_S);
-        libmosquitto()->property_add_int32(&properties, MQTT_PROP_MAXIMUM_PACKET_SIZE,
-                                           2 * MQTT_MAX_MESSAGE_BYTES);
+        mosquitto_property_add_int32(&properties, MQTT_PROP_SESSION_EXPIRY_INTERVAL,
+                                     SESSION_EXPIRY_S);
+        mosquitto_property_add_int32(&properties, MQTT_PROP_MAXIMUM_PACKET_SIZE,
+                                     2 * MQTT_MAX_MESSAGE_BYTES);
     }
-    dial->result = libmosquitto()->connect_bind_v5(
-        dial->handle, dial->broker.host, dial->broker.port, KEEPALIVE_S, NULL, properties);
+    dial->result = mosquitto_connect_bind_v5(dial->handle, dial->broker.host, dial->broker.port,
+                                             KEEPALIVE_S, NULL, properties);
     dial->result_errno = errno;
-    libmosquitto()->property_free_all(&properties);
+    mosquitto_property_free_all(&properties);
 
     pthread_mutex_lock(&dial->lock);
     bool is_abandoned = dial->is_abandoned;
@@ -155,7 +154,7 @@ struct mosquitto *mqtt_dial_finish(MqttDial *dial, Error *error) {
         errno = dial->result_errno;
         error_format(error, ERROR_UNAVAILABLE, "%s",
                      dial->result == MOSQ_ERR_EAI ? "the name does not resolve"
-                                                  : libmosquitto()->strerror(dial->result));
+                                                  : mosquitto_strerror(dial->result));
     }
     dial_free(dial);
     return handle;

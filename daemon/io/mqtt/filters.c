@@ -1,6 +1,5 @@
 #include "daemon/io/mqtt/filters.h"
 
-#include "daemon/io/lazy_libraries.h"
 #include "proto/base/memory.h"
 #include "proto/base/wire.h"
 
@@ -83,7 +82,7 @@ int mqtt_filters_drop_others(const MqttFilters *filters, const MqttSession *sess
             own++;
         }
         if (own == filters->count) {
-            result = libmosquitto()->unsubscribe(handle, NULL, session->filters[i]);
+            result = mosquitto_unsubscribe(handle, NULL, session->filters[i]);
         }
     }
     return result;
@@ -95,18 +94,18 @@ int mqtt_filters_subscribe(MqttFilters *filters, struct mosquitto *handle, int q
     for (size_t i = 0; result == MOSQ_ERR_SUCCESS && i < filters->count; i++) {
         mosquitto_property *properties = NULL;
         if (with_ids) {
-            libmosquitto()->property_add_varint(&properties, MQTT_PROP_SUBSCRIPTION_IDENTIFIER,
-                                                filters->ids[i]);
+            mosquitto_property_add_varint(&properties, MQTT_PROP_SUBSCRIPTION_IDENTIFIER,
+                                          filters->ids[i]);
         }
-        result = libmosquitto()->subscribe_v5(handle, NULL, filters->items[i], qos, 0, properties);
-        libmosquitto()->property_free_all(&properties);
+        result = mosquitto_subscribe_v5(handle, NULL, filters->items[i], qos, 0, properties);
+        mosquitto_property_free_all(&properties);
     }
     return result;
 }
 
 static bool has_id(const mosquitto_property *properties, uint32_t wanted) {
     uint32_t id = 0;
-    for (bool skips = false; (properties = libmosquitto()->property_read_varint(
+    for (bool skips = false; (properties = mosquitto_property_read_varint(
                                   properties, MQTT_PROP_SUBSCRIPTION_IDENTIFIER, &id, skips));
          skips = true) {
         if (id == wanted) {

@@ -1,4 +1,3 @@
-#include "daemon/io/lazy_libraries.h"
 #include "daemon/io/log.h"
 #include "daemon/io/mqtt/private.h"
 #include "proto/base/memory.h"
@@ -57,7 +56,7 @@ static void watch_for_rival(MqttClient *client) {
 
 static void disconnect(MqttClient *client) {
     watch_free(client->connection.watch);
-    libmosquitto()->destroy(client->connection.handle);
+    mosquitto_destroy(client->connection.handle);
     client->connection = (MqttConnection){0};
 }
 
@@ -90,10 +89,10 @@ static void retry_later(MqttClient *client) {
 /* Returns whether the connection lives. */
 static bool check(MqttClient *client, int result) {
     if (result != MOSQ_ERR_SUCCESS) {
-        mqtt_note_failure(
-            client,
-            client->connection.is_accepted ? "the connection ended" : "the connection failed",
-            result == MOSQ_ERR_KEEPALIVE ? "no answer" : libmosquitto()->strerror(result));
+        mqtt_note_failure(client,
+                          client->connection.is_accepted ? "the connection ended"
+                                                         : "the connection failed",
+                          result == MOSQ_ERR_KEEPALIVE ? "no answer" : mosquitto_strerror(result));
     }
     if (client->failure.kind != ERROR_NONE) {
         retry_later(client);
@@ -104,22 +103,21 @@ static bool check(MqttClient *client, int result) {
 static void flush(MqttClient *client) {
     MqttConnection *connection = &client->connection;
     mqtt_send_outbox(client);
-    if (check(client, libmosquitto()->loop_write(connection->handle, 1))) {
+    if (check(client, mosquitto_loop_write(connection->handle, 1))) {
         mqtt_send_outbox(client); /* at level 0, writing made room */
-        watch_want(connection->watch, true, libmosquitto()->want_write(connection->handle));
+        watch_want(connection->watch, true, mosquitto_want_write(connection->handle));
     }
 }
 
 static int input_events(const MqttClient *client) {
-    struct pollfd state = {.fd = libmosquitto()->socket(client->connection.handle),
+    struct pollfd state = {.fd = mosquitto_socket(client->connection.handle),
                            .events = POLLIN | POLLRDHUP};
     return poll(&state, 1, 0) > 0 ? state.revents : 0;
 }
 
 static void read_batch(MqttClient *client) {
     const MqttConnection *connection = &client->connection;
-    for (size_t packets = 1; check(client, libmosquitto()->loop_read(connection->handle, 1));
-         packets++) {
+    for (size_t packets = 1; check(client, mosquitto_loop_read(connection->handle, 1)); packets++) {
         int events = input_events(client);
         if (events == 0) {
             return;
@@ -156,8 +154,8 @@ static void on_dialed(void *context) {
     connection->handle = mqtt_dial_finish(client->dial, &client->failure);
     client->dial = NULL;
     if (connection->handle) {
-        connection->watch = watch_new(client->loop, libmosquitto()->socket(connection->handle),
-                                      on_ready, client, &client->failure);
+        connection->watch = watch_new(client->loop, mosquitto_socket(connection->handle), on_ready,
+                                      client, &client->failure);
     }
     if (!connection->watch) {
         retry_later(client);
@@ -188,7 +186,7 @@ static void on_timer(void *context) {
         if (!start_dial(client, &client->failure)) {
             retry_later(client);
         }
-    } else if (check(client, libmosquitto()->loop_misc(handle))) {
+    } else if (check(client, mosquitto_loop_misc(handle))) {
         bool is_busy = !client->connection.is_subscribed || input_events(client) != 0;
         mqtt_delay_look(&client->delay, is_busy, clock_now());
         flush(client);
@@ -221,15 +219,12 @@ static void client_free(MqttClient *client) {
     buffer_free(&client->outbox.lines);
     timer_free(client->timer);
     free(client);
-    libmosquitto()->lib_cleanup();
+    mosquitto_lib_cleanup();
 }
 
 MqttClient *mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *owner,
                      MqttCallbacks callbacks, Error *error) {
-    if (!libmosquitto_load(error)) {
-        return NULL;
-    }
-    libmosquitto()->lib_init();
+    mosquitto_lib_init();
     MqttClient *client = mem_alloc(1, sizeof *client);
     client->loop = loop;
     client->config = config;
@@ -255,8 +250,8 @@ void mqtt_free(MqttClient *client) {
     mqtt_dial_abandon(client->dial);
     if (client->connection.is_accepted && !client->is_held) {
         mqtt_send_outbox(client);
-        libmosquitto()->disconnect(client->connection.handle);
-        libmosquitto()->loop_write(client->connection.handle, 1);
+        mosquitto_disconnect(client->connection.handle);
+        mosquitto_loop_write(client->connection.handle, 1);
     }
     if (client->outbox.count > 0) {
         log_warning("MQTT broker %s has not confirmed the last %zu predictions", client->broker,

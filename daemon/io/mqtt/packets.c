@@ -1,4 +1,3 @@
-#include "daemon/io/lazy_libraries.h"
 #include "daemon/io/log.h"
 #include "daemon/io/mqtt/private.h"
 
@@ -43,9 +42,8 @@ static void subscribe(MqttClient *client, const mosquitto_property *offers) {
     /* At level 2 the library keeps an acknowledged message in memory alone, so 1 is the safer. */
     uint8_t max_qos = 1;
     uint8_t has_ids = client->protocol == MQTT_PROTOCOL_V5;
-    libmosquitto()->property_read_byte(offers, MQTT_PROP_MAXIMUM_QOS, &max_qos, false);
-    libmosquitto()->property_read_byte(offers, MQTT_PROP_SUBSCRIPTION_ID_AVAILABLE, &has_ids,
-                                       false);
+    mosquitto_property_read_byte(offers, MQTT_PROP_MAXIMUM_QOS, &max_qos, false);
+    mosquitto_property_read_byte(offers, MQTT_PROP_SUBSCRIPTION_ID_AVAILABLE, &has_ids, false);
     connection->qos = client->config->qos > 0 && max_qos > 0;
     int result =
         connection->is_resumed
@@ -56,7 +54,7 @@ static void subscribe(MqttClient *client, const mosquitto_property *offers) {
             mqtt_filters_subscribe(&client->filters, connection->handle, connection->qos, has_ids);
     }
     if (result != MOSQ_ERR_SUCCESS) {
-        mqtt_note_failure(client, "cannot subscribe", libmosquitto()->strerror(result));
+        mqtt_note_failure(client, "cannot subscribe", mosquitto_strerror(result));
     } else if (client->filters.count == 0) {
         end_subscribing(client);
     }
@@ -70,15 +68,14 @@ static void on_connack(struct mosquitto *handle, void *context, int code, int fl
         code != MQTT_RC_UNSUPPORTED_PROTOCOL_VERSION && code != CONNACK_REFUSED_PROTOCOL_VERSION;
     if (code != 0) {
         mqtt_note_failure(client, "the broker refused the connection",
-                          client->protocol == MQTT_PROTOCOL_V5
-                              ? libmosquitto()->reason_string(code)
-                              : libmosquitto()->connack_string(code));
+                          client->protocol == MQTT_PROTOCOL_V5 ? mosquitto_reason_string(code)
+                                                               : mosquitto_connack_string(code));
         return;
     }
     connection->is_accepted = true;
     connection->is_resumed = (flags & 1) != 0;
     mqtt_delay_start(&client->delay, connection->is_resumed, clock_now());
-    libmosquitto()->log_callback_set(handle, NULL); /* it formats a line for every packet */
+    mosquitto_log_callback_set(handle, NULL); /* it formats a line for every packet */
     subscribe(client, properties);
 }
 
@@ -140,7 +137,7 @@ static void on_published(struct mosquitto *handle, void *context, int id, int co
     mqtt_outbox_settle(&client->outbox, is_refused ? OUTBOX_REFUSED : OUTBOX_PUBLISHED);
     client->publish_failure.kind = ERROR_NONE;
     if (is_refused) {
-        mqtt_note_unpublished(client, "refused", libmosquitto()->reason_string(code));
+        mqtt_note_unpublished(client, "refused", mosquitto_reason_string(code));
     }
 }
 
@@ -148,9 +145,8 @@ void mqtt_send_outbox(MqttClient *client) {
     MqttConnection *connection = &client->connection;
     MqttOutbox *outbox = &client->outbox;
     for (Slice message; connection->is_subscribed && mqtt_outbox_peek(outbox, &message);) {
-        int result =
-            libmosquitto()->publish(connection->handle, NULL, client->config->publish,
-                                    (int)message.size, message.data, connection->qos, false);
+        int result = mosquitto_publish(connection->handle, NULL, client->config->publish,
+                                       (int)message.size, message.data, connection->qos, false);
         if (result != MOSQ_ERR_SUCCESS && outbox->sent_count > 0) {
             return; /* messages are settled in order, so it waits for those before it */
         }
@@ -160,17 +156,17 @@ void mqtt_send_outbox(MqttClient *client) {
             mqtt_note_unpublished(client, "refused",
                                   result == MOSQ_ERR_OVERSIZE_PACKET
                                       ? "they pass the broker's limit of size"
-                                      : libmosquitto()->strerror(result));
+                                      : mosquitto_strerror(result));
         }
     }
 }
 
 void mqtt_listen(MqttClient *client) {
     struct mosquitto *handle = client->connection.handle;
-    libmosquitto()->user_data_set(handle, client);
-    libmosquitto()->log_callback_set(handle, on_log);
-    libmosquitto()->connect_v5_callback_set(handle, on_connack);
-    libmosquitto()->subscribe_callback_set(handle, on_suback);
-    libmosquitto()->message_v5_callback_set(handle, on_message);
-    libmosquitto()->publish_v5_callback_set(handle, on_published);
+    mosquitto_user_data_set(handle, client);
+    mosquitto_log_callback_set(handle, on_log);
+    mosquitto_connect_v5_callback_set(handle, on_connack);
+    mosquitto_subscribe_callback_set(handle, on_suback);
+    mosquitto_message_v5_callback_set(handle, on_message);
+    mosquitto_publish_v5_callback_set(handle, on_published);
 }
