@@ -20,8 +20,8 @@ static bool fetch_report(Remote *remote, AgentReport *report, Error *error) {
 
 /* Whether what the agent has learned, and what its peers hold of it, is of no use to the fleet. */
 static bool is_out_of_date(const AgentReport *report, const Fleet *fleet) {
-    return report->fingerprint != fleet->fingerprint ||
-           learning_conflict(&report->learning, &fleet->learning);
+    return report->fingerprint != fleet->recipe->fingerprint ||
+           learning_conflict(&report->learning, &fleet->recipe->learning);
 }
 
 static uint64_t count_orphans(const Fleet *fleet, const AgentReport *reports,
@@ -100,7 +100,7 @@ static bool plan_part(const Fleet *fleet, const RebuildScope *scope, RebuildPart
     part->earlier_rows = count_earlier_rows(report);
     bool is_named = scope->agent && strcmp(scope->agent, part->member->id) == 0;
     /* Under consensus, each estimate holds something of every agent's rows. */
-    if (scope->agent && !is_named && method_traits(&fleet->learning)->fits_pooled &&
+    if (scope->agent && !is_named && method_traits(&fleet->recipe->learning)->fits_pooled &&
         !is_out_of_date(report, fleet)) {
         return true;
     }

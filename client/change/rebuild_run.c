@@ -92,7 +92,7 @@ static bool check_span(const Fleet *fleet, const RebuildPart *part, Error *error
            error_set(error, ERROR_NOT_FOUND,
                      "the span holds none of the %" PRIu64 " rows that %s keeps%s",
                      part->rows_before, part->member->id,
-                     fleet->model.time.column_count
+                     fleet->recipe->model.time.column_count
                          ? ""
                          : ": the model has no `time`, so it is matched against line-protocol "
                            "timestamps or the time of arrival, in UTC");

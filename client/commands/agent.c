@@ -96,7 +96,7 @@ static bool run_retire(const Arguments *arguments, Error *error) {
     }
     if (ok) {
         console_note("Next: run `meshfit apply`, then stop the agent. %s",
-                     method_traits(&fleet->learning)->approaches_fit
+                     method_traits(&fleet->recipe->learning)->approaches_fit
                          ? "Under admm, its rows then leave the model."
                          : "What it has shared stays in the model.");
     }

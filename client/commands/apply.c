@@ -26,7 +26,7 @@ static Topology *fetch_topology(Remote *coordinator, const Fleet *fleet, Error *
 static cJSON *publish(Remote *coordinator, const Fleet *fleet, uint64_t shown_version,
                       Error *error) {
     cJSON *wanted =
-        topology_to_json(fleet->topology, (StepContext){.batch = fleet->learning.batch});
+        topology_to_json(fleet->topology, (StepContext){.batch = fleet->recipe->learning.batch});
     Buffer body = {0};
     json_print(wanted, false, &body);
     char *condition = mem_printf("If-Match: \"%" PRIu64 "\"", shown_version);

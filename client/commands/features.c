@@ -164,11 +164,12 @@ static bool run(const Arguments *arguments, Error *error) {
     if (!fleet) {
         return false;
     }
-    FeatureMap *map = features_new(&fleet->model, error);
+    FeatureMap *map = features_new(&fleet->recipe->model, error);
     bool ok = map && (wants_weights || write_design(arguments, map, error));
     if (ok && wants_weights) {
         cJSON *result = cJSON_CreateObject();
-        cJSON_AddItemToObject(result, "features", feature_spec_to_json(&fleet->model.features));
+        cJSON_AddItemToObject(result, "features",
+                              feature_spec_to_json(&fleet->recipe->model.features));
         features_add_weights(map, result);
         console_json(result);
         cJSON_Delete(result);

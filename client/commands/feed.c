@@ -141,7 +141,7 @@ static bool run(const Arguments *arguments, Error *error) {
     Fleet *fleet = has_fleet ? cli_fleet(arguments, error) : NULL;
     ModelSpec fetched = {0};
     bool has_fetched = sender.remote && !has_fleet && fetch_spec(sender.remote, &fetched);
-    sender.spec = fleet ? &fleet->model : has_fetched ? &fetched : NULL;
+    sender.spec = fleet ? &fleet->recipe->model : has_fetched ? &fetched : NULL;
     bool ok = sender.remote && (fleet || !has_fleet) &&
               (cli_has(arguments, "follow") ? follow(arguments, fleet, &sender, error)
                                             : send_files(arguments, &sender, error)) &&

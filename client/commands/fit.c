@@ -17,7 +17,7 @@ static void print_json(const Fleet *fleet, const Estimate *estimate, const RowCo
                        const cJSON *warnings, const char *output) {
     cJSON *json = row_counts_to_json(counts);
     cJSON_AddStringToObject(json, "output", output);
-    json_add_hash(json, "fingerprint", fleet->fingerprint);
+    json_add_hash(json, "fingerprint", fleet->recipe->fingerprint);
     json_add_count(json, "rows", estimate->rows);
     json_add_doubles(json, "lambda", estimate->lambda, estimate->target_count);
     if (estimate->warning[0]) {
@@ -41,7 +41,7 @@ static void print_table(const Fleet *fleet, const Estimate *estimate, const char
         for (size_t j = 0; j < estimate->width; j++) {
             used += estimate->coefficients[t * estimate->width + j] != 0;
         }
-        const ColumnSpec *targets = fleet->model.targets;
+        const ColumnSpec *targets = fleet->recipe->model.targets;
         table_cell(&table, "%s", targets->level_count > 2 ? targets->levels[t] : targets[t].name);
         table_cell(&table, "%s", PENALTY_NAMES[pooled_learning(fleet).penalty.kind]);
         table_cell(&table, "%.4g", estimate->lambda[t]);
@@ -77,7 +77,7 @@ static bool run(const Arguments *arguments, Error *error) {
         return false;
     }
     Fleet *fleet = cli_fleet(arguments, error);
-    FeatureMap *map = fleet ? features_new(&fleet->model, error) : NULL;
+    FeatureMap *map = fleet ? features_new(&fleet->recipe->model, error) : NULL;
     bool ok = map && fit(arguments, fleet, map, &dialect, error);
     features_release(map);
     fleet_free(fleet);

@@ -12,7 +12,7 @@ static bool read_time(const Arguments *arguments, const char *name, const Fleet 
         return false;
     }
     Slice cell = slice_of(text);
-    const char *problem = timestamp_read(&cell, 1, &fleet->model.time, DATES_AUTO, time_s);
+    const char *problem = timestamp_read(&cell, 1, &fleet->recipe->model.time, DATES_AUTO, time_s);
     return !problem || error_set(error, ERROR_USAGE, "--%s \"%s\": %s", name, text, problem);
 }
 

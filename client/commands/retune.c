@@ -13,21 +13,22 @@
 static bool read_choices(const Arguments *arguments, const Fleet *fleet, Plan *plan, Error *error) {
     static const char *const HOLD_OUT_NAMES[] = {"blocks", "rows", NULL};
     InitOptions *options = &plan->options;
-    unsigned kind = method_traits(&fleet->learning)->fits_pooled ? FEATURES_AUTO : FEATURES_FOURIER;
+    unsigned kind =
+        method_traits(&fleet->recipe->learning)->fits_pooled ? FEATURES_AUTO : FEATURES_FOURIER;
     unsigned hold_out = HOLD_BLOCKS;
     bool ok = source_dialect(arguments, &options->dialect, error) &&
               cli_choice(arguments, "features", FEATURE_KIND_NAMES, &kind, error) &&
               cli_choice(arguments, "tune", HOLD_OUT_NAMES, &hold_out, error);
-    size_t dimension = spec_dimension(&fleet->model);
+    size_t dimension = spec_dimension(&fleet->recipe->model);
     size_t count = tune_default_count((FeatureKind)kind, dimension);
     options->hold_out = (HoldOut)hold_out;
-    options->tune_lambda = fleet->learning.penalty.kind == PENALTY_RIDGE;
+    options->tune_lambda = fleet->recipe->learning.penalty.kind == PENALTY_RIDGE;
     options->hac = HAC_GIVEN;
-    options->personal = fleet->learning.personal ? PERSONAL_ON : PERSONAL_OFF;
+    options->personal = fleet->recipe->learning.personal ? PERSONAL_ON : PERSONAL_OFF;
     ok = ok && cli_size(arguments, "count", 1, FEATURE_MAX_COUNT, &count, error);
     feature_spec_free(&plan->spec.features);
-    plan->spec.features =
-        feature_spec_default((FeatureKind)kind, dimension, count, fleet->model.features.seed);
+    plan->spec.features = feature_spec_default((FeatureKind)kind, dimension, count,
+                                               fleet->recipe->model.features.seed);
     return ok;
 }
 
@@ -41,8 +42,8 @@ static void keep_ranges(const ColumnSpec *old, ColumnSpec *columns, size_t count
 /* The fleet with the plan's scales, features and penalty. Which rows are valid stays as it was. */
 static Fleet *retuned_fleet(const Fleet *fleet, Plan *plan, Error *error) {
     ModelSpec *spec = &plan->spec;
-    keep_ranges(fleet->model.inputs, spec->inputs, spec->input_count);
-    keep_ranges(fleet->model.targets, spec->targets, spec->target_count);
+    keep_ranges(fleet->recipe->model.inputs, spec->inputs, spec->input_count);
+    keep_ranges(fleet->recipe->model.targets, spec->targets, spec->target_count);
     cJSON *document = cJSON_Duplicate(fleet->document, true);
     json_set(document, "model", spec_to_json(spec));
     if (!json_get(document, "learning")) {
@@ -63,8 +64,8 @@ static Fleet *retuned_fleet(const Fleet *fleet, Plan *plan, Error *error) {
 }
 
 static Fleet *retune(const Arguments *arguments, const Fleet *fleet, Error *error) {
-    Plan plan = {.spec = spec_copy(&fleet->model),
-                 .learning = fleet->learning,
+    Plan plan = {.spec = spec_copy(&fleet->recipe->model),
+                 .learning = fleet->recipe->learning,
                  .agent_count = fleet->agent_count,
                  .graph = GRAPH_EXPANDER,
                  .warnings = cJSON_CreateArray()};

@@ -24,10 +24,11 @@ const Option DEPLOY_OPTIONS[] = {
 /* Request bodies take the base. An exact agent also holds a matrix for every agent. */
 static uint64_t default_memory_mib(const Fleet *fleet) {
     Error error;
-    FeatureMap *map = features_new(&fleet->model, &error);
+    FeatureMap *map = features_new(&fleet->recipe->model, &error);
     uint64_t width = map ? features_width(map) : 0;
     features_release(map);
-    uint64_t matrices = method_traits(&fleet->learning)->shares_sums ? 4 * fleet->agent_count : 0;
+    uint64_t matrices =
+        method_traits(&fleet->recipe->learning)->shares_sums ? 4 * fleet->agent_count : 0;
     uint64_t bytes = (matrices + WORKING_MATRICES) * width * width * sizeof(double);
     return BASE_MEMORY_MIB + (bytes >> 20);
 }

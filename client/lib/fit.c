@@ -126,8 +126,8 @@ MeshfitModel *meshfit_fit(const char *fleet_json, const MeshfitTable *rows, Mesh
     call_begin(&call);
     cJSON *document = call_parse_json(&call, fleet_json, "fleet", FLEET_MAX_BYTES);
     Fleet *fleet = document ? fleet_from_json(document, "fleet.json", &call.error) : NULL;
-    FeatureMap *map = fleet ? features_new(&fleet->model, &call.error) : NULL;
-    Model *model = map && check_width(features_width(map), &fleet->model, &call.error)
+    FeatureMap *map = fleet ? features_new(&fleet->recipe->model, &call.error) : NULL;
+    Model *model = map && check_width(features_width(map), &fleet->recipe->model, &call.error)
                        ? fit_table(&call, fleet, map, rows)
                        : NULL;
     features_release(map);

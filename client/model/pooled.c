@@ -154,8 +154,8 @@ Estimate *pooled_fit(const FeatureMap *map, const Learning *learning, const char
 }
 
 Learning pooled_learning(const Fleet *fleet) {
-    return method_traits(&fleet->learning)->fits_pooled ? fleet->learning
-                                                        : learning_default(METHOD_EXACT);
+    return method_traits(&fleet->recipe->learning)->fits_pooled ? fleet->recipe->learning
+                                                                : learning_default(METHOD_EXACT);
 }
 
 Model *pooled_model(const Fleet *fleet, const FeatureMap *map, const char *const *paths,
@@ -173,8 +173,8 @@ Model *pooled_model(const Fleet *fleet, const FeatureMap *map, const char *const
     if (estimate->warning[0]) {
         console_note("warning: %s", estimate->warning);
     }
-    if (fleet->metric) {
-        double *moments = metric_moments(fleet->metric, map);
+    if (fleet->recipe->metric) {
+        double *moments = metric_moments(fleet->recipe->metric, map);
         metric_set_domain(estimate, map, moments);
         free(moments);
     }

@@ -171,7 +171,7 @@ static cJSON *look(Wait *wait, Error *error) {
 /* A fleet file that was written by hand often leaves admm with no idea of where the rows lie. */
 static const char *advice(const Fleet *fleet, const cJSON *status) {
     bool is_blind = fleet && !json_get(json_get(fleet->document, "learning"), "metric") &&
-                    json_get_number(status, "distance") > fleet->learning.tolerance;
+                    json_get_number(status, "distance") > fleet->recipe->learning.tolerance;
     return is_blind
                ? ". Without learning.metric, admm is slow unless each input's center and scale "
                  "suit its rows; `meshfit init --method admm` writes all three"

@@ -14,7 +14,8 @@ enum {
 };
 
 bool agent_check_size(const Fleet *fleet, const FeatureMap *map, Error *error) {
-    size_t bytes = learner_for(&fleet->learning)->message_bytes(map, &fleet->learning);
+    size_t bytes =
+        learner_for(&fleet->recipe->learning)->message_bytes(map, &fleet->recipe->learning);
     if (bytes <= MAX_MESSAGE_BYTES) {
         return true;
     }
@@ -22,7 +23,7 @@ bool agent_check_size(const Fleet *fleet, const FeatureMap *map, Error *error) {
                      "the model is too large to gossip: one message takes %zu bytes, and the "
                      "limit is %d; lower model.features.count%s",
                      bytes, MAX_MESSAGE_BYTES,
-                     method_traits(&fleet->learning)->shares_sums ? ", or use admm" : "");
+                     method_traits(&fleet->recipe->learning)->shares_sums ? ", or use admm" : "");
 }
 
 Agent *agent_create(const Fleet *fleet, const FeatureMap *map, const char *id, Instant now,
@@ -35,17 +36,18 @@ Agent *agent_create(const Fleet *fleet, const FeatureMap *map, const char *id, I
     *agent = (Agent){
         .fleet = fleet,
         .map = map,
-        .learner = learner_for(&fleet->learning),
+        .learner = learner_for(&fleet->recipe->learning),
         .now = now,
-        .terms = terms_of(fleet->fingerprint, &fleet->learning),
+        .terms = terms_of(fleet->recipe->fingerprint, &fleet->recipe->learning),
         .answers = answers_new(),
-        .streams = spec_series_table(&fleet->model),
+        .streams = spec_series_table(&fleet->recipe->model),
         .bandwidth = {rate, rate, rate, now.monotonic_ms},
     };
     snprintf(agent->id, sizeof agent->id, "%s", id);
     snapshot_write_label(agent, &agent->label);
     saver_init(agent);
-    agent->own_sums = method_traits(&fleet->learning)->fits_pooled ? own_sums_new(agent) : NULL;
+    agent->own_sums =
+        method_traits(&fleet->recipe->learning)->fits_pooled ? own_sums_new(agent) : NULL;
     agent->learner->create(agent);
     return agent;
 }

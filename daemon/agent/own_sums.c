@@ -273,7 +273,7 @@ void own_sums_learn(Agent *agent, LearnPlan plan) {
     plan.checks = plan.checks ? estimate_retain(plan.checks) : NULL;
     const Personal *personal = agent->personal.personal;
     const Estimate *estimate = personal ? personal->estimate : agent_estimate(agent);
-    size_t target_count = agent->fleet->model.target_count;
+    size_t target_count = agent->fleet->recipe->model.target_count;
     LearnJob *job = mem_alloc(1, sizeof *job);
     *job = (LearnJob){
         .job = {.run = run, .finish = finish, .release = release},
@@ -284,7 +284,7 @@ void own_sums_learn(Agent *agent, LearnPlan plan) {
         .queue = sums->queue,
         .last_sequence = agent->last_delivered,
         .scorer = can_score(agent, estimate) ? estimate_retain(estimate) : NULL,
-        .spec = &agent->fleet->model,
+        .spec = &agent->fleet->recipe->model,
         .error = agent->error,
         .rows = agent->rows_learned,
         .squared_errors = mem_alloc(MAX_PARTS * target_count, sizeof(double)),

@@ -6,7 +6,7 @@
 /* That of the sensor that is worst off. */
 static Health worst_health(const Agent *agent, Buffer *why) {
     const GuardView *view = agent->quarantine.view;
-    const ModelSpec *spec = &agent->fleet->model;
+    const ModelSpec *spec = &agent->fleet->recipe->model;
     const RecentEntry *worst = NULL;
     Health health = HEALTH_OK;
     for (const RecentEntry *entry = view ? view->unwell.oldest : NULL; entry;

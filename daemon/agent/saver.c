@@ -41,7 +41,7 @@ void saver_note_change(Agent *agent) {
 }
 
 static bool log_has_grown(const Agent *agent) {
-    const ModelSpec *model = &agent->fleet->model;
+    const ModelSpec *model = &agent->fleet->recipe->model;
     uint64_t row_bytes = (model->input_count + model->target_count) * sizeof(double);
     uint64_t limit = size_min(size_max(MAX_REPLAY_BYTES, 4 * agent->saver.last_bytes),
                               agent->fleet->storage.max_log_bytes / 4);

@@ -21,8 +21,8 @@ void snapshot_write_label(const Agent *agent, Buffer *out) {
     wire_put_u32(out, MAGIC);
     wire_put_u32(out, SNAPSHOT_VERSION);
     wire_put_text(out, agent->id);
-    wire_put_u64(out, agent->fleet->fingerprint);
-    put_json(out, spec_to_json(&agent->fleet->model));
+    wire_put_u64(out, agent->fleet->recipe->fingerprint);
+    put_json(out, spec_to_json(&agent->fleet->recipe->model));
     put_json(out, learning_to_json(agent_settings(agent)));
 }
 
@@ -113,7 +113,7 @@ static void describe_model(const SnapshotLabel *label, const Fleet *fleet, Buffe
     spec_read(node, &stored);
     if (json_ok(node)) {
         buffer_append_text(out, ": ");
-        spec_describe_difference(&stored, &fleet->model, out);
+        spec_describe_difference(&stored, &fleet->recipe->model, out);
     }
     spec_free(&stored);
 }
@@ -130,13 +130,13 @@ static bool check_label(const SnapshotLabel *label, const Fleet *fleet, const ch
         return fail_damaged(error);
     }
     Terms stored = terms_of(label->fingerprint, &learning);
-    Terms wanted = terms_of(fleet->fingerprint, &fleet->learning);
+    Terms wanted = terms_of(fleet->recipe->fingerprint, &fleet->recipe->learning);
     Error difference;
     if (terms_match(&stored, &wanted, &difference)) {
         return true;
     }
     Buffer details = {0};
-    if (label->fingerprint != fleet->fingerprint) {
+    if (label->fingerprint != fleet->recipe->fingerprint) {
         describe_model(label, fleet, &details);
     }
     error_format(error, ERROR_CONFLICT,

@@ -117,7 +117,7 @@ struct Agent {
 };
 
 static inline const Learning *agent_settings(const Agent *agent) {
-    return &agent->fleet->learning;
+    return &agent->fleet->recipe->learning;
 }
 
 /* agent.c */

@@ -43,7 +43,7 @@ static RowBlock probe_rows(const ModelSpec *model) {
 
 static void probe(const Agent *agent, const Estimate *estimate, AgentReport *report) {
     size_t width = estimate->width;
-    RowBlock rows = probe_rows(&agent->fleet->model);
+    RowBlock rows = probe_rows(&agent->fleet->recipe->model);
     double *design = mem_resize(NULL, rows.count * width, sizeof *design);
     features_map(agent->map, &rows, design);
     report->probe_count = rows.count * estimate->target_count;
@@ -77,7 +77,7 @@ AgentReport agent_report(const Agent *agent, Instant now) {
     AgentReport report = {
         .incarnation = agent->incarnation,
         .generation = agent->generation,
-        .fingerprint = agent->fleet->fingerprint,
+        .fingerprint = agent->fleet->recipe->fingerprint,
         .learning = *agent_settings(agent),
         .rows = agent->rows,
         .rows_learned = agent->rows_learned,
@@ -97,7 +97,7 @@ AgentReport agent_report(const Agent *agent, Instant now) {
         .log_loss = NAN,
     };
     /* The log loss swings with every rare event, so it shows no drift. */
-    if (spec_class_count(&agent->fleet->model)) {
+    if (spec_class_count(&agent->fleet->recipe->model)) {
         report.log_loss = report.rmse * report.rmse;
         report.rmse = report.past_rmse = NAN;
         report.is_drifting = false;

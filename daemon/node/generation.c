@@ -225,7 +225,7 @@ void generation_pump(Generation *generation) {
 
 /* A lockstep batch that is not full holds its record in the log, and only more rows release it. */
 static bool lacks_rows_for_batch(const Generation *generation) {
-    const Learning *learning = &generation->setup->fleet->learning;
+    const Learning *learning = &generation->setup->fleet->recipe->learning;
     if (!learning_is_lockstep(learning) || !agent_is_saved(generation->agent)) {
         return false;
     }
@@ -256,7 +256,7 @@ static void tell_agent(void *context, LogRecord *record) {
 }
 
 static void watch_clock(Generation *generation, double time_s) {
-    double half_life_s = generation->setup->fleet->learning.half_life.seconds;
+    double half_life_s = generation->setup->fleet->recipe->learning.half_life.seconds;
     double slack_s = row_clock_slack(half_life_s);
     double step_s = time_s - generation->last_row_s;
     generation->last_row_s = time_s;
@@ -308,8 +308,8 @@ static RecordLogOptions log_options(Generation *generation) {
     const Fleet *fleet = generation->setup->fleet;
     return (RecordLogOptions){.folder = generation->folder,
                               .storage = fleet->storage,
-                              .input_count = fleet->model.input_count,
-                              .target_count = fleet->model.target_count,
+                              .input_count = fleet->recipe->model.input_count,
+                              .target_count = fleet->recipe->model.target_count,
                               .visit = tell_agent,
                               .context = generation};
 }

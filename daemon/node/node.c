@@ -61,7 +61,7 @@ static void on_tick(void *context) {
     rebuild_tick(node->rebuild);
     on_change(node);
     /* A rebuild may change the interval. */
-    uint64_t tick_ms = node->generation->setup->fleet->learning.tick_ms;
+    uint64_t tick_ms = node->generation->setup->fleet->recipe->learning.tick_ms;
     timer_start(node->ticker, size_min(tick_ms, MAX_TICK_MS), 0);
 }
 

@@ -25,7 +25,7 @@ Setup *setup_new(const Fleet *file, const cJSON *settings, Error *error) {
     Setup *setup = setup_retain(mem_alloc(1, sizeof *setup));
     setup->fleet = fleet_from_json(document, file->path, error);
     cJSON_Delete(document);
-    if (!setup->fleet || !(setup->map = features_new(&setup->fleet->model, error))) {
+    if (!setup->fleet || !(setup->map = features_new(&setup->fleet->recipe->model, error))) {
         setup_release(setup);
         return NULL;
     }
@@ -43,21 +43,4 @@ void setup_release(Setup *setup) {
         fleet_free(setup->fleet);
         free(setup);
     }
-}
-
-bool settings_conflict(const Fleet *before, const Fleet *after, Buffer *why) {
-    size_t start = why->size;
-    if (before->fingerprint != after->fingerprint) {
-        spec_describe_difference(&before->model, &after->model, why);
-    }
-    const Learning *was = &before->learning;
-    const Learning *is = &after->learning;
-    const char *key = learning_conflict(was, is);
-    if (key) {
-        buffer_printf(why, "%slearning.%s changed", why->size > start ? "; " : "", key);
-    }
-    if (was->method != is->method) {
-        buffer_printf(why, " from %s to %s", METHOD_NAMES[was->method], METHOD_NAMES[is->method]);
-    }
-    return key || before->fingerprint != after->fingerprint;
 }

@@ -18,6 +18,3 @@ Setup *setup_new(const Fleet *file, const cJSON *settings, Error *error);
 Setup *setup_retain(Setup *setup);
 /* Takes NULL too. */
 void setup_release(Setup *setup);
-
-/* Whether what was learned under `before` is of no use under `after`. If so, appends why. */
-bool settings_conflict(const Fleet *before, const Fleet *after, Buffer *why);

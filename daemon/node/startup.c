@@ -38,7 +38,7 @@ static bool settings_suit(const Fleet *file, const cJSON *settings) {
     Error error;
     Buffer why = {0};
     Setup *setup = settings ? setup_new(file, settings, &error) : NULL;
-    bool suit = setup && !settings_conflict(setup->fleet, file, &why);
+    bool suit = setup && !recipe_conflict(setup->fleet->recipe, file->recipe, &why);
     setup_release(setup);
     buffer_free(&why);
     return suit;
@@ -137,7 +137,7 @@ static bool resume_state(Node *node, Setup *wanted, Error *error) {
         return error_prefix(error, "the settings stored in %s", options->state_folder);
     }
     Buffer why = {0};
-    bool conflicts = settings_conflict(stored->fleet, wanted->fleet, &why);
+    bool conflicts = recipe_conflict(stored->fleet->recipe, wanted->fleet->recipe, &why);
     bool is_pending = settings_suit(options->fleet, json_get(node->manifest.rebuild, "fleet"));
     bool resumed = (!conflicts || excuse_conflict(node, buffer_slice(&why).data, error)) &&
                    open_generation(node, conflicts ? stored : wanted, error);

@@ -2,9 +2,6 @@
 
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
-#include "proto/features/spec_json.h"
-#include "proto/fit/learning_json.h"
-#include "proto/fit/loss.h"
 #include "proto/fleet/mqtt_json.h"
 
 #include <stdio.h>
@@ -152,24 +149,46 @@ static void read_agents(JsonNode node, Fleet *fleet) {
     }
 }
 
+static void add_recipe(JsonNode node, const char *name, Fleet *fleet) {
+    Recipe *recipe = recipe_read(node, name);
+    if (recipe) {
+        fleet->recipes[fleet->recipe_count++] = recipe;
+    }
+}
+
+static void read_recipes(JsonNode root, Fleet *fleet) {
+    fleet->recipes = mem_alloc(FLEET_MAX_MODELS, sizeof(Recipe *));
+    add_recipe(root, DEFAULT_MODEL_NAME, fleet);
+    fleet->recipe = fleet->recipes[0];
+    JsonNode models = json_member(root, "models");
+    if (models.json && !cJSON_IsObject(models.json)) {
+        json_fail(models, "expected an object with a member for each model");
+    }
+    for (const cJSON *item = models.json ? models.json->child : NULL; item && json_ok(root);
+         item = item->next) {
+        JsonNode entry = json_require(json_member(models, item->string));
+        Error cause;
+        if (!model_name_check(item->string, &cause)) {
+            json_fail(entry, "%s", cause.message);
+        } else if (fleet_find_recipe(fleet, item->string)) {
+            json_fail(entry, "another model has this name");
+        } else if (fleet->recipe_count == FLEET_MAX_MODELS) {
+            json_fail(entry, "a fleet has at most %d models", FLEET_MAX_MODELS);
+        } else if (json_object(entry, "model learning")) {
+            add_recipe(entry, item->string, fleet);
+        }
+    }
+}
+
 static void read_sections(JsonNode root, Fleet *fleet) {
     if (cJSON_IsObject(root.json)) {
         read_version(json_member(root, "version")); /* first: a later format has unknown keys */
     } else {
         json_fail(root, "a fleet file holds one JSON object");
     }
-    json_object(root, "$schema version model learning topology gossip dashboard storage security "
-                      "coordinator agents");
-    spec_read(json_require(json_member(root, "model")), &fleet->model);
-    fleet->learning = learning_read(json_member(root, "learning"));
-    const char *conflict = json_ok(root) ? loss_conflict(&fleet->model, &fleet->learning) : NULL;
-    if (conflict) {
-        error_format(root.error, ERROR_INVALID, "%s", conflict);
-    }
-    if (json_ok(root) && method_traits(&fleet->learning)->approaches_fit) {
-        fleet->metric =
-            metric_read(json_member(json_member(root, "learning"), "metric"), &fleet->model);
-    }
+    json_object(root, "$schema version model learning models topology gossip dashboard storage "
+                      "security coordinator agents");
+    read_recipes(root, fleet);
     fleet->gossip = read_gossip(json_member(root, "gossip"));
     fleet->recent_rows = read_recent_rows(json_member(root, "dashboard"));
     fleet->storage = read_storage(json_member(root, "storage"));
@@ -177,7 +196,6 @@ static void read_sections(JsonNode root, Fleet *fleet) {
     read_coordinator(json_member(root, "coordinator"), fleet);
     read_agents(json_member(root, "agents"), fleet);
     if (json_ok(root)) {
-        fleet->fingerprint = spec_fingerprint(&fleet->model);
         fleet->topology =
             topology_read(json_member(root, "topology"), 1, fleet->members, fleet->agent_count);
     }
@@ -219,17 +237,44 @@ void fleet_free(Fleet *fleet) {
     if (fleet->topology) {
         topology_release(fleet->topology);
     }
-    free(fleet->metric);
+    for (size_t i = 0; i < fleet->recipe_count; i++) {
+        recipe_free(fleet->recipes[i]);
+    }
+    free(fleet->recipes);
     free(fleet->agents);
     free(fleet->members);
     free(fleet->security.token_file);
     free(fleet->security.read_token_file);
     free(fleet->security.feed_token_file);
     free(fleet->security.tls_dir);
-    spec_free(&fleet->model);
     cJSON_Delete(fleet->document);
     free(fleet->path);
     free(fleet);
+}
+
+const Recipe *fleet_find_recipe(const Fleet *fleet, const char *name) {
+    for (size_t i = 0; i < fleet->recipe_count; i++) {
+        if (strcmp(fleet->recipes[i]->name, name) == 0) {
+            return fleet->recipes[i];
+        }
+    }
+    return NULL;
+}
+
+bool fleet_select(Fleet *fleet, const char *name, Error *error) {
+    const Recipe *recipe = fleet_find_recipe(fleet, name ? name : DEFAULT_MODEL_NAME);
+    if (recipe) {
+        fleet->recipe = recipe;
+        return true;
+    }
+    Buffer names = {0};
+    for (size_t i = 0; i < fleet->recipe_count; i++) {
+        buffer_printf(&names, "%s%s", i ? ", " : "", fleet->recipes[i]->name);
+    }
+    error_format(error, ERROR_NOT_FOUND, "%s has no model \"%s\"; it has %s", fleet->path, name,
+                 buffer_slice(&names).data);
+    buffer_free(&names);
+    return false;
 }
 
 bool fleet_find_agent(const Fleet *fleet, const char *id, size_t *index, Error *error) {

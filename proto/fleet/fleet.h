@@ -1,10 +1,8 @@
 /* The fleet file, which every process of a fleet reads. */
 #pragma once
 
-#include "proto/features/spec.h"
-#include "proto/fit/admm/metric.h"
-#include "proto/fit/method.h"
 #include "proto/fleet/mqtt_config.h"
+#include "proto/fleet/recipe.h"
 #include "proto/fleet/topology.h"
 
 enum { FLEET_VERSION = 1, FLEET_MAX_BYTES = 64 << 20 };
@@ -39,12 +37,11 @@ typedef struct {
 } AgentConfig;
 
 typedef struct {
-    char *path;      /* as given */
-    cJSON *document; /* as read, for commands that edit or forward the file */
-    ModelSpec model;
-    uint64_t fingerprint;
-    Learning learning;
-    InputShape *metric; /* one for each input; NULL unless the method needs it */
+    char *path;       /* as given */
+    cJSON *document;  /* as read, for commands that edit or forward the file */
+    Recipe **recipes; /* the default model's, then those under `models` */
+    size_t recipe_count;
+    const Recipe *recipe; /* the one that a command means: see fleet_select() */
     GossipConfig gossip;
     StorageConfig storage;
     SecurityConfig security;
@@ -61,6 +58,10 @@ Fleet *fleet_load(const char *path, Error *error);
 /* Copies `document`. `path` only anchors relative paths. */
 Fleet *fleet_from_json(const cJSON *document, const char *path, Error *error);
 void fleet_free(Fleet *fleet);
+/* NULL if the file has no model of that name. */
+const Recipe *fleet_find_recipe(const Fleet *fleet, const char *name);
+/* Makes the named model fleet->recipe; NULL names the default. The error lists the models. */
+bool fleet_select(Fleet *fleet, const char *name, Error *error);
 /* A path in the fleet file, resolved against its folder, for free(); NULL when absent. */
 char *fleet_read_path(const Fleet *fleet, JsonNode node);
 /* The error lists the ids that there are. */

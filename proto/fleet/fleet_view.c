@@ -212,7 +212,7 @@ const AgentReport *fleet_view_report(const FleetView *view, size_t member) {
 }
 
 bool fleet_view_is_lockstep(const FleetView *view) {
-    const Learning *learning = &view->fleet->learning;
+    const Learning *learning = &view->fleet->recipe->learning;
     for (size_t i = 0; i < view->topology->count; i++) {
         learning = fleet_view_report(view, i) ? &view->entries[i].report.learning : learning;
     }

@@ -52,7 +52,7 @@ static size_t count_breed(const Sighting *sightings, size_t count, Breed breed) 
 /* After a rebuild our own fleet file may be out of date, so it only breaks ties. */
 static Breed commonest_breed(const FleetView *view, const Sighting *sightings) {
     size_t count = view->topology->count;
-    Breed best = {view->fleet->fingerprint, &view->fleet->learning};
+    Breed best = {view->fleet->recipe->fingerprint, &view->fleet->recipe->learning};
     size_t best_votes = count_breed(sightings, count, best);
     for (size_t i = 0; i < count && 2 * best_votes < count; i++) {
         if (sightings[i].standing == STANDING_UP) {
@@ -231,8 +231,9 @@ static void add_sharing(cJSON *json, const AgentReport *report, const Sighting *
 
 static Agreement agreement_for(const Fleet *fleet, Breed breed) {
     double squares = 0;
-    for (size_t i = 0; i < fleet->model.target_count; i++) {
-        squares += pow(fleet->model.targets[i].scale, 2) / (double)fleet->model.target_count;
+    for (size_t i = 0; i < fleet->recipe->model.target_count; i++) {
+        squares += pow(fleet->recipe->model.targets[i].scale, 2) /
+                   (double)fleet->recipe->model.target_count;
     }
     return (Agreement){
         .tolerance = breed.learning->tolerance,
@@ -283,7 +284,7 @@ static cJSON *status_of(const FleetView *view, uint64_t now_ms, uint64_t lag_ms,
 
     cJSON *json = verdict_to_json(&verdict, breed.learning);
     cJSON_AddNumberToObject(json, "rmse", median_error(sightings, count, true, 1, 0));
-    if (spec_class_count(&view->fleet->model)) {
+    if (spec_class_count(&view->fleet->recipe->model)) {
         cJSON_AddNumberToObject(json, "log_loss", median_error(sightings, count, false, 1, 0));
     }
     json_add_count(json, "topology_version", topology->version);
@@ -291,9 +292,9 @@ static cJSON *status_of(const FleetView *view, uint64_t now_ms, uint64_t lag_ms,
     json_add_hash(json, "fingerprint", breed.fingerprint);
     json_add_count(json, "recent_rows", view->fleet->recent_rows);
     cJSON *targets = cJSON_AddArrayToObject(json, "targets");
-    const ModelSpec *model = &view->fleet->model;
-    for (size_t i = 0; i < model->target_count && breed.fingerprint == view->fleet->fingerprint;
-         i++) {
+    const ModelSpec *model = &view->fleet->recipe->model;
+    for (size_t i = 0;
+         i < model->target_count && breed.fingerprint == view->fleet->recipe->fingerprint; i++) {
         cJSON_AddItemToArray(targets, cJSON_CreateString(model->targets[i].name));
     }
     double peer_rmse =

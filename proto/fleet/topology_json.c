@@ -20,8 +20,8 @@ enum { MAX_AGENTS_AS_NODES = 256 };
 
 StepContext step_context_of(const Fleet *fleet) {
     Error ignored;
-    FeatureMap *map = features_new(&fleet->model, &ignored);
-    StepContext context = {fleet->learning.batch, 0, fleet->learning.step};
+    FeatureMap *map = features_new(&fleet->recipe->model, &ignored);
+    StepContext context = {fleet->recipe->learning.batch, 0, fleet->recipe->learning.step};
     if (map != NULL) {
         context.width = features_width(map);
         features_release(map);

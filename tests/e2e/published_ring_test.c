@@ -67,9 +67,9 @@ static void expected_estimates(double theta[AGENTS][FEATURES]) {
     Error error;
     Fleet *fleet = fleet_load(test_path("fleet.json"), &error);
     cr_assert_not_null(fleet, "%s", error.message);
-    FeatureMap *map = features_new(&fleet->model, &error);
-    RowBlock rows = block_new(fleet->model.input_count, fleet->model.target_count);
-    Source *source = source_open(test_path("rows.csv"), NULL, &fleet->model, NULL, &error);
+    FeatureMap *map = features_new(&fleet->recipe->model, &error);
+    RowBlock rows = block_new(fleet->recipe->model.input_count, fleet->recipe->model.target_count);
+    Source *source = source_open(test_path("rows.csv"), NULL, &fleet->recipe->model, NULL, &error);
     cr_assert_not_null(source, "%s", error.message);
     for (const Rows *part = NULL; source_next_rows(source, &part, &error);) {
         block_append(&rows, &part->block);

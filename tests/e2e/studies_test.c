@@ -104,17 +104,17 @@ Test(studies, real_agents_give_the_streaming_standard_errors_of_the_study) {
     test_fleet_start(&daemons);
     Error error;
     Fleet *fleet = fleet_load(test_path("fleet.json"), &error);
-    FeatureMap *map = features_new(&fleet->model, &error);
-    Summary *total = summary_new(map, &fleet->learning);
+    FeatureMap *map = features_new(&fleet->recipe->model, &error);
+    Summary *total = summary_new(map, &fleet->recipe->learning);
     for (size_t i = 0; i < daemons.count; i++) {
-        observe(i, map, &fleet->learning, total);
+        observe(i, map, &fleet->recipe->learning, total);
         shell_ok("head -n 1234 rows.csv | meshfit feed -c fleet.json --agent a%zu -", i);
         process_stop(daemons.agents[i], SIGKILL);
         test_fleet_start_agent(&daemons, i);
         shell_ok("sed 2,1234d rows.csv | meshfit feed -c fleet.json --agent a%zu -", i);
     }
     shell_ok("meshfit wait -c fleet.json --timeout 60");
-    Estimate *expected = summary_solve(total, map, &fleet->learning, &error);
+    Estimate *expected = summary_solve(total, map, &fleet->recipe->learning, &error);
     const cJSON *served = json_get(http_get(agent_url(0, "/v1/model")).json, "standard_errors");
     for (int k = 0; k < 3; k++) {
         double ratio =

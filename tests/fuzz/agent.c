@@ -139,7 +139,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         .countdown = data[1] % 32,
         .edits = {(const char *)data + 2, size - 2},
     };
-    pair.map = features_new(&pair.fleet->model, &error);
+    pair.map = features_new(&pair.fleet->recipe->model, &error);
     for (size_t i = 0; i < AGENTS; i++) {
         pair.agents[i] =
             agent_new(pair.fleet, pair.map, pair.fleet->members[i].id, i + 1, pair.now, &error);

@@ -35,7 +35,7 @@ static Setup *add_setup(Cluster *cluster, size_t members, const char *overrides)
     Error error;
     Setup setup = {cluster->setups, fleet_from_json(document, "fleet.json", &error), NULL};
     cJSON_Delete(document);
-    setup.map = setup.fleet ? features_new(&setup.fleet->model, &error) : NULL;
+    setup.map = setup.fleet ? features_new(&setup.fleet->recipe->model, &error) : NULL;
     if (!setup.map) {
         cr_assert_fail("%s", error.message);
     }
@@ -142,7 +142,7 @@ Verdict cluster_verdict(Cluster *cluster) {
             sightings[i] = (Sighting){.report = &reports[i], .noted_rows = reports[i].rows};
         }
     }
-    Agreement agreement = {.tolerance = cluster->machines[0].fleet->learning.tolerance};
+    Agreement agreement = {.tolerance = cluster->machines[0].fleet->recipe->learning.tolerance};
     Verdict verdict = convergence_judge(topology, sightings, agreement);
     for (size_t i = 0; i < topology->count; i++) {
         report_free(&reports[i]);

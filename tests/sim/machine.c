@@ -116,7 +116,7 @@ void machine_handle(Cluster *cluster, Event *event) {
     }
     if (event->kind == EVENT_TICK) {
         agent_tick(machine->agent, now);
-        schedule(cluster, event->machine, machine->fleet->learning.tick_ms, *event);
+        schedule(cluster, event->machine, machine->fleet->recipe->learning.tick_ms, *event);
     } else if (event->kind == EVENT_JOB) {
         agent_job_run(event->job, NULL);
         agent_job_done(machine->agent, event->job, now);
@@ -172,7 +172,8 @@ void machine_boot(Cluster *cluster, size_t index) {
         agent_committed(machine->agent, &record, now);
     }
     agent_tick(machine->agent, now);
-    schedule(cluster, index, random_below(&cluster->random, machine->fleet->learning.tick_ms),
+    schedule(cluster, index,
+             random_below(&cluster->random, machine->fleet->recipe->learning.tick_ms),
              (Event){.kind = EVENT_TICK});
     machine_settle(cluster, index);
 }

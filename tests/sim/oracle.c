@@ -68,7 +68,7 @@ static void check_pooled_fit(Cluster *cluster, size_t index) {
     gather_covered(cluster, &report, &rows);
     double theta[SIM_WIDTH] = {0};
     if (rows.count) {
-        fit_ridge(&rows, machine->fleet->learning.penalty.lambda, theta);
+        fit_ridge(&rows, machine->fleet->recipe->learning.penalty.lambda, theta);
     }
     if (estimate->rows != rows.count || largest_gap(theta, estimate->coefficients) > 1e-9) {
         cluster_fail(
@@ -95,7 +95,7 @@ double oracle_distance(const Cluster *cluster, size_t members) {
     RowBlock rows = contributed_rows(cluster, members);
     double pooled[SIM_WIDTH] = {0};
     if (rows.count) {
-        fit_ridge(&rows, cluster->machines[0].fleet->learning.penalty.lambda, pooled);
+        fit_ridge(&rows, cluster->machines[0].fleet->recipe->learning.penalty.lambda, pooled);
     }
     double worst = 0;
     for (size_t i = 0; i < members; i++) {
@@ -115,7 +115,7 @@ double oracle_distance(const Cluster *cluster, size_t members) {
 Verdict oracle_check_verdict(Cluster *cluster) {
     Verdict verdict = cluster_verdict(cluster);
     const Machine *first = &cluster->machines[0];
-    const Learning *learning = &first->fleet->learning;
+    const Learning *learning = &first->fleet->recipe->learning;
     if (verdict.converged && learning->method == METHOD_ADMM &&
         features_width(first->map) == SIM_WIDTH &&
         learning->half_life.rows + learning->half_life.seconds == 0) {
@@ -130,7 +130,7 @@ Verdict oracle_check_verdict(Cluster *cluster) {
 }
 
 static bool has_batch_answer(const Machine *machine) {
-    const Learning *learning = &machine->fleet->learning;
+    const Learning *learning = &machine->fleet->recipe->learning;
     return learning->method == METHOD_EXACT && features_width(machine->map) == SIM_WIDTH &&
            learning->half_life.rows + learning->half_life.seconds == 0;
 }
@@ -176,18 +176,18 @@ void oracle_check_rest(Cluster *cluster) {
     const double *first = agent_estimate(cluster->machines[0].agent)->coefficients;
     for (size_t i = 0; i < cluster->count; i++) {
         const Machine *machine = &cluster->machines[i];
-        bool is_exact = machine->fleet->learning.method == METHOD_EXACT;
+        bool is_exact = machine->fleet->recipe->learning.method == METHOD_EXACT;
         if (is_exact) {
             check_coverage(cluster, i);
             check_pooled_fit(cluster, i);
         } else if (machine->agent->rows_learned != cluster->lives[machine->life].rows.count) {
             cluster_fail(cluster, "%s has not learned each of its rows once", machine->id);
         }
-        if (machine->fleet->learning.method == METHOD_ADMM) {
+        if (machine->fleet->recipe->learning.method == METHOD_ADMM) {
             continue; /* oracle_check_verdict() has held it to the pooled fit */
         }
         double gap = largest_gap(first, agent_estimate(machine->agent)->coefficients);
-        if (gap > (is_exact ? 0 : 10 * machine->fleet->learning.tolerance)) {
+        if (gap > (is_exact ? 0 : 10 * machine->fleet->recipe->learning.tolerance)) {
             cluster_fail(cluster, "a0 and %s differ by %g", machine->id, gap);
         }
     }
@@ -196,7 +196,7 @@ void oracle_check_rest(Cluster *cluster) {
 /* theta_i(t+1) = sum_j P_ij theta_j(t) + alpha H_i' (y_i - H_i theta_i(t)) */
 static void plain_round(const Cluster *cluster, const double *weights, uint64_t round,
                         const double *theta, double *next) {
-    const Learning *learning = &cluster->machines[0].fleet->learning;
+    const Learning *learning = &cluster->machines[0].fleet->recipe->learning;
     size_t n = cluster->count;
     for (size_t i = 0; i < n; i++) {
         const RowBlock *rows = &cluster->lives[cluster->machines[i].life].rows;

@@ -47,7 +47,7 @@ static void refit(Replay *replay, RowBlock *fresh) {
     fresh->count = 0;
     Summary *summary = accumulator_summary(replay->pool);
     estimate_release(replay->pooled);
-    replay->pooled = summary_solve(summary, replay->map, &replay->fleet->learning, &error);
+    replay->pooled = summary_solve(summary, replay->map, &replay->fleet->recipe->learning, &error);
     cr_assert(replay->pooled, "%s", error.message);
     summary_free(summary);
 }
@@ -67,7 +67,7 @@ static RowBlock take_rows(const double **next, const double *end, size_t inputs)
 /* Returns the test rows. Nothing is scored on the first day, when the pooled fit has no model. */
 static RowBlock feed_all(Replay *replay, const double *next, const double *end) {
     Cluster *cluster = replay->cluster;
-    size_t inputs = replay->fleet->model.input_count;
+    size_t inputs = replay->fleet->recipe->model.input_count;
     RowBlock fresh = block_new(inputs, 1);
     for (uint64_t hour = 0; next < end && next[1] >= 0;) {
         while (hour < (uint64_t)next[0]) {
@@ -143,7 +143,7 @@ Test(replay, recorded_rows) {
     cJSON_DeleteItemFromObject(file->document, "agents");
     Cluster *cluster = cluster_new(1, file->agent_count, test_print_json(file->document));
     Replay replay = {cluster, cluster->machines[0].fleet, .map = cluster->machines[0].map};
-    replay.pool = accumulator_new(replay.map, &replay.fleet->learning);
+    replay.pool = accumulator_new(replay.map, &replay.fleet->recipe->learning);
     for (size_t i = 0; i < cluster->count; i++) {
         machine_start(cluster, i);
     }

@@ -30,8 +30,8 @@ static const Fleet *load(const char *metric) {
 /* The mean product of two columns of the design: 0 is the intercept, and the inputs follow. */
 static double moment(const Fleet *fleet, size_t row, size_t column) {
     Error error;
-    FeatureMap *map = features_new(&fleet->model, &error);
-    double *moments = metric_moments(fleet->metric, map);
+    FeatureMap *map = features_new(&fleet->recipe->model, &error);
+    double *moments = metric_moments(fleet->recipe->metric, map);
     double value = moments[row * (row + 1) / 2 + column];
     free(moments);
     features_release(map);
@@ -50,10 +50,10 @@ Test(admm_metric, made_up_rows_keep_skew_and_correlation_through_the_fleet_file)
         x[1] = exp(0.3 * z + 0.4 * random_normal(&random));
         x[2] = 5;
     }
-    InputShape *shapes = test_own(metric_describe(&plain->model, &rows), free);
+    InputShape *shapes = test_own(metric_describe(&plain->recipe->model, &rows), free);
     block_free(&rows);
     const Fleet *fleet =
-        load(test_print_json(test_own_json(metric_to_json(shapes, &plain->model))));
+        load(test_print_json(test_own_json(metric_to_json(shapes, &plain->recipe->model))));
     cr_assert_float_eq(moment(fleet, 1, 1), 1, 0.06);
     cr_assert_float_eq(moment(fleet, 2, 0), exp(0.125), 0.03);
     cr_assert_float_eq(moment(fleet, 2, 2), exp(0.5), 0.1);

@@ -24,8 +24,8 @@ static void stage_agent(Scene *scene, size_t i) {
     const Fleet *fleet = scene->fleet;
     AgentReport *report = &scene->reports[i];
     *report = (AgentReport){.incarnation = 1,
-                            .fingerprint = fleet->fingerprint,
-                            .learning = fleet->learning,
+                            .fingerprint = fleet->recipe->fingerprint,
+                            .learning = fleet->recipe->learning,
                             .rows = ROWS,
                             .rows_learned = ROWS,
                             .model_rows = ROWS,

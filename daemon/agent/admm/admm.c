@@ -5,8 +5,9 @@
 
 static uint32_t hash_terms(const Fleet *fleet) {
     Buffer bytes = {0};
-    wire_put_f64(&bytes, fleet->learning.penalty.lambda);
-    buffer_append(&bytes, fleet->metric, fleet->model.input_count * sizeof *fleet->metric);
+    wire_put_f64(&bytes, fleet->recipe->learning.penalty.lambda);
+    buffer_append(&bytes, fleet->recipe->metric,
+                  fleet->recipe->model.input_count * sizeof *fleet->recipe->metric);
     uint32_t hash = (uint32_t)wire_hash(buffer_slice(&bytes));
     buffer_free(&bytes);
     return hash;
@@ -21,9 +22,10 @@ static void create(Agent *agent) {
         .terms = hash_terms(fleet),
         .own = {.agents = 1, .unsettled = 1},
         .is_tree_stale = true,
-        .local = admm_local_new(agent->map, fleet->metric, fleet->learning.penalty.lambda),
+        .local = admm_local_new(agent->map, fleet->recipe->metric,
+                                fleet->recipe->learning.penalty.lambda),
         .trail = mem_alloc(size, sizeof(double)),
-        .estimate = estimate_new(features_width(agent->map), fleet->model.target_count),
+        .estimate = estimate_new(features_width(agent->map), fleet->recipe->model.target_count),
     };
     agent->learning = admm;
 }

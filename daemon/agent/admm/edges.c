@@ -45,7 +45,7 @@ TreeSetting admm_tree_setting(const Agent *agent) {
     return (TreeSetting){
         .place = (uint32_t)member_find(topology->members, topology->count, agent->id),
         .member_count = (uint32_t)topology->count,
-        .target_count = agent->fleet->model.target_count,
+        .target_count = agent->fleet->recipe->model.target_count,
         .half_life_s = agent_settings(agent)->half_life.seconds,
     };
 }
@@ -53,7 +53,7 @@ TreeSetting admm_tree_setting(const Agent *agent) {
 /* Rows that leave the fleet move its fit as much as rows that join. */
 static void earn(Agent *agent, double fleet_rows) {
     Admm *admm = agent->learning;
-    const ModelSpec *model = &agent->fleet->model;
+    const ModelSpec *model = &agent->fleet->recipe->model;
     double numbers = fleet_rows * (double)(model->input_count + model->target_count) /
                      (double)agent->in_force->count;
     threshold_spend(&admm->threshold,
@@ -151,7 +151,7 @@ void admm_encode_edges(const Agent *agent, Buffer *out) {
         if (edge->is_heard) {
             wire_put_u8(out, true);
             origin_encode(&edge->origin, out);
-            tree_note_encode(&edge->note, agent->fleet->model.target_count, out);
+            tree_note_encode(&edge->note, agent->fleet->recipe->model.target_count, out);
             admm_put_vector(admm, edge->vectors.held, out);
             admm_put_vector(admm, edge->vectors.told, out);
         }
@@ -169,7 +169,7 @@ void admm_decode_edges(Agent *agent, WireReader *reader) {
         Edge *edge = find_or_add(admm, origin.id);
         edge->origin = origin;
         edge->is_heard = true;
-        edge->note = tree_note_decode(reader, agent->fleet->model.target_count);
+        edge->note = tree_note_decode(reader, agent->fleet->recipe->model.target_count);
         admm_set_vector(admm, &edge->vectors.held, &edge->held_tag, admm_get_vector(admm, reader));
         admm_set_vector(admm, &edge->vectors.told, &edge->told_tag, admm_get_vector(admm, reader));
     }

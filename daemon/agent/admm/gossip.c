@@ -123,7 +123,7 @@ void admm_write_body(Agent *agent, Peer *peer, BodyKind kind, Buffer *out) {
     wire_put_u64(out, agent->incarnation);
     wire_put_u32(out, edge->held_tag);
     link->told_note = tree_note(&admm->tree, &edge->note);
-    tree_note_encode(&link->told_note, agent->fleet->model.target_count, out);
+    tree_note_encode(&link->told_note, agent->fleet->recipe->model.target_count, out);
     link->told_forgotten_tag = forgotten_tag(agent);
     wire_put_u32(out, link->told_forgotten_tag);
     bool is_known = link->told_forgotten_tag == link->forgotten_tag;
@@ -151,7 +151,7 @@ static bool parse_body(const Agent *agent, Slice bytes, Body *body, Error *error
     body->number = wire_get_u64(&reader);
     body->incarnation = wire_get_u64(&reader);
     body->held_tag = wire_get_u32(&reader);
-    body->note = tree_note_decode(&reader, agent->fleet->model.target_count);
+    body->note = tree_note_decode(&reader, agent->fleet->recipe->model.target_count);
     body->forgotten_tag = wire_get_u32(&reader);
     body->forgotten = origins_decode(&reader);
     body->vector = admm_get_vector(admm, &reader);

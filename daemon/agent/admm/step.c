@@ -130,7 +130,7 @@ static void finish(Agent *agent, AgentJob *base) {
         admm->stepped_rows = admm->is_revised ? 0 : job->own_rows;
     }
     admm->covers_members = job->fleet.agents == agent->in_force->count && !job->fleet.unsettled;
-    for (size_t t = 0; t < agent->fleet->model.target_count; t++) {
+    for (size_t t = 0; t < agent->fleet->recipe->model.target_count; t++) {
         admm->own.squared_errors[t] = (float)fmin(job->squared_errors[t], FLT_MAX);
     }
     admm->is_tree_stale = true;

@@ -14,7 +14,7 @@ size_t iterate_message_bytes(const FeatureMap *map, const Learning *learning) {
 
 void iterate_init(Iterate *iterate, const Agent *agent) {
     size_t width = features_width(agent->map);
-    size_t targets = agent->fleet->model.target_count;
+    size_t targets = agent->fleet->recipe->model.target_count;
     *iterate = (Iterate){
         .stepper = stepper_new(width, targets, agent_settings(agent)->step),
         .estimate = estimate_new(width, targets),
@@ -59,7 +59,7 @@ void iterate_learn(Iterate *iterate, Agent *agent, Batch rows, double *into) {
             }
         }
     }
-    running_error_add(&agent->error, &agent->fleet->model, squares, rows.rows);
+    running_error_add(&agent->error, &agent->fleet->recipe->model, squares, rows.rows);
 }
 
 static void describe_divergence(const Iterate *iterate, char *text, size_t size) {

@@ -160,7 +160,7 @@ static bool gather(Pipeline *pipeline, const Agent *agent, size_t rows, Batch *b
         return false;
     }
     size_t width = features_width(agent->map);
-    size_t target_count = agent->fleet->model.target_count;
+    size_t target_count = agent->fleet->recipe->model.target_count;
     buffer_truncate(&pipeline->gathered, 0);
     double *design = (double *)buffer_extend(&pipeline->gathered,
                                              rows * (width + target_count) * sizeof(double));

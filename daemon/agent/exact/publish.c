@@ -147,8 +147,8 @@ static void check_echo(Agent *agent) {
     if (origin_compare_versions(&exact->echo, &own) <= 0 || salvage_is_pending(agent)) {
         return;
     }
-    if (loss_of(&agent->fleet->model)->is_quadratic || exact->echo.generation != own.generation ||
-        exact->echo.rows != own.rows) {
+    if (loss_of(&agent->fleet->recipe->model)->is_quadratic ||
+        exact->echo.generation != own.generation || exact->echo.rows != own.rows) {
         agent_notice(agent, true,
                      "the fleet holds another summary of this agent (%" PRIu64 " rows) than its "
                      "state does (%" PRIu64

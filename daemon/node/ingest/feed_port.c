@@ -132,7 +132,7 @@ static bool read_options(Feed *feed, Error *error) {
     if (!row_options_read(look_up_option, feed->option_values, &feed->options, error)) {
         return false;
     }
-    feed->splitter = splitter_new(&feed->options.piece.dialect, &feed->setup->fleet->model);
+    feed->splitter = splitter_new(&feed->options.piece.dialect, &feed->setup->fleet->recipe->model);
     splitter_push(feed->splitter, buffer_slice(&feed->opening));
     buffer_free(&feed->opening);
     return true;
@@ -187,7 +187,7 @@ static void submit(Feed *feed, const Piece *piece) {
 }
 
 static SplitResult next_piece(Feed *feed, Error *error) {
-    size_t most = parts_max_records(&feed->setup->fleet->model,
+    size_t most = parts_max_records(&feed->setup->fleet->recipe->model,
                                     feed->options.predicts ? &feed->options.predict : NULL);
     /* A connection that broke may have stopped in mid-line. */
     if (feed->has_ended && !feed->is_broken) {

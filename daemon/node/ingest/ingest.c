@@ -212,7 +212,7 @@ static void prepare_parse(Entry *entry, const Generation *generation) {
                     .keep = submission->predict.keep,
                     .keep_count = submission->predict.keep_count,
                     .allow_absent = submission->allow_absent},
-        .is_guarded = generation->setup->fleet->learning.guard,
+        .is_guarded = generation->setup->fleet->recipe->learning.guard,
         .is_lenient = submission->is_lenient,
         .model = answers ? generation_model(generation) : NULL,
         .predicts = submission->predicts,
@@ -254,7 +254,7 @@ static bool must_follow_another(const Ingest *ingest, const Entry *entry) {
 static bool is_ahead_of_learner(const Generation *generation, const Submission *submission) {
     return submission->waits_for_room && submission->piece_count &&
            submission->pieces[0].text.size >= BULK_BYTES &&
-           !learning_is_lockstep(&generation->setup->fleet->learning) &&
+           !learning_is_lockstep(&generation->setup->fleet->recipe->learning) &&
            generation_backlog_bytes(generation) > MAX_LEAD_BYTES;
 }
 
@@ -325,7 +325,7 @@ void ingest_set_output(Ingest *ingest, const IngestOutput *output) {
 }
 
 const ModelSpec *ingest_spec(const Ingest *ingest) {
-    return &ingest->generation->setup->fleet->model;
+    return &ingest->generation->setup->fleet->recipe->model;
 }
 
 const RowCounts *ingest_counts(const Ingest *ingest) {

@@ -69,7 +69,7 @@ bool rebuild_keeps_forgetting(const Rebuild *rebuild, const Setup *setup, Error 
     AgentReport report = agent_report(rebuild->node->generation->agent, clock_now());
     bool is_forgotten = report.is_forgotten;
     report_free(&report);
-    return !is_forgotten || method_traits(&setup->fleet->learning)->fits_pooled ||
+    return !is_forgotten || method_traits(&setup->fleet->recipe->learning)->fits_pooled ||
            error_set(error, ERROR_CONFLICT,
                      "it was forgotten, and under consensus its rows would return to the model; "
                      "run `meshfit reset` on it first");
@@ -121,7 +121,7 @@ static bool begin(Rebuild *rebuild, Setup *setup, uint64_t incarnation, Error *e
     rebuild->failure = (Error){0};
     rebuild->replay = (Replay){.log = node->generation->log,
                                .map = setup->map,
-                               .is_guarded = setup->fleet->learning.guard,
+                               .is_guarded = setup->fleet->recipe->learning.guard,
                                .cursor = stats.kept};
     rebuild->start = rebuild->reached = stats.kept;
     rebuild->end_at_start = stats.end;

@@ -110,7 +110,7 @@ static void relearn(Rebuild *rebuild) {
                        (rebuild->reached.position - rebuild->start.position) / 2 + FINAL_BYTES;
     ingest_pause(node->ingest, left <= FINAL_BYTES || is_outpaced || !fleet->storage.keep_bytes);
     /* Under lockstep nothing is learned before the neighbours take part. */
-    bool is_ahead = !learning_is_lockstep(&fleet->learning) &&
+    bool is_ahead = !learning_is_lockstep(&fleet->recipe->learning) &&
                     generation_backlog_bytes(rebuild->successor) > MAX_AHEAD_BYTES;
     if (rebuild->is_replaying || is_ahead) {
         return;
@@ -157,7 +157,8 @@ static void switch_generations(Rebuild *rebuild) {
     Manifest manifest = manifest_copy(&node->manifest);
     cJSON *settings = settings_of(rebuild->successor->setup->fleet->document);
     Buffer why = {0};
-    if (settings_conflict(node->generation->setup->fleet, rebuild->successor->setup->fleet, &why)) {
+    if (recipe_conflict(node->generation->setup->fleet->recipe,
+                        rebuild->successor->setup->fleet->recipe, &why)) {
         cJSON_Delete(manifest.replaced);
         manifest.replaced = cJSON_Duplicate(manifest.settings, true);
     }

@@ -187,7 +187,7 @@ void route_rows(void *context, HttpRequest *request) {
     upload->parts = (Parts){node,
                             request,
                             &options->piece,
-                            &upload->setup->fleet->model,
+                            &upload->setup->fleet->recipe->model,
                             upload->submission.predicts ? &options->predict : NULL,
                             start,
                             .context = upload};

@@ -10,7 +10,7 @@
 enum { MAX_LISTED_SERIES = 100 };
 
 static const ModelSpec *spec_of(const Node *node) {
-    return &node->generation->setup->fleet->model;
+    return &node->generation->setup->fleet->recipe->model;
 }
 
 static const RecentEntry *first_unwell_series(const Node *node) {
