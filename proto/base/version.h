@@ -1,3 +1,3 @@
 #pragma once
 
-#define MESHFIT_VERSION "0.2.0"
+#define MESHFIT_VERSION "0.3.0"
