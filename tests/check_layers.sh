@@ -17,7 +17,7 @@ refuse() {
 
 # The folders of proto, lowest first. Each uses only those before it.
 earlier=
-for layer in base features fit rows model fleet wire; do
+for layer in base features fit rows model fleet shape wire; do
     if grep -rnE '^#include "proto/' "proto/$layer" | grep -vE "\"proto/($earlier$layer)/"; then
         echo "$0: proto/$layer uses a later layer" >&2
         status=1
@@ -30,6 +30,7 @@ if find proto -mindepth 1 -maxdepth 1 | grep -vE "^proto/(${earlier%|})$"; then
 fi
 
 refuse 'proto uses neither program' '(daemon|client|tests)/' proto
+refuse 'shaping does no I/O and reads no clock' 'proto/base/(file|clock)\.h|(unistd|fcntl)\.h|sys/' proto/shape
 refuse 'the client never uses the daemon' '(daemon|tests)/' client
 refuse 'the daemon never uses the client' '(client|tests)/' daemon
 refuse 'the agent core does no I/O' \

@@ -1,11 +1,11 @@
 /* meshfit init: a fleet file from sample rows. */
 #include "client/common/console.h"
 #include "client/common/output.h"
-#include "client/init/economy.h"
 #include "client/init/placement.h"
 #include "proto/base/file.h"
 #include "proto/fit/loss.h"
 #include "proto/fleet/fleet.h"
+#include "proto/shape/economy.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -64,7 +64,8 @@ static Fleet *retuned_fleet(const Fleet *fleet, Plan *plan, Error *error) {
 }
 
 static Fleet *retune(const Arguments *arguments, const Fleet *fleet, Error *error) {
-    Plan plan = {.spec = spec_copy(&fleet->recipe->model),
+    Plan plan = {.options.listener = CONSOLE_LISTENER,
+                 .spec = spec_copy(&fleet->recipe->model),
                  .learning = fleet->recipe->learning,
                  .agent_count = fleet->agent_count,
                  .graph = GRAPH_EXPANDER,

@@ -237,8 +237,3 @@ NameList cli_list(const Arguments *arguments, const char *name) {
     }
     return list;
 }
-
-void name_list_free(NameList *list) {
-    mem_free_strings(list->items, list->count);
-    *list = (NameList){0};
-}

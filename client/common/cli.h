@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/base/json.h"
+#include "proto/base/names.h"
 
 typedef struct {
     const char *name;  /* without dashes; NULL ends a list */
@@ -55,11 +56,5 @@ bool cli_number(const Arguments *arguments, const char *name, double min, double
 bool cli_choice(const Arguments *arguments, const char *name, const char *const *names,
                 unsigned *value, Error *error);
 
-typedef struct {
-    char **items;
-    size_t count;
-} NameList;
-
 /* Every use of the option, split at commas. A backslash keeps a comma in a name. */
 NameList cli_list(const Arguments *arguments, const char *name);
-void name_list_free(NameList *list);

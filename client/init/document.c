@@ -1,11 +1,12 @@
 #include "client/init/document.h"
 
-#include "client/init/economy.h"
 #include "proto/base/memory.h"
 #include "proto/features/spec_json.h"
 #include "proto/fit/learning_json.h"
 #include "proto/fleet/fleet.h"
+#include "proto/shape/economy.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,7 +47,7 @@ static Slice file_stem(const char *path) {
 }
 
 bool plan_check_ids(const Plan *plan, Error *error) {
-    const InputFiles *files = &plan->files;
+    const Inputs *files = &plan->files;
     if (!plan->options.has_file_ids) {
         return true;
     }

@@ -1,10 +1,18 @@
 #include "client/init/files.h"
 
+#include "client/common/source.h"
 #include "proto/base/memory.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+typedef struct {
+    const char *name; /* as the user gave it; borrowed */
+    char *path;       /* to open */
+    FILE *copy;       /* of a pipe; else NULL */
+} InputFile;
 
 static bool copy_pipe(InputFile *file, FILE *from, Error *error) {
     char chunk[1 << 16];
@@ -39,38 +47,64 @@ static bool open_file(InputFile *file, Error *error) {
     return ok;
 }
 
-bool input_files_open(const char *const *names, size_t count, InputFiles *files, Error *error) {
-    *files = (InputFiles){mem_alloc(count, sizeof(InputFile)), count};
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        files->items[i].name = names[i];
-        ok = open_file(&files->items[i], error);
+static void *open_pass(const Input *input, const Dialect *dialect, const ModelSpec *spec,
+                       const NameList *expected, Error *error) {
+    const InputFile *file = input->state;
+    Source *source = source_open(file->path, dialect, spec, NULL, error);
+    for (size_t i = 0; source && expected && i < expected->count; i++) {
+        source_expect(source, expected->items[i]);
+    }
+    return source;
+}
+
+static bool next_record(void *pass, Record *record, Error *error) {
+    return source_next_record(pass, record, error);
+}
+
+static const Dialect *found_dialect(const void *pass) {
+    return source_found_dialect(pass);
+}
+
+static bool next_rows(void *pass, const Rows **rows, Error *error) {
+    return source_next_rows(pass, rows, error);
+}
+
+/* An error calls the file by the user's name for it. */
+static bool close_pass(const Input *input, void *pass, Error *error) {
+    const InputFile *file = input->state;
+    bool ok = pass && error->kind == ERROR_NONE;
+    /* Rows with a missing value are in the table of columns. Rejected ones need their lines. */
+    if (ok && source_counts(pass)->rejected) {
+        source_report(file->name, source_counts(pass));
+    }
+    source_close(pass);
+    size_t length = strlen(file->path);
+    if (!ok && file->copy && strncmp(error->message, file->path, length) == 0) {
+        Error original = *error;
+        error_format(error, original.kind, "%s%s", file->name, original.message + length);
     }
     return ok;
 }
 
-void input_files_free(InputFiles *files) {
-    for (size_t i = 0; i < files->count; i++) {
-        if (files->items[i].copy) {
-            fclose(files->items[i].copy);
-        }
-        free(files->items[i].path);
+static void free_file(Input *input) {
+    InputFile *file = input->state;
+    if (file->copy) {
+        fclose(file->copy);
     }
-    free(files->items);
-    *files = (InputFiles){0};
+    free(file->path);
+    free(file);
 }
 
-bool input_file_close(const InputFile *file, Source *source, Error *error) {
-    if (source) {
-        source_close(source);
+bool input_files_open(const char *const *names, size_t count, Inputs *files, Error *error) {
+    static const InputKind KIND = {open_pass, next_record, found_dialect,
+                                   next_rows, close_pass,  free_file};
+    *files = (Inputs){mem_alloc(count, sizeof(Input)), 0};
+    bool ok = true;
+    while (ok && files->count < count) {
+        InputFile *file = mem_alloc(1, sizeof *file);
+        file->name = names[files->count];
+        ok = open_file(file, error);
+        files->items[files->count++] = (Input){&KIND, file->name, file};
     }
-    if (source && error->kind == ERROR_NONE) {
-        return true;
-    }
-    size_t length = strlen(file->path);
-    if (file->copy && strncmp(error->message, file->path, length) == 0) {
-        Error original = *error;
-        error_format(error, original.kind, "%s%s", file->name, original.message + length);
-    }
-    return false;
+    return ok;
 }

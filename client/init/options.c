@@ -66,15 +66,6 @@ const Option LEARNING_OPTIONS[] = {
     {0},
 };
 
-bool name_list_has(const NameList *list, const char *name) {
-    for (size_t i = 0; i < list->count; i++) {
-        if (cell_same_name(slice_of(list->items[i]), slice_of(name))) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool says(const Arguments *arguments, const char *name, const char *word) {
     const char *text = cli_text(arguments, name);
     return text && strcmp(text, word) == 0;
@@ -382,14 +373,4 @@ bool init_options_read(const Arguments *arguments, InitOptions *options, Error *
     return source_dialect(arguments, &options->dialect, error) &&
            read_columns(arguments, options, error) && read_model(arguments, options, error) &&
            read_personal(arguments, options, error);
-}
-
-void init_options_free(InitOptions *options) {
-    NameList *lists[] = {&options->targets,      &options->inputs, &options->ignored,
-                         &options->categorical,  &options->fills,  &options->missing,
-                         &options->time_columns, &options->lagged};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        name_list_free(lists[i]);
-    }
-    free(options->series.column);
 }

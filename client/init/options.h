@@ -2,65 +2,10 @@
 #pragma once
 
 #include "client/common/cli.h"
-#include "proto/fit/settings.h"
-#include "proto/fit/tune/sample.h"
-#include "proto/fleet/graph.h"
-#include "proto/rows/piece.h"
-
-enum { MAX_LAG_COUNT = 64 };
+#include "proto/shape/options.h"
 
 extern const Option COLUMN_OPTIONS[];
 extern const Option LEARNING_OPTIONS[];
 
-typedef enum { PERSONAL_AUTO, PERSONAL_ON, PERSONAL_OFF } PersonalChoice;
-typedef enum { HAC_DEFAULT, HAC_AUTO, HAC_GIVEN } HacChoice;
-
-typedef struct {
-    Dialect dialect; /* borrows from the arguments */
-    bool is_plain;   /* no key later than release 0.1, unless its own flag asks for it */
-    bool is_metered;
-    bool classifies; /* by its flag, or since the target is text */
-    bool intercept;
-    bool tune_lambda;
-    bool has_file_ids;
-    bool has_graph;
-    Transform transform; /* of the targets */
-    NameList targets;
-    NameList inputs;
-    NameList ignored;
-    NameList categorical;
-    NameList fills; /* COLUMN=VALUE */
-    NameList missing;
-    double join_max_age_s;
-
-    NameList time_columns;
-    TimeUnit time_unit;
-    double utc_offset_hours;
-    double resample_s; /* 0 for none */
-    unsigned derives;  /* a bit for each Derive */
-    size_t lags[MAX_LAG_COUNT];
-    size_t lag_count;
-    NameList lagged; /* empty for the targets */
-    size_t horizons[MAX_LAG_COUNT];
-    size_t horizon_count;
-    size_t ahead; /* the furthest of them, or 0 */
-    SeriesSpec series;
-
-    FeatureKind feature_kind;
-    size_t feature_count; /* 0 when not given */
-    uint64_t seed;
-    double lengthscale; /* 0 to tune it */
-    HoldOut hold_out;
-    Learning learning;
-    HacChoice hac;
-    PersonalChoice personal;
-
-    size_t agent_count; /* 0 when not given */
-    GraphKind graph;
-} InitOptions;
-
 /* `options` starts as {0}. Free it also after an error. */
 bool init_options_read(const Arguments *arguments, InitOptions *options, Error *error);
-void init_options_free(InitOptions *options);
-/* Whether the list holds the column's name, in any letter case. */
-bool name_list_has(const NameList *list, const char *name);

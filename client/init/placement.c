@@ -3,6 +3,7 @@
 #include "client/init/document.h"
 #include "proto/fleet/fleet.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,80 +1,23 @@
 #include "client/init/plan.h"
 
 #include "client/common/console.h"
-#include "client/init/economy.h"
-#include "proto/base/memory.h"
-#include "proto/features/spec_json.h"
-#include "proto/fit/loss.h"
-#include "proto/fit/method.h"
-#include "proto/fit/newey_west.h"
-#include "proto/fit/personal/benefit.h"
-#include "proto/fit/tune/fade_edge.h"
-#include "proto/fit/tune/reach.h"
-#include "proto/fleet/weights.h"
-#include "proto/model/model.h"
 
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
-#include <stdarg.h>
-#include <stdlib.h>
 
 enum {
     AGENTS_FOR_ONE_FILE = 4,
     LARGEST_RING = 32, /* news needs n / 2 hops round a ring, and about log n in an expander */
-    MIN_ROWS = 2,
 };
 
-/* A gain smaller than this, on held-out rows, is as likely to be luck. */
-static const double CLEAR_GAIN = 0.995;
-
-void plan_warn(Plan *plan, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = mem_vprintf(format, arguments);
-    va_end(arguments);
-    console_note("Warning: %s", text);
-    cJSON_AddItemToArray(plan->warnings, cJSON_CreateString(text));
-    free(text);
+static void print_note(const char *text) {
+    console_note("%s", text);
 }
 
-/* The fleet file's own reader knows the limits, and finds names that clash. */
-static bool check_spec(const ModelSpec *spec, Error *error) {
-    cJSON *json = spec_to_json(spec);
-    ModelSpec parsed = {0};
-    JsonNode root = json_root(json, "model", error);
-    spec_read(root, &parsed);
-    spec_free(&parsed);
-    cJSON_Delete(json);
-    return json_ok(root);
+static void print_progress(const char *text) {
+    console_progress("%s", text);
 }
 
-static bool draft_spec(Plan *plan, Error *error) {
-    const InitOptions *options = &plan->options;
-    ModelSpec *spec = &plan->spec;
-    spec->intercept = options->intercept;
-    spec->join_max_age_s = options->join_max_age_s;
-    spec->series = options->series;
-    spec->series.column = options->series.column ? mem_strdup(options->series.column) : NULL;
-    spec->missing_count = options->missing.count;
-    spec->missing = mem_alloc(spec->missing_count, sizeof *spec->missing);
-    for (size_t i = 0; i < spec->missing_count; i++) {
-        spec->missing[i] = mem_strdup(options->missing.items[i]);
-    }
-    if (!plan_choose_columns(plan, error) || !plan_choose_time(plan, error) ||
-        !plan_choose_repairs(plan, error)) {
-        return false;
-    }
-    size_t dimension = spec_dimension(spec);
-    size_t count = options->feature_count ? options->feature_count
-                                          : tune_default_count(options->feature_kind, dimension);
-    spec->features = feature_spec_default(options->feature_kind, dimension, count, options->seed);
-    /* Until the scales are known, no reading is to count as far outside them. */
-    for (size_t i = 0; i < spec->input_count; i++) {
-        spec->inputs[i].scale = spec->inputs[i].level_count ? 1 : FLT_MAX;
-    }
-    return check_spec(spec, error);
-}
+const Listener CONSOLE_LISTENER = {print_note, print_progress};
 
 bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Error *error) {
     plan->warnings = cJSON_CreateArray();
@@ -83,6 +26,7 @@ bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Erro
     if (!init_options_read(arguments, &plan->options, error)) {
         return false;
     }
+    plan->options.listener = CONSOLE_LISTENER;
     plan->learning = options->learning;
     plan->agent_count = options->agent_count                 ? options->agent_count
                         : agent_count                        ? agent_count
@@ -90,225 +34,68 @@ bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Erro
                                                              : AGENTS_FOR_ONE_FILE;
     plan->graph =
         options->has_graph || plan->agent_count <= LARGEST_RING ? options->graph : GRAPH_EXPANDER;
-    return input_files_open(cli_operands(arguments), files, &plan->files, error) &&
-           plan_check_ids(plan, error) &&
-           profiles_read(&plan->files, options, &plan->profiles, error) && draft_spec(plan, error);
-}
-
-void plan_free(Plan *plan) {
-    cJSON_Delete(plan->warnings);
-    row_counts_free(&plan->counts);
-    spec_free(&plan->spec);
-    free(plan->metric);
-    free(plan->verdicts);
-    profiles_free(&plan->profiles);
-    input_files_free(&plan->files);
-    init_options_free(&plan->options);
-}
-
-static void warn_of_file(Plan *plan, const InputFile *file, const RowCounts *counts) {
-    if (counts->accepted == 0) {
-        Buffer causes = {0};
-        row_counts_describe(counts, &causes);
-        plan_warn(plan, "No row of %s can be used: %s.", file->name, buffer_slice(&causes).data);
-        buffer_free(&causes);
+    bool ok = input_files_open(cli_operands(arguments), files, &plan->files, error) &&
+              plan_check_ids(plan, error) && plan_draft(plan, error);
+    if (!ok && plan->lacks_inputs) {
+        plan_print_columns(plan, true);
     }
-    cJSON *warnings = row_counts_warnings(counts);
-    for (const cJSON *warning = warnings->child; warning; warning = warning->next) {
-        plan_warn(plan, "%s: %s.", file->name, warning->valuestring);
-    }
-    cJSON_Delete(warnings);
-}
-
-bool plan_read(Plan *plan, const InputFile *file, RowCounts *counts, RowSink *sink, void *context,
-               Error *error) {
-    Source *source = source_open(file->path, &plan->options.dialect, &plan->spec, NULL, error);
-    const Rows *rows = NULL;
-    while (source && source_next_rows(source, &rows, error)) {
-        sink(context, rows);
-        console_progress("Reading: %" PRIu64 " rows",
-                         counts->accepted + source_counts(source)->accepted);
-    }
-    if (source && error->kind == ERROR_NONE) {
-        /* Rows with a missing value are in the table of columns. Rejected ones need their lines. */
-        if (source_counts(source)->rejected) {
-            source_report(file->name, source_counts(source));
-        }
-        if (counts == &plan->counts && plan->files.count > 1) {
-            warn_of_file(plan, file, source_counts(source));
-        }
-        row_counts_add(counts, source_counts(source));
-    }
-    return input_file_close(file, source, error);
-}
-
-static size_t lags_of_run(const RowBlock *run, const Model *model, uint64_t stream_rows,
-                          Error *error) {
-    Predictions predictions = {0};
-    size_t lags = 0;
-    if (run->count && model_predict(model, run, 0, &predictions, error)) {
-        for (size_t i = 0; i < run->count * run->target_count; i++) {
-            predictions.values[i] -= run->targets[i];
-        }
-        for (size_t k = 0; k < run->target_count; k++) {
-            lags = size_max(lags, newey_west_choose_lags(predictions.values + k, run->count,
-                                                         run->target_count, stream_rows));
-        }
-    }
-    predictions_free(&predictions);
-    return lags;
-}
-
-/* The longest lag that any target asks for in any of the runs. */
-static bool choose_hac_lags(Plan *plan, const Sample *sample, Error *error) {
-    FeatureMap *map = features_new(&plan->spec, error);
-    Learning learning = {.penalty = {.kind = PENALTY_RIDGE}};
-    Estimate *estimate = map ? newey_west_fit(map, &learning, &sample->rows, 1, error) : NULL;
-    Model *model = estimate ? model_new(map, estimate) : NULL;
-    for (size_t i = 0; model && i < size_min(SAMPLE_MAX_RUNS, sample->stream_count); i++) {
-        size_t lags = lags_of_run(&sample->runs[i], model, sample->stream_rows[i], error);
-        plan->learning.hac_lags = size_max(plan->learning.hac_lags, lags);
-    }
-    bool ok = estimate != NULL;
-    model_release(model);
-    estimate_release(estimate);
-    features_release(map);
     return ok;
 }
 
-static void note_rows(const Plan *plan) {
-    const RowCounts *counts = &plan->counts;
-    uint64_t records = counts->accepted + counts->skipped + counts->rejected;
-    if (counts->accepted < records) {
-        console_note("%" PRIu64 " of %" PRIu64 " rows can be used.", counts->accepted, records);
+static void add_column_row(ConsoleTable *table, const Plan *plan, size_t index) {
+    const Profile *column = &plan->profiles.columns[index];
+    Verdict verdict = plan->verdicts[index];
+    table_cell(table, "%s", column->name);
+    table_cell(table, "%s", ROLE_NAMES[verdict.role]);
+    if (verdict.role == ROLE_LEFT_OUT) {
+        table_cell(table, "%s", "");
+        table_cell(table, "%s",
+                   plan_takes_time_from(plan, column) ? "the time of each row" : verdict.reason);
+    } else {
+        table_cell(table, "%" PRIu64, plan_rows_lost(plan, column, verdict.role));
+        if (verdict.role == ROLE_TARGET && profile_is_text(column)) {
+            table_cell(table, "%zu classes", spec_class_count(&plan->spec));
+        } else if (profile_is_text(column)) {
+            table_cell(table, "a category of %zu levels", column->levels.count);
+        } else {
+            const char *unit = column->spells_numbers && column->unit ? column->unit : "";
+            table_cell(table, "%g to %g%s%s", profile_min(column), profile_max(column),
+                       unit[0] ? " " : "", unit);
+        }
     }
+    table_end_row(table);
 }
 
-static bool refuse_few_rows(const Plan *plan, Error *error) {
-    Buffer causes = {0};
-    row_counts_describe(&plan->counts, &causes);
-    error_format(error, ERROR_INVALID, "at least %d complete rows are needed: %s%s", MIN_ROWS,
-                 buffer_slice(&causes).data,
-                 plan->counts.skipped ? "; see --ignore, --fill and --join" : "");
-    buffer_free(&causes);
-    return false;
+static void add_made_input_row(ConsoleTable *table, const ColumnSpec *input) {
+    table_cell(table, "%s", input->name);
+    table_cell(table, "%s", ROLE_NAMES[ROLE_INPUT]);
+    table_cell(table, "%s", "");
+    if (input->derive != DERIVE_NONE) {
+        table_cell(table, "from the time");
+    } else if (input->lag) {
+        table_cell(table, "%s, %zu row%s before", input->column, input->lag,
+                   input->lag == 1 ? "" : "s");
+    } else {
+        table_cell(table, "the latest %s", input->column);
+    }
+    table_end_row(table);
 }
 
-static void report_tuning(void *context, const char *activity) {
-    (void)context;
-    console_progress("Tuning: %s", activity);
-}
-
-/* Where the tuned model holds, and how well. */
-static bool measure_limits(Plan *plan, const Sample *sample, Error *error) {
-    ModelSpec *spec = &plan->spec;
-    bool is_pooled = method_traits(&plan->learning)->fits_pooled;
-    if (is_pooled && !spec_class_count(spec) && isnormal(plan->scores.model)) {
-        spec->held_out.rmse = tune_round(plan->scores.model);
-        spec->held_out.rows = sample->rows.count;
+void plan_print_columns(const Plan *plan, bool as_note) {
+    ConsoleTable table = {0};
+    table_cell(&table, "COLUMN");
+    table_cell(&table, "USE");
+    table_cell(&table, "ROWS LOST");
+    table_cell(&table, "NOTE");
+    table_end_row(&table);
+    for (size_t i = 0; i < plan->profiles.count; i++) {
+        add_column_row(&table, plan, i);
     }
-    if (!reach_measure(sample, spec, error)) {
-        return false;
+    for (size_t i = 0; i < plan->spec.input_count; i++) {
+        const ColumnSpec *input = &plan->spec.inputs[i];
+        if (input->column || input->derive != DERIVE_NONE) {
+            add_made_input_row(&table, input);
+        }
     }
-    spec->fade = is_pooled && spec->features.kind != FEATURES_LINEAR;
-    return !spec->fade ||
-           fade_edge_adjust(sample, plan->options.hold_out, spec, &plan->learning, error);
-}
-
-static bool wants_personal(const Plan *plan, const Sample *sample) {
-    if (plan->options.personal != PERSONAL_AUTO) {
-        return plan->options.personal == PERSONAL_ON;
-    }
-    report_tuning(NULL, "comparing the devices");
-    return spec_has_series(&plan->spec) ||
-           personal_helps(sample, plan->options.hold_out, &plan->spec, &plan->learning);
-}
-
-bool plan_finish(Plan *plan, Sample *sample, Error *error) {
-    const InitOptions *options = &plan->options;
-    note_rows(plan);
-    plan_warn_of_merged_sensors(plan);
-    sample_finish(sample);
-    if (sample->total_rows < MIN_ROWS) {
-        return refuse_few_rows(plan, error);
-    }
-    TuneGoal goal = {.hold_out = options->hold_out,
-                     .lengthscale = options->lengthscale,
-                     .tune_lambda = options->tune_lambda,
-                     .is_shuffled = plan->is_shuffled,
-                     .is_personal = options->personal != PERSONAL_OFF,
-                     .agent_count = plan->agent_count,
-                     .report = report_tuning};
-    bool *linked = graph_new(plan->graph, plan->agent_count);
-    double *weights = mem_alloc(plan->agent_count * plan->agent_count, sizeof(double));
-    weights_metropolis(linked, plan->agent_count, weights);
-    goal.weights = weights;
-    bool ok = plan_scale(&plan->spec, sample, error) &&
-              tune(sample, &goal, &plan->spec, &plan->learning, &plan->scores, error);
-    free(weights);
-    free(linked);
-    if (ok && method_traits(&plan->learning)->approaches_fit) {
-        plan->metric = metric_describe(&plan->spec, &sample->rows);
-    }
-    ok = ok && (options->is_plain || measure_limits(plan, sample, error));
-    plan->learning.personal = ok && wants_personal(plan, sample);
-    /* Robust errors double a summary and slow learning. That is worth it unasked only where the
-     * coefficients mean something, and there it costs little. */
-    bool wants_lags = options->hac == HAC_AUTO ||
-                      (options->hac == HAC_DEFAULT && options->feature_kind == FEATURES_LINEAR);
-    return ok &&
-           (!method_traits(&plan->learning)->shares_sums || !wants_lags ||
-            choose_hac_lags(plan, sample, error)) &&
-           plan_choose_publishing(plan, error);
-}
-
-typedef struct {
-    Sample sample;
-    size_t stream;
-} Sampling;
-
-static void add_to_sample(void *context, const Rows *rows) {
-    Sampling *sampling = context;
-    sample_add(&sampling->sample, sampling->stream, &rows->block);
-}
-
-bool plan_tune_on_files(Plan *plan, Error *error) {
-    Sampling sampling = {
-        .sample = sample_new(plan->spec.input_count, plan->spec.target_count, plan->files.count)};
-    bool ok = true;
-    for (; ok && sampling.stream < plan->files.count; sampling.stream++) {
-        ok = plan_read(plan, &plan->files.items[sampling.stream], &plan->counts, add_to_sample,
-                       &sampling, error);
-    }
-    ok = ok && plan_finish(plan, &sampling.sample, error);
-    sample_free(&sampling.sample);
-    return ok;
-}
-
-void plan_judge(Plan *plan, TuneScores scores, double alone) {
-    static const char TRY_EXACT[] = "Try --method exact, which learns more from the same rows.";
-    bool is_pooled = method_traits(&plan->learning)->fits_pooled;
-    const char *title = loss_of(&plan->spec)->score_title;
-    if (plan->learning.step > 0 && isinf(plan->scores.model)) {
-        plan_warn(plan, "--step %g diverges on these rows. Leave it out, for an automatic step.",
-                  plan->learning.step);
-    } else if (!(scores.model < scores.mean_only * CLEAR_GAIN)) {
-        plan_warn(plan,
-                  "The model does not beat the mean%s on held-out rows (%s %.4g against %.4g). %s",
-                  scores.model < scores.mean_only ? " by much" : "", title, scores.model,
-                  scores.mean_only,
-                  is_pooled ? "The inputs may say little about the target." : TRY_EXACT);
-    } else if (plan->spec.features.kind != FEATURES_LINEAR &&
-               !(scores.model < scores.linear * CLEAR_GAIN)) {
-        plan_warn(
-            plan,
-            "The model does not beat a linear fit%s on held-out rows (%s %.4g against %.4g). %s",
-            scores.model < scores.linear ? " by much" : "", title, scores.model, scores.linear,
-            is_pooled ? "--features linear does as well, with a smaller model." : TRY_EXACT);
-    } else if (!is_pooled && alone < scores.model * CLEAR_GAIN) {
-        plan_warn(plan,
-                  "One pass of consensus does not beat a full fit of one agent's rows (RMSE %.4g "
-                  "against %.4g). %s",
-                  scores.model, alone, TRY_EXACT);
-    }
+    table_print(&table, as_note);
 }

@@ -3,7 +3,7 @@
 
 #include "proto/base/json.h"
 #include "proto/features/spec.h"
-#include "proto/fit/tune/sample.h"
+#include "proto/shape/tune/sample.h"
 
 /* Appends a sentence to the array for each input that needs another `center` or `scale`. */
 void scaling_advise(const ModelSpec *spec, const Sample *sample, cJSON *warnings);

@@ -1,7 +1,7 @@
 #include "client/run/dataset.h"
 
 #include "proto/base/memory.h"
-#include "proto/fit/tune/shuffle.h"
+#include "proto/fit/shuffle.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -191,7 +191,7 @@ bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error) {
 
 bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, size_t owner, Error *error) {
     size_t first = dataset->test.count;
-    InputFiles files = {0};
+    Inputs files = {0};
     RowCounts counts = {0};
     Destination to = {&dataset->test, &dataset->last_readings};
     bool ok = input_files_open(&name, 1, &files, error) &&
@@ -205,7 +205,7 @@ bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, size_t own
         dataset->owners[i] = series == NAME_NONE ? owner : series % dataset->part_count;
     }
     row_counts_free(&counts);
-    input_files_free(&files);
+    inputs_free(&files);
     return ok;
 }
 

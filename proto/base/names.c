@@ -1,5 +1,6 @@
 #include "proto/base/names.h"
 
+#include "proto/base/cell.h"
 #include "proto/base/memory.h"
 #include "proto/base/scan.h"
 #include "proto/base/wire.h"
@@ -151,4 +152,18 @@ void names_free(NameIndex *index) {
     free(index->slots);
     buffer_free(&index->folded);
     *index = (NameIndex){0};
+}
+
+bool name_list_has(const NameList *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++) {
+        if (cell_same_name(slice_of(list->items[i]), slice_of(name))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void name_list_free(NameList *list) {
+    mem_free_strings(list->items, list->count);
+    *list = (NameList){0};
 }

@@ -36,3 +36,12 @@ size_t names_add(NameIndex *index, Slice name);
 size_t names_find(NameIndex *index, Slice name, bool *exact);
 const char *names_at(const NameIndex *index, size_t number);
 void names_free(NameIndex *index);
+
+typedef struct {
+    char **items;
+    size_t count;
+} NameList;
+
+/* Whether the list holds the name, in any letter case. */
+bool name_list_has(const NameList *list, const char *name);
+void name_list_free(NameList *list);

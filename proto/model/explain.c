@@ -8,7 +8,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/random.h"
 #include "proto/features/scaling.h"
-#include "proto/fit/tune/shuffle.h"
+#include "proto/fit/shuffle.h"
 
 #include <lapacke.h>
 #include <math.h>

@@ -1,5 +1,5 @@
-#include "proto/fit/personal/benefit.h"
 #include "proto/model/score.h"
+#include "proto/shape/tune/benefit.h"
 #include "tests/unit/exact_rig.h"
 
 #include <stdio.h>

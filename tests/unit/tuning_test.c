@@ -1,8 +1,8 @@
-#include "client/init/plan.h"
 #include "proto/base/memory.h"
 #include "proto/fit/learning_json.h"
 #include "proto/fit/newey_west.h"
-#include "proto/fit/tune/validate.h"
+#include "proto/shape/plan.h"
+#include "proto/shape/tune/validate.h"
 #include "tests/unit/exact_rig.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 /* Features learned from a sample: Fourier features with a width for each input, then the leaves of
- * a few trees. proto/fit/tune learns them. */
+ * a few trees. proto/shape/tune learns them. */
 #pragma once
 
 #include "proto/features/forest/forest.h"

@@ -1,0 +1,47 @@
+#include "proto/shape/columns/look.h"
+
+#include "proto/base/cell.h"
+#include "proto/rows/series/name.h"
+
+Look look_open(const Input *file, const InitOptions *options, const ModelSpec *draft,
+               Error *error) {
+    error->kind = ERROR_NONE;
+    char *names = draft->long_table.name;
+    NameList expected = names ? (NameList){&names, 1} : options->targets;
+    return (Look){.file = file,
+                  .series_spec = &options->series,
+                  .pass = file->kind->open(file, &options->dialect, NULL, &expected, error),
+                  .long_table = names ? long_table_new(draft) : NULL};
+}
+
+const Dialect *look_dialect(const Look *look) {
+    return look->file->kind->dialect(look->pass);
+}
+
+static Slice series_of(const Look *look, const Record *record) {
+    const SeriesSpec *series = look->series_spec;
+    const Slice *cell = NULL;
+    for (size_t i = 0; series->column && !cell && i < record->count; i++) {
+        cell =
+            cell_same_name(record->names[i], slice_of(series->column)) ? &record->cells[i] : NULL;
+    }
+    bool has_topic = series->topic_level > 0 && look_dialect(look)->format != FORMAT_LINE;
+    return series_name(series, cell, has_topic ? record->scope : slice_of(""), false);
+}
+
+bool look_next(Look *look, Record *record, Error *error) {
+    if (!look->pass || !look->file->kind->next_record(look->pass, record, error)) {
+        return false;
+    }
+    look->series = series_of(look, record);
+    look->written_names = record->names;
+    if (look->long_table) {
+        long_table_rename(look->long_table, record);
+    }
+    return true;
+}
+
+bool look_close(Look *look, Error *error) {
+    long_table_free(look->long_table);
+    return look->file->kind->close(look->file, look->pass, error);
+}

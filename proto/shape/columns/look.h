@@ -1,0 +1,22 @@
+/* One pass over the records of a file, before there is a whole model. */
+#pragma once
+
+#include "proto/rows/long_table.h"
+#include "proto/shape/input.h"
+#include "proto/shape/options.h"
+
+typedef struct {
+    const Input *file;
+    void *pass; /* NULL if the file did not open */
+    LongTable *long_table;
+    const Slice *written_names; /* of the last record, before a long table renamed its value */
+    const SeriesSpec *series_spec;
+    Slice series; /* of the last record */
+} Look;
+
+/* Borrows all three. An error shows in look_close(). */
+Look look_open(const Input *file, const InitOptions *options, const ModelSpec *draft, Error *error);
+bool look_next(Look *look, Record *record, Error *error);
+/* How the last record's cells are spelled. */
+const Dialect *look_dialect(const Look *look);
+bool look_close(Look *look, Error *error);

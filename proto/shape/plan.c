@@ -1,0 +1,291 @@
+#include "proto/shape/plan.h"
+
+#include "proto/base/memory.h"
+#include "proto/features/spec_json.h"
+#include "proto/fit/loss.h"
+#include "proto/fit/method.h"
+#include "proto/fit/newey_west.h"
+#include "proto/fleet/weights.h"
+#include "proto/model/model.h"
+#include "proto/shape/economy.h"
+#include "proto/shape/tune/benefit.h"
+#include "proto/shape/tune/fade_edge.h"
+#include "proto/shape/tune/reach.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+enum { MIN_ROWS = 2 };
+
+/* A gain smaller than this, on held-out rows, is as likely to be luck. */
+static const double CLEAR_GAIN = 0.995;
+
+void plan_warn(Plan *plan, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = mem_vprintf(format, arguments);
+    va_end(arguments);
+    tell(plan->options.listener.note, "Warning: %s", text);
+    cJSON_AddItemToArray(plan->warnings, cJSON_CreateString(text));
+    free(text);
+}
+
+/* The fleet file's own reader knows the limits, and finds names that clash. */
+static bool check_spec(const ModelSpec *spec, Error *error) {
+    cJSON *json = spec_to_json(spec);
+    ModelSpec parsed = {0};
+    JsonNode root = json_root(json, "model", error);
+    spec_read(root, &parsed);
+    spec_free(&parsed);
+    cJSON_Delete(json);
+    return json_ok(root);
+}
+
+bool plan_draft(Plan *plan, Error *error) {
+    const InitOptions *options = &plan->options;
+    ModelSpec *spec = &plan->spec;
+    spec->intercept = options->intercept;
+    spec->join_max_age_s = options->join_max_age_s;
+    spec->series = options->series;
+    spec->series.column = options->series.column ? mem_strdup(options->series.column) : NULL;
+    spec->missing_count = options->missing.count;
+    spec->missing = mem_alloc(spec->missing_count, sizeof *spec->missing);
+    for (size_t i = 0; i < spec->missing_count; i++) {
+        spec->missing[i] = mem_strdup(options->missing.items[i]);
+    }
+    if (!profiles_read(&plan->files, options, &plan->profiles, error) ||
+        !plan_choose_columns(plan, error) || !plan_choose_time(plan, error) ||
+        !plan_choose_repairs(plan, error)) {
+        return false;
+    }
+    size_t dimension = spec_dimension(spec);
+    size_t count = options->feature_count ? options->feature_count
+                                          : tune_default_count(options->feature_kind, dimension);
+    spec->features = feature_spec_default(options->feature_kind, dimension, count, options->seed);
+    /* Until the scales are known, no reading is to count as far outside them. */
+    for (size_t i = 0; i < spec->input_count; i++) {
+        spec->inputs[i].scale = spec->inputs[i].level_count ? 1 : FLT_MAX;
+    }
+    return check_spec(spec, error);
+}
+
+void plan_free(Plan *plan) {
+    cJSON_Delete(plan->warnings);
+    row_counts_free(&plan->counts);
+    spec_free(&plan->spec);
+    free(plan->metric);
+    free(plan->verdicts);
+    profiles_free(&plan->profiles);
+    inputs_free(&plan->files);
+    init_options_free(&plan->options);
+}
+
+static void warn_of_file(Plan *plan, const Input *file, const RowCounts *counts) {
+    if (counts->accepted == 0) {
+        Buffer causes = {0};
+        row_counts_describe(counts, &causes);
+        plan_warn(plan, "No row of %s can be used: %s.", file->name, buffer_slice(&causes).data);
+        buffer_free(&causes);
+    }
+    cJSON *warnings = row_counts_warnings(counts);
+    for (const cJSON *warning = warnings->child; warning; warning = warning->next) {
+        plan_warn(plan, "%s: %s.", file->name, warning->valuestring);
+    }
+    cJSON_Delete(warnings);
+}
+
+bool plan_read(Plan *plan, const Input *file, RowCounts *counts, RowSink *sink, void *context,
+               Error *error) {
+    const Listener *listener = &plan->options.listener;
+    void *pass = file->kind->open(file, &plan->options.dialect, &plan->spec, NULL, error);
+    RowCounts own = {0};
+    for (const Rows *rows = NULL; pass && file->kind->next_rows(pass, &rows, error);) {
+        sink(context, rows);
+        row_counts_add(&own, &rows->counts);
+        tell(listener->progress, "Reading: %" PRIu64 " rows", counts->accepted + own.accepted);
+    }
+    if (pass && error->kind == ERROR_NONE) {
+        if (counts == &plan->counts && plan->files.count > 1) {
+            warn_of_file(plan, file, &own);
+        }
+        row_counts_add(counts, &own);
+    }
+    row_counts_free(&own);
+    return file->kind->close(file, pass, error);
+}
+
+static size_t lags_of_run(const RowBlock *run, const Model *model, uint64_t stream_rows,
+                          Error *error) {
+    Predictions predictions = {0};
+    size_t lags = 0;
+    if (run->count && model_predict(model, run, 0, &predictions, error)) {
+        for (size_t i = 0; i < run->count * run->target_count; i++) {
+            predictions.values[i] -= run->targets[i];
+        }
+        for (size_t k = 0; k < run->target_count; k++) {
+            lags = size_max(lags, newey_west_choose_lags(predictions.values + k, run->count,
+                                                         run->target_count, stream_rows));
+        }
+    }
+    predictions_free(&predictions);
+    return lags;
+}
+
+/* The longest lag that any target asks for in any of the runs. */
+static bool choose_hac_lags(Plan *plan, const Sample *sample, Error *error) {
+    FeatureMap *map = features_new(&plan->spec, error);
+    Learning learning = {.penalty = {.kind = PENALTY_RIDGE}};
+    Estimate *estimate = map ? newey_west_fit(map, &learning, &sample->rows, 1, error) : NULL;
+    Model *model = estimate ? model_new(map, estimate) : NULL;
+    for (size_t i = 0; model && i < size_min(SAMPLE_MAX_RUNS, sample->stream_count); i++) {
+        size_t lags = lags_of_run(&sample->runs[i], model, sample->stream_rows[i], error);
+        plan->learning.hac_lags = size_max(plan->learning.hac_lags, lags);
+    }
+    bool ok = estimate != NULL;
+    model_release(model);
+    estimate_release(estimate);
+    features_release(map);
+    return ok;
+}
+
+static void note_rows(const Plan *plan) {
+    const RowCounts *counts = &plan->counts;
+    uint64_t records = counts->accepted + counts->skipped + counts->rejected;
+    if (counts->accepted < records) {
+        tell(plan->options.listener.note, "%" PRIu64 " of %" PRIu64 " rows can be used.",
+             counts->accepted, records);
+    }
+}
+
+static bool refuse_few_rows(const Plan *plan, Error *error) {
+    Buffer causes = {0};
+    row_counts_describe(&plan->counts, &causes);
+    error_format(error, ERROR_INVALID, "at least %d complete rows are needed: %s%s", MIN_ROWS,
+                 buffer_slice(&causes).data,
+                 plan->counts.skipped ? "; see --ignore, --fill and --join" : "");
+    buffer_free(&causes);
+    return false;
+}
+
+static void report_tuning(void *context, const char *activity) {
+    const Plan *plan = context;
+    tell(plan->options.listener.progress, "Tuning: %s", activity);
+}
+
+/* Where the tuned model holds, and how well. */
+static bool measure_limits(Plan *plan, const Sample *sample, Error *error) {
+    ModelSpec *spec = &plan->spec;
+    bool is_pooled = method_traits(&plan->learning)->fits_pooled;
+    if (is_pooled && !spec_class_count(spec) && isnormal(plan->scores.model)) {
+        spec->held_out.rmse = tune_round(plan->scores.model);
+        spec->held_out.rows = sample->rows.count;
+    }
+    if (!reach_measure(sample, spec, error)) {
+        return false;
+    }
+    spec->fade = is_pooled && spec->features.kind != FEATURES_LINEAR;
+    return !spec->fade ||
+           fade_edge_adjust(sample, plan->options.hold_out, spec, &plan->learning, error);
+}
+
+static bool wants_personal(Plan *plan, const Sample *sample) {
+    if (plan->options.personal != PERSONAL_AUTO) {
+        return plan->options.personal == PERSONAL_ON;
+    }
+    report_tuning(plan, "comparing the devices");
+    return spec_has_series(&plan->spec) ||
+           personal_helps(sample, plan->options.hold_out, &plan->spec, &plan->learning);
+}
+
+bool plan_finish(Plan *plan, Sample *sample, Error *error) {
+    const InitOptions *options = &plan->options;
+    note_rows(plan);
+    plan_warn_of_merged_sensors(plan);
+    sample_finish(sample);
+    if (sample->total_rows < MIN_ROWS) {
+        return refuse_few_rows(plan, error);
+    }
+    TuneGoal goal = {.hold_out = options->hold_out,
+                     .lengthscale = options->lengthscale,
+                     .tune_lambda = options->tune_lambda,
+                     .is_shuffled = plan->is_shuffled,
+                     .is_personal = options->personal != PERSONAL_OFF,
+                     .agent_count = plan->agent_count,
+                     .report = report_tuning,
+                     .context = plan};
+    bool *linked = graph_new(plan->graph, plan->agent_count);
+    double *weights = mem_alloc(plan->agent_count * plan->agent_count, sizeof(double));
+    weights_metropolis(linked, plan->agent_count, weights);
+    goal.weights = weights;
+    bool ok = plan_scale(&plan->spec, sample, error) &&
+              tune(sample, &goal, &plan->spec, &plan->learning, &plan->scores, error);
+    free(weights);
+    free(linked);
+    if (ok && method_traits(&plan->learning)->approaches_fit) {
+        plan->metric = metric_describe(&plan->spec, &sample->rows);
+    }
+    ok = ok && (options->is_plain || measure_limits(plan, sample, error));
+    plan->learning.personal = ok && wants_personal(plan, sample);
+    /* Robust errors double a summary and slow learning. That is worth it unasked only where the
+     * coefficients mean something, and there it costs little. */
+    bool wants_lags = options->hac == HAC_AUTO ||
+                      (options->hac == HAC_DEFAULT && options->feature_kind == FEATURES_LINEAR);
+    return ok &&
+           (!method_traits(&plan->learning)->shares_sums || !wants_lags ||
+            choose_hac_lags(plan, sample, error)) &&
+           plan_choose_publishing(plan, error);
+}
+
+typedef struct {
+    Sample sample;
+    size_t stream;
+} Sampling;
+
+static void add_to_sample(void *context, const Rows *rows) {
+    Sampling *sampling = context;
+    sample_add(&sampling->sample, sampling->stream, &rows->block);
+}
+
+bool plan_tune_on_files(Plan *plan, Error *error) {
+    Sampling sampling = {
+        .sample = sample_new(plan->spec.input_count, plan->spec.target_count, plan->files.count)};
+    bool ok = true;
+    for (; ok && sampling.stream < plan->files.count; sampling.stream++) {
+        ok = plan_read(plan, &plan->files.items[sampling.stream], &plan->counts, add_to_sample,
+                       &sampling, error);
+    }
+    ok = ok && plan_finish(plan, &sampling.sample, error);
+    sample_free(&sampling.sample);
+    return ok;
+}
+
+void plan_judge(Plan *plan, TuneScores scores, double alone) {
+    static const char TRY_EXACT[] = "Try --method exact, which learns more from the same rows.";
+    bool is_pooled = method_traits(&plan->learning)->fits_pooled;
+    const char *title = loss_of(&plan->spec)->score_title;
+    if (plan->learning.step > 0 && isinf(plan->scores.model)) {
+        plan_warn(plan, "--step %g diverges on these rows. Leave it out, for an automatic step.",
+                  plan->learning.step);
+    } else if (!(scores.model < scores.mean_only * CLEAR_GAIN)) {
+        plan_warn(plan,
+                  "The model does not beat the mean%s on held-out rows (%s %.4g against %.4g). %s",
+                  scores.model < scores.mean_only ? " by much" : "", title, scores.model,
+                  scores.mean_only,
+                  is_pooled ? "The inputs may say little about the target." : TRY_EXACT);
+    } else if (plan->spec.features.kind != FEATURES_LINEAR &&
+               !(scores.model < scores.linear * CLEAR_GAIN)) {
+        plan_warn(
+            plan,
+            "The model does not beat a linear fit%s on held-out rows (%s %.4g against %.4g). %s",
+            scores.model < scores.linear ? " by much" : "", title, scores.model, scores.linear,
+            is_pooled ? "--features linear does as well, with a smaller model." : TRY_EXACT);
+    } else if (!is_pooled && alone < scores.model * CLEAR_GAIN) {
+        plan_warn(plan,
+                  "One pass of consensus does not beat a full fit of one agent's rows (RMSE %.4g "
+                  "against %.4g). %s",
+                  scores.model, alone, TRY_EXACT);
+    }
+}

@@ -1,0 +1,92 @@
+/* From sample files to a model and its learning settings, in three steps:
+ *
+ *     plan_draft()   profiles the files and chooses the columns
+ *     plan_read()    turns a file into rows, from which the caller fills a Sample
+ *     plan_finish()  scales and tunes on that sample
+ */
+#pragma once
+
+#include "proto/fit/admm/metric.h"
+#include "proto/shape/columns/profiles.h"
+#include "proto/shape/tune/tune.h"
+
+typedef enum { ROLE_LEFT_OUT, ROLE_TARGET, ROLE_INPUT } Role;
+extern const char *const ROLE_NAMES[];
+
+typedef struct {
+    Role role;
+    const char *reason; /* why a column is left out */
+} Verdict;
+
+typedef struct {
+    InitOptions options;
+    Inputs files;
+    Profiles profiles;
+    Verdict *verdicts;         /* one for each of the profiles */
+    const char *likely_series; /* a column that seems to tell devices apart, or NULL */
+    bool lacks_inputs;         /* why plan_draft() failed */
+    ModelSpec spec;
+    Learning learning;
+    InputShape *metric; /* NULL unless the method needs it */
+    bool is_shuffled;   /* see TuneGoal; set it before plan_finish() */
+    size_t agent_count;
+    GraphKind graph;
+    RowCounts counts; /* of what plan_read() has read of the plan's files */
+    TuneScores scores;
+    size_t message_bytes; /* of a summary, or else of an estimate */
+    cJSON *warnings;      /* an array of the sentences printed so far */
+} Plan;
+
+/* For a plan that has its options, files, learning settings, agents and list of warnings. */
+bool plan_draft(Plan *plan, Error *error);
+void plan_free(Plan *plan);
+
+typedef void RowSink(void *context, const Rows *rows);
+/* Reads under the plan's present model, and adds to `counts`. */
+bool plan_read(Plan *plan, const Input *file, RowCounts *counts, RowSink *sink, void *context,
+               Error *error);
+bool plan_finish(Plan *plan, Sample *sample, Error *error);
+/* Those two steps, with each of the plan's files as one stream. */
+bool plan_tune_on_files(Plan *plan, Error *error);
+
+void plan_warn(Plan *plan, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Warns if a model with these held-out errors is no better than the simpler ones. `alone` is
+ * the error of an agent on its own, or NaN. */
+void plan_judge(Plan *plan, TuneScores scores, double alone);
+
+/* The steps' parts, each in a file of its own. */
+
+/* Sets the long table and the prefixes of the model, and renews the profiles to match. */
+bool plan_choose_spelling(Plan *plan, Error *error);
+/* Whether the target's words make it a class unasked. The profiles are then out of date. */
+bool plan_finds_classes(Plan *plan);
+/* Gives the target its classes, and refuses flags that do not go with them. */
+bool plan_choose_classes(Plan *plan, const Profile *column, Error *error);
+bool plan_choose_columns(Plan *plan, Error *error);
+bool plan_choose_time(Plan *plan, Error *error);
+/* For a model that has its time columns. Says which they are. */
+bool plan_choose_step(Plan *plan, Error *error);
+static inline bool plan_joins(const Plan *plan) {
+    return plan->options.join_max_age_s > 0 || plan->spec.long_table.name;
+}
+/* Whether a column looks like part of a row's time. */
+bool plan_is_time(const Profile *column);
+/* Warns of likely sentinels, stray text, and inputs that may give a target away. */
+void plan_advise(Plan *plan);
+/* Once the rows are read. */
+void plan_warn_of_merged_sensors(Plan *plan);
+/* Warns if the rows seem to be those of several devices in turn, and sets `likely_series`. */
+void plan_propose_series(Plan *plan);
+/* Sets the columns' transforms, stand-ins, floors, and bounds against far-off values. */
+bool plan_choose_repairs(Plan *plan, Error *error);
+/* To the decimal place of the `digits`th digit of `unit`. */
+double plan_round_beside(double value, double unit, int digits);
+bool plan_scale(ModelSpec *spec, const Sample *sample, Error *error);
+
+/* For an input: rows that have the targets, but not it. Several inputs may cost the same row. */
+uint64_t plan_rows_lost(const Plan *plan, const Profile *column, Role role);
+bool plan_takes_time_from(const Plan *plan, const Profile *column);
+/* What was kept and left out, and why. */
+cJSON *plan_columns_to_json(const Plan *plan);
+/* Appends a phrase such as "256 fourier features of width 6.3, ridge with lambda 18". */
+void plan_describe_model(const Plan *plan, Buffer *out);

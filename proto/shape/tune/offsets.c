@@ -1,0 +1,96 @@
+#include "proto/shape/tune/offsets.h"
+
+#include "proto/base/memory.h"
+#include "proto/base/names.h"
+#include "proto/features/scaling.h"
+#include "proto/fit/newey_west.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* With fewer, a device's mean error is mostly chance. */
+enum { MIN_ROWS_PER_DEVICE = 10 };
+
+/* Writes each row's device, and returns how many there are. */
+static size_t number_devices(const Sample *sample, size_t *devices) {
+    NameIndex names = {0};
+    for (size_t i = 0; i < sample->rows.count; i++) {
+        char name[sizeof(SeriesName) + 24];
+        snprintf(name, sizeof name, "%zu/%s", sample->origins[i].stream,
+                 block_series(&sample->rows, i));
+        devices[i] = names_add(&names, slice_of(name));
+    }
+    size_t count = names.count;
+    names_free(&names);
+    return count;
+}
+
+/* Scaled, rows x targets. NULL if there is no fit. */
+static double *residuals_new(const RowBlock *rows, const ModelSpec *spec,
+                             const Learning *learning) {
+    Error ignored;
+    FeatureMap *map = features_new(spec, &ignored);
+    Learning plain = {.penalty = learning->penalty};
+    Estimate *estimate = map ? newey_west_fit(map, &plain, rows, 1, &ignored) : NULL;
+    double *residuals = NULL;
+    if (estimate) {
+        residuals = mem_alloc(rows->count * rows->target_count, sizeof(double));
+        features_scale_targets(map, rows, residuals);
+        double *features = mem_alloc(features_width(map), sizeof(double));
+        for (size_t i = 0; i < rows->count; i++) {
+            RowBlock row = block_view(rows, i, 1);
+            features_map(map, &row, features);
+            for (size_t t = 0; t < rows->target_count; t++) {
+                residuals[i * rows->target_count + t] -= estimate_level(estimate, features, t);
+            }
+        }
+        free(features);
+    }
+    estimate_release(estimate);
+    features_release(map);
+    return residuals;
+}
+
+/* `targets` and `residuals` start at this column's, and step over the others. */
+static bool level_target(const ColumnSpec *column, const RowBlock *rows, double *targets,
+                         const double *residuals, const size_t *devices, size_t device_count) {
+    struct {
+        double sum;
+        double rows;
+    } *own = mem_alloc(device_count, sizeof *own);
+    size_t stride = rows->target_count;
+    double squares = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        own[devices[i]].sum += residuals[i * stride];
+        own[devices[i]].rows++;
+        squares += residuals[i * stride] * residuals[i * stride];
+    }
+    double between = 0;
+    for (size_t k = 0; k < device_count; k++) {
+        between += own[k].sum * own[k].sum / own[k].rows;
+    }
+    bool dominate = between > squares / 2;
+    for (size_t i = 0; dominate && i < rows->count; i++) {
+        double offset = own[devices[i]].sum / own[devices[i]].rows;
+        targets[i * stride] =
+            column_unscaled(column, column_scaled(column, targets[i * stride]) - offset);
+    }
+    free(own);
+    return dominate;
+}
+
+bool offsets_remove(Sample *sample, const ModelSpec *spec, const Learning *learning) {
+    RowBlock *rows = &sample->rows;
+    size_t *devices = mem_alloc(rows->count, sizeof *devices);
+    size_t count = number_devices(sample, devices);
+    bool can_tell = count > 1 && rows->count >= MIN_ROWS_PER_DEVICE * count;
+    double *residuals = can_tell ? residuals_new(rows, spec, learning) : NULL;
+    bool changed = false;
+    for (size_t t = 0; residuals && t < rows->target_count; t++) {
+        changed |=
+            level_target(&spec->targets[t], rows, rows->targets + t, residuals + t, devices, count);
+    }
+    free(residuals);
+    free(devices);
+    return changed;
+}

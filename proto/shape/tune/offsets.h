@@ -1,0 +1,11 @@
+/* Differences in level between devices. To a shared model they are noise, and enough of that hides
+ * the shape that the devices have in common. */
+#pragma once
+
+#include "proto/features/spec.h"
+#include "proto/fit/settings.h"
+#include "proto/shape/tune/sample.h"
+
+/* If each device's mean error makes up most of a target's squared error under this model, takes it
+ * off that target in the sample. Returns whether it did. A device is a series of a stream. */
+bool offsets_remove(Sample *sample, const ModelSpec *spec, const Learning *learning);

@@ -1,0 +1,152 @@
+/* A width for each input. A fit is steep along the inputs that need fine detail, so each round sets
+ * the widths from the last fit's mean squared gradient, as Radhakrishnan et al. do with kernels. */
+#include "proto/base/memory.h"
+#include "proto/features/kinds/auto.h"
+#include "proto/shape/tune/search.h"
+
+#include <cblas.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_ROUNDS = 4, GRADIENT_ROWS = 2000, SCOUTING_LEAVES = 128 };
+
+/* An input keeps this share of the mean steepness, so that a later round can still find its use. */
+static const double LEAST_STEEPNESS = 0.01;
+/* Of the loss. A round that gains less is the last. */
+static const double SMALL_GAIN = 0.002;
+
+/* Adds each input's share of the squared gradient of one target's Fourier terms. */
+static void add_steepness(const Search *search, const Layer *layer, const double *slopes,
+                          double *squares) {
+    const RowBlock *rows = &search->rows.rows;
+    size_t dimension = layer->fan_in;
+    size_t count = layer->spec.units;
+    double *scaled = mem_alloc(4 * dimension + count, sizeof(double));
+    double *gradient = scaled + dimension;
+    double *sums = gradient + dimension;
+    double *means = sums + dimension;
+    double *waves = means + dimension;
+    size_t taken = size_min(rows->count, GRADIENT_ROWS);
+    for (size_t k = 0; k < taken; k++) {
+        RowBlock row = block_view(rows, k * rows->count / taken, 1);
+        features_scale_inputs(&search->spec, &row, scaled);
+        memcpy(waves, layer->biases, count * sizeof *waves);
+        cblas_dgemv(CblasRowMajor, CblasTrans, (int)dimension, (int)count, 1, layer->weights,
+                    (int)count, scaled, 1, 1, waves, 1);
+        for (size_t j = 0; j < count; j++) {
+            waves[j] = slopes[j] * sin(waves[j]);
+        }
+        cblas_dgemv(CblasRowMajor, CblasNoTrans, (int)dimension, (int)count, 1, layer->weights,
+                    (int)count, waves, 1, 0, gradient, 1);
+        for (size_t i = 0; i < dimension; i++) {
+            sums[i] += gradient[i] * gradient[i];
+            means[i] += gradient[i];
+        }
+    }
+    /* A constant gradient is the linear terms' work. */
+    for (size_t i = 0; i < dimension; i++) {
+        sums[i] = fmax(sums[i] - means[i] * means[i] / (double)taken, 0);
+    }
+    double total = cblas_dasum((int)dimension, sums, 1);
+    cblas_daxpy((int)dimension, total > 0 ? 1 / total : 0, sums, 1, squares, 1);
+    free(scaled);
+}
+
+/* Widths of 1 / steepness, with the mean of 1 / width^2 kept at 1. */
+static void set_widths(AutoFeatures *learned, const double *squares) {
+    double mean = cblas_dasum((int)learned->dimension, squares, 1) / (double)learned->dimension;
+    for (size_t i = 0; mean > 0 && i < learned->dimension; i++) {
+        learned->widths[i] = tune_round(1 / fmax(sqrt(squares[i] / mean), LEAST_STEEPNESS));
+    }
+}
+
+/* Where few of many inputs matter, equal widths may find nothing, and so no gradient to follow.
+ * Trees pick such inputs out, which gives another start. */
+static void follow_trees(const Grower *grower, AutoFeatures *learned) {
+    double *gains = mem_alloc(learned->dimension, sizeof(double));
+    Forest forest = grower_grow(grower, (Growth){SCOUTING_LEAVES, true, SIZE_MAX, gains});
+    set_widths(learned, gains);
+    forest_free(&forest);
+    free(gains);
+}
+
+static bool follow_gradient(Search *search, const Candidate *last, Error *error) {
+    AutoFeatures *learned = search->spec.features.learned;
+    FeatureMap *map = features_new(&search->spec, error);
+    Network network;
+    if (!map || !auto_features_draw(&search->spec, &network, error)) {
+        features_release(map);
+        return false;
+    }
+    FoldSums *sums = mem_alloc(1, sizeof *sums);
+    *sums = fold_sums_of(map, &search->rows, search->rows.count / 2);
+    size_t columns = sums->train.columns;
+    double *slopes = mem_alloc(search->spec.target_count * columns, sizeof(double));
+    double *squares = mem_alloc(learned->dimension, sizeof(double));
+    bool is_fitted = fold_fit(sums, &last->ridge, slopes);
+    for (size_t t = 0; is_fitted && t < search->spec.target_count; t++) {
+        add_steepness(search, network.layers, slopes + t * columns + sums->linear, squares);
+    }
+    set_widths(learned, squares);
+    free(squares);
+    free(slopes);
+    fold_sums_free(sums, 1);
+    network_free(&network);
+    features_release(map);
+    return true;
+}
+
+/* From the last round's lengthscale, in steps of sqrt(2) for as long as they help. */
+static bool retune(Search *search, Candidate *round, Error *error) {
+    double start = round->lengthscale;
+    double lambda = round->ridge.lambda;
+    *round = (Candidate){0};
+    bool ok = search_try_width(search, start, lambda, round, error);
+    for (int side = 0; search->goal->lengthscale == 0 && side < 2 && round->lengthscale == start;
+         side++) {
+        double tried = start;
+        for (int step = 0; ok && step < MAX_ROUNDS && round->lengthscale == tried; step++) {
+            tried = tune_round(side ? tried / M_SQRT2 : tried * M_SQRT2);
+            ok = search_try_width(search, tried, round->ridge.lambda, round, error);
+        }
+    }
+    return ok;
+}
+
+/* Keeps the search's widths if they beat the best so far, and else puts those back. Returns the
+ * gain. */
+static double keep_better(Search *search, const Candidate *tried, Candidate *best,
+                          double *best_widths) {
+    AutoFeatures *learned = search->spec.features.learned;
+    size_t bytes = learned->dimension * sizeof(double);
+    double gain = best->loss - tried->loss;
+    if (gain > 0) {
+        *best = *tried;
+        memcpy(best_widths, learned->widths, bytes);
+    }
+    memcpy(learned->widths, best_widths, bytes);
+    search->spec.features.lengthscale = best->lengthscale;
+    return gain;
+}
+
+bool search_input_widths(Search *search, const Grower *grower, Candidate *best, Error *error) {
+    AutoFeatures *learned = search->spec.features.learned;
+    double *widths = mem_copy(learned->widths, learned->dimension, sizeof(double));
+    bool ok = search_widths(search, best, error);
+    Candidate round = *best;
+    if (ok && learned->dimension > 1) {
+        follow_trees(grower, learned);
+        ok = search_widths(search, &round, error);
+    }
+    keep_better(search, &round, best, widths);
+    for (size_t i = 0; ok && learned->dimension > 1 && i < MAX_ROUNDS; i++) {
+        round = *best;
+        ok = follow_gradient(search, best, error) && retune(search, &round, error);
+        if (keep_better(search, &round, best, widths) < SMALL_GAIN) {
+            break;
+        }
+    }
+    free(widths);
+    return ok;
+}
