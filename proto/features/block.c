@@ -2,7 +2,6 @@
 
 #include "proto/base/memory.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,12 +19,34 @@ size_t block_extend(RowBlock *block, size_t count) {
         if (block->series) {
             block->series = mem_resize(block->series, capacity, sizeof(SeriesName));
         }
+        if (block->notes) {
+            block->notes = mem_resize(block->notes, capacity, sizeof(RowNote));
+        }
         block->capacity = capacity;
     }
     if (block->series) {
         memset(block->series + first, 0, count * sizeof(SeriesName));
     }
+    for (size_t i = first; block->notes && i < block->count; i++) {
+        block->notes[i] = ROW_NOTE_NONE;
+    }
     return first;
+}
+
+static RowNote *notes_from(RowBlock *block, size_t row) {
+    if (!block->notes) {
+        block->notes = mem_resize(NULL, size_max(block->capacity, block->count), sizeof(RowNote));
+        for (size_t i = 0; i < block->count; i++) {
+            block->notes[i] = ROW_NOTE_NONE;
+        }
+    }
+    return block->notes + row;
+}
+
+void block_set_note(RowBlock *block, size_t row, RowNote note) {
+    if (block->notes || note.stand_ins || !isnan(note.time_s)) {
+        *notes_from(block, row) = note;
+    }
 }
 
 static SeriesName *series_from(RowBlock *block, size_t row) {
@@ -54,6 +75,10 @@ void block_append(RowBlock *block, const RowBlock *rows) {
         memcpy(series_from(block, block->count - rows->count), rows->series,
                rows->count * sizeof(SeriesName));
     }
+    if (rows->notes) {
+        memcpy(notes_from(block, block->count - rows->count), rows->notes,
+               rows->count * sizeof(RowNote));
+    }
 }
 
 RowBlock block_view(const RowBlock *block, size_t first, size_t count) {
@@ -63,6 +88,7 @@ RowBlock block_view(const RowBlock *block, size_t first, size_t count) {
         view.inputs = block->inputs + first * block->input_count;
         view.targets = block->targets + first * block->target_count;
         view.series = block->series ? block->series + first : NULL;
+        view.notes = block->notes ? block->notes + first : NULL;
     }
     return view;
 }
@@ -71,6 +97,7 @@ void block_free(RowBlock *block) {
     free(block->inputs);
     free(block->targets);
     free(block->series);
+    free(block->notes);
     *block = block_new(block->input_count, block->target_count);
 }
 
@@ -101,5 +128,41 @@ void block_decode(RowBlock *block, WireReader *reader) {
     bool has_series = wire_get_u8(reader) != 0;
     for (size_t i = 0; has_series && i < block->count; i++) {
         block_set_series(block, i, wire_get_slice(reader));
+    }
+}
+
+/* Each of the two parts is left out where no row has it. */
+void block_encode_notes(const RowBlock *block, Buffer *out) {
+    bool has_times = false;
+    bool has_stand_ins = false;
+    for (size_t i = 0; block->notes && i < block->count; i++) {
+        has_times |= !isnan(block->notes[i].time_s);
+        has_stand_ins |= block->notes[i].stand_ins != 0;
+    }
+    wire_put_u8(out, has_times);
+    wire_put_u8(out, has_stand_ins);
+    for (size_t i = 0; has_times && i < block->count; i++) {
+        wire_put_f64(out, block->notes[i].time_s);
+    }
+    for (size_t i = 0; has_stand_ins && i < block->count; i++) {
+        wire_put_u8(out, (uint8_t)ceil(block->notes[i].staleness * UINT8_MAX));
+        if (block->notes[i].staleness > 0) {
+            wire_put_u64(out, block->notes[i].stand_ins);
+        }
+    }
+}
+
+void block_decode_notes(RowBlock *block, WireReader *reader) {
+    bool has_times = wire_get_u8(reader) != 0;
+    bool has_stand_ins = wire_get_u8(reader) != 0;
+    for (size_t i = 0; has_times && i < block->count; i++) {
+        RowNote *note = notes_from(block, i);
+        note->time_s = wire_get_f64(reader);
+        reader->failed |= isinf(note->time_s) != 0;
+    }
+    for (size_t i = 0; has_stand_ins && i < block->count; i++) {
+        RowNote *note = notes_from(block, i);
+        note->staleness = wire_get_u8(reader) / (double)UINT8_MAX;
+        note->stand_ins = note->staleness > 0 ? wire_get_u64(reader) : 0;
     }
 }
