@@ -169,7 +169,7 @@ static bool check_coordinator(const Fleet *fleet, Error *error) {
     if (fleet->coordinator.port == 0) {
         return error_set(error, ERROR_INVALID, "%s has no coordinator", fleet->path);
     }
-    Credentials *credentials = credentials_load(&fleet->security, NULL, error);
+    Credentials *credentials = credentials_load(fleet, NULL, error);
     if (!credentials) {
         return false;
     }

@@ -60,7 +60,7 @@ static void advise(const Arguments *arguments, unsigned step, const Fleet *fleet
         console_note("A daemon reads its credentials when it starts. Each host needs the tokens, "
                      "ca.pem and its own certificate and key; keep ca.key off them.");
     }
-    if (count > 0 && !fleet->security.https && !cli_has(arguments, "rotate")) {
+    if (count > 0 && fleet->security.https != TLS_ALWAYS && !cli_has(arguments, "rotate")) {
         console_note("HTTP, and so its tokens, travel in the clear; --https changes that.");
     }
 }

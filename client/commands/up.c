@@ -51,7 +51,7 @@ static bool start_daemons(Supervisor *supervisor, const Fleet *fleet, const char
         }
     }
     if (is_here(&fleet->coordinator)) {
-        char *url = mem_printf("%s://%s/", fleet->security.https ? "https" : "http",
+        char *url = mem_printf("%s://%s/", security_scheme(fleet, NULL, &fleet->coordinator),
                                address_text(&fleet->coordinator, text));
         cJSON_AddStringToObject(started, "coordinator", url);
         free(url);

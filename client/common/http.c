@@ -76,8 +76,10 @@ static Remote *open_member(const Fleet *fleet, const Address *address, const cha
                            const char *ca_file, Error *error) {
     const SecurityConfig *security = &fleet->security;
     char text[ADDRESS_TEXT_SIZE];
-    char *url = mem_printf("http%s://%s", security->https ? "s" : "", address_text(address, text));
-    char *fleet_ca = security->https ? mem_printf("%s/ca.pem", security->tls_dir) : NULL;
+    char *url = mem_printf("http%s://%s", security->https == TLS_ALWAYS ? "s" : "",
+                           address_text(address, text));
+    char *fleet_ca =
+        security->https == TLS_ALWAYS ? mem_printf("%s/ca.pem", security->tls_dir) : NULL;
     Remote *remote = open_url(url, token_file ? token_file : security->token_file,
                               ca_file ? ca_file : fleet_ca, error);
     if (remote) {

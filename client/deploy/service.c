@@ -93,7 +93,7 @@ static void add_port(cJSON *ports, const Deployment *deployment, const Address *
 
 /* By address, since Swarm resolves a service's name only once it is healthy. */
 static void add_health_check(cJSON *service, const Deployment *deployment, const Daemon *daemon) {
-    bool https = deployment->fleet->security.https;
+    bool https = deployment->fleet->security.https == TLS_ALWAYS;
     cJSON *check = cJSON_AddObjectToObject(service, "healthcheck");
     cJSON *test = ADD_LIST(check, "test", "CMD", "meshfit", "ping", "--url");
     append(test, "%s://127.0.0.1:%u", https ? "https" : "http", daemon->http->port);

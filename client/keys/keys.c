@@ -181,7 +181,7 @@ bool keys_make_all(Fleet **fleet, bool replace, bool https, cJSON *written, Erro
     }
     char *folder = default_folder(*fleet);
     bool uses_folder = add_default_paths(json_get(document, "security"), folder);
-    bool turns_on_https = https && !(*fleet)->security.https;
+    bool turns_on_https = https && (*fleet)->security.https != TLS_ALWAYS;
     if (turns_on_https) {
         set_member(json_get(document, "security"), "https", cJSON_CreateTrue());
     }

@@ -71,11 +71,11 @@ static bool open_resources(Coordinator *coordinator, const Fleet *fleet, const c
         return error_set(error, ERROR_INVALID, "%s has no coordinator.http to listen on",
                          fleet->path);
     }
-    coordinator->credentials = credentials_load(&fleet->security, NULL, error);
+    coordinator->credentials = credentials_load(fleet, NULL, error);
     if (coordinator->credentials == NULL ||
         !credentials_allow_listening(coordinator->credentials, PORT_HTTP, &fleet->coordinator,
                                      fleet->coordinator_listen, error) ||
-        !file_make_folder(folder, 0700, error) ||
+        !file_make_private_folder(folder, error) ||
         !disk_lock_folder(&coordinator->lock, folder, error)) {
         return false;
     }
@@ -150,7 +150,7 @@ bool coordinator_run(const Fleet *fleet, const char *state_folder, Error *error)
         const Topology *topology = publisher_served(coordinator.services.publisher)->topology;
         char address[ADDRESS_TEXT_SIZE];
         log_info("serving %s://%s/ for %zu agents on topology %" PRIu64,
-                 fleet->security.https ? "https" : "http",
+                 security_scheme(fleet, NULL, &fleet->coordinator),
                  address_text(&fleet->coordinator, address), topology->count, topology->version);
         loop_run(coordinator.loop);
         loop_finish_work(coordinator.loop);

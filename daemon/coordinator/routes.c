@@ -53,7 +53,10 @@ static void get_history(void *context, HttpRequest *request) {
 }
 
 static void pass_answer_on(void *request, const HttpResult *result) {
-    if (result->error) {
+    if (result->status == 401 || result->status == 403) {
+        http_answer_error(
+            request, &(Error){ERROR_FORBIDDEN, "readings take the owner's token or read-token"});
+    } else if (result->error) {
         Error error;
         error_format(&error, ERROR_UNAVAILABLE, "the agent does not answer: %s",
                      result->error->message);
@@ -63,7 +66,8 @@ static void pass_answer_on(void *request, const HttpResult *result) {
     }
 }
 
-/* Asked for only while someone looks, and kept nowhere. */
+/* Asked for only while someone looks, and kept nowhere. The agent judges the viewer's token, since
+ * the coordinator's own opens no rows. */
 static void get_recent(void *context, HttpRequest *request) {
     const Services *services = context;
     const Topology *topology = publisher_served(services->publisher)->topology;
@@ -71,7 +75,7 @@ static void get_recent(void *context, HttpRequest *request) {
     for (const Member *member = topology->members;
          id && member < topology->members + topology->count; member++) {
         if (strcmp(member->id, id) == 0 && member->http.port != 0) {
-            HttpCall call = {.agent = member, .path = "/v1/recent"};
+            HttpCall call = {.agent = member, .path = "/v1/recent", .viewer = http_token(request)};
             http_client_call(services->client, &call, pass_answer_on, request);
             return;
         }
@@ -98,13 +102,13 @@ static void get_metrics(void *context, HttpRequest *request) {
 
 const HttpRoute COORDINATOR_ROUTES[] = {
     {"GET", "/healthz", ACCESS_OPEN, .handle = get_health},
-    {"GET", "/metrics", ACCESS_READ, .handle = get_metrics},
-    {"GET", "/openapi.json", ACCESS_READ, .handle = assets_serve},
-    {"GET", "/v1/status", ACCESS_READ, .handle = get_status},
-    {"GET", "/v1/history", ACCESS_READ, .handle = get_history},
+    {"GET", "/metrics", ACCESS_WATCH, .handle = get_metrics},
+    {"GET", "/openapi.json", ACCESS_WATCH, .handle = assets_serve},
+    {"GET", "/v1/status", ACCESS_WATCH, .handle = get_status},
+    {"GET", "/v1/history", ACCESS_WATCH, .handle = get_history},
     {"GET", "/v1/recent", ACCESS_READ, .handle = get_recent},
-    {"GET", "/v1/topology", ACCESS_READ, .handle = get_topology},
-    {"PUT", "/v1/topology", ACCESS_WRITE, MAX_TOPOLOGY_BYTES, .handle = put_topology},
+    {"GET", "/v1/topology", ACCESS_WATCH, .handle = get_topology},
+    {"PUT", "/v1/topology", ACCESS_ARRANGE, MAX_TOPOLOGY_BYTES, .handle = put_topology},
     {"GET", "/", ACCESS_OPEN, .handle = assets_serve},
     {"GET", "/icon.svg", ACCESS_OPEN, .handle = assets_serve},
     {"GET", "/dashboard.css", ACCESS_OPEN, .handle = assets_serve},

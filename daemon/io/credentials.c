@@ -104,14 +104,18 @@ static bool load_identity(const char *tls_dir, const char *id, TlsIdentity *tls,
            check_identity(tls, tls_dir, id, error);
 }
 
-Credentials *credentials_load(const SecurityConfig *security, const char *id, Error *error) {
+Credentials *credentials_load(const Fleet *fleet, const char *id, Error *error) {
+    const SecurityConfig *security = &fleet->security;
     Credentials *credentials = mem_alloc(1, sizeof *credentials);
-    credentials->https = security->https;
+    credentials->https = security->https == TLS_ALWAYS;
     credentials->insecure = security->insecure;
-    bool uses_tls = security->tls_dir && (id || security->https);
+    bool uses_tls = security->tls_dir && (id || credentials->https);
     if (tokens_load(security->token_file, &credentials->write, error) &&
         tokens_load(security->read_token_file, &credentials->read, error) &&
-        tokens_load(id ? security->feed_token_file : NULL, &credentials->feed, error) &&
+        tokens_load(!id                         ? NULL
+                    : security->feed_token_file ? security->feed_token_file
+                                                : security->token_file,
+                    &credentials->feed, error) &&
         (!uses_tls || load_identity(security->tls_dir, id, &credentials->tls, error))) {
         return credentials;
     }

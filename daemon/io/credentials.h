@@ -4,8 +4,15 @@
 
 #include "proto/fleet/fleet.h"
 
-typedef enum { ACCESS_OPEN, ACCESS_READ, ACCESS_WRITE } Access;
-typedef enum { PORT_HTTP, PORT_GOSSIP, PORT_FEED } PortKind;
+/* What a route needs. */
+typedef enum {
+    ACCESS_OPEN = 0,
+    ACCESS_WATCH = 1 << 0,   /* status and metrics: nothing of a site's model or rows */
+    ACCESS_READ = 1 << 1,    /* the model, predictions and recent readings */
+    ACCESS_ROWS = 1 << 2,    /* sending rows, and seeing withheld ones */
+    ACCESS_ARRANGE = 1 << 3, /* changing the topology */
+    ACCESS_WRITE = 1 << 4,   /* any other change: for the owner alone */
+} Access;
 
 /* PEM text. */
 typedef struct {
@@ -17,7 +24,7 @@ typedef struct {
 typedef struct Credentials Credentials;
 
 /* For the agent `id`, or for the coordinator when it is NULL. */
-Credentials *credentials_load(const SecurityConfig *security, const char *id, Error *error);
+Credentials *credentials_load(const Fleet *fleet, const char *id, Error *error);
 void credentials_free(Credentials *credentials);
 
 /* Refuses a port beyond loopback that nothing protects, unless security.insecure is set. `listen`

@@ -65,7 +65,8 @@ static void on_tick(void *context) {
     timer_start(node->ticker, size_min(tick_ms, MAX_TICK_MS), 0);
 }
 
-static void on_request(void *context, Slice frame, Buffer *reply) {
+static void on_request(void *context, const char *caller, Slice frame, Buffer *reply) {
+    (void)caller;
     Generation *generation = ((Node *)context)->generation;
     agent_on_request(generation->agent, frame, clock_now(), reply);
     generation_pump(generation);
@@ -101,7 +102,7 @@ static bool load_configuration(Node *node, Error *error) {
     const Fleet *fleet = node->options.fleet;
     size_t index = 0;
     if (!fleet_find_agent(fleet, node->options.id, &index, error) ||
-        !(node->credentials = credentials_load(&fleet->security, node->options.id, error))) {
+        !(node->credentials = credentials_load(fleet, node->options.id, error))) {
         return false;
     }
     const Member *member = node->member = &fleet->members[index];

@@ -155,7 +155,7 @@ static bool resume_state(Node *node, Setup *wanted, Error *error) {
 
 bool startup_open_state(Node *node, Error *error) {
     const NodeOptions *options = &node->options;
-    if (!file_make_folder(options->state_folder, 0700, error) ||
+    if (!file_make_private_folder(options->state_folder, error) ||
         !disk_lock_folder(&node->lock, options->state_folder, error)) {
         return false;
     }

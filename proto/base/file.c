@@ -178,6 +178,14 @@ bool file_make_folder(const char *path, mode_t mode, Error *error) {
     return ok && sync_parent(path, error);
 }
 
+bool file_make_private_folder(const char *path, Error *error) {
+    char *rules = mem_printf("%s/.gitignore", path);
+    bool ok = file_make_folder(path, 0700, error) &&
+              (access(rules, F_OK) == 0 || file_replace(rules, slice_of("*\n"), 0666, error));
+    free(rules);
+    return ok;
+}
+
 bool file_sync_folder(const char *path, Error *error) {
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool ok = (descriptor >= 0 && fsync(descriptor) == 0) ||

@@ -19,6 +19,8 @@ bool file_replace_json(const char *path, const cJSON *json, Error *error);
 bool file_lock_for_edit(const char *path, Error *error);
 /* Makes a folder and its parents, durably. */
 bool file_make_folder(const char *path, mode_t mode, Error *error);
+/* A folder for the owner alone, whose contents git ignores. */
+bool file_make_private_folder(const char *path, Error *error);
 /* Makes the names in a folder durable. */
 bool file_sync_folder(const char *path, Error *error);
 /* Removes a file, or a folder with all it holds. An absent path is no error. */

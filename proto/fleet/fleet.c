@@ -65,25 +65,6 @@ static size_t read_recent_rows(JsonNode node) {
     return (size_t)json_count(json_member(node, "recent_rows"), 0, 0, MAX_RECENT_ROWS);
 }
 
-static void read_security(JsonNode node, Fleet *fleet) {
-    json_object(node, "token_file read_token_file feed_token_file tls_dir https insecure");
-    SecurityConfig *security = &fleet->security;
-    JsonNode token = json_member(node, "token_file");
-    JsonNode feed_token = json_member(node, "feed_token_file");
-    security->token_file = fleet_read_path(fleet, token);
-    security->read_token_file = fleet_read_path(fleet, json_member(node, "read_token_file"));
-    security->feed_token_file = fleet_read_path(fleet, feed_token.json ? feed_token : token);
-    security->tls_dir = fleet_read_path(fleet, json_member(node, "tls_dir"));
-    security->https = json_bool(json_member(node, "https"), false);
-    security->insecure = json_bool(json_member(node, "insecure"), false);
-    if (security->read_token_file && !security->token_file) {
-        json_fail(token, "is required with read_token_file");
-    }
-    if (security->https && !security->tls_dir) {
-        json_fail(json_member(node, "tls_dir"), "is required with https");
-    }
-}
-
 static void read_listen(JsonNode node, char host[HOST_SIZE]) {
     Error error;
     const char *text = json_text(node, NULL);
@@ -192,7 +173,7 @@ static void read_sections(JsonNode root, Fleet *fleet) {
     fleet->gossip = read_gossip(json_member(root, "gossip"));
     fleet->recent_rows = read_recent_rows(json_member(root, "dashboard"));
     fleet->storage = read_storage(json_member(root, "storage"));
-    read_security(json_member(root, "security"), fleet);
+    security_read(json_member(root, "security"), fleet, &fleet->security);
     read_coordinator(json_member(root, "coordinator"), fleet);
     read_agents(json_member(root, "agents"), fleet);
     if (json_ok(root)) {
@@ -243,10 +224,7 @@ void fleet_free(Fleet *fleet) {
     free(fleet->recipes);
     free(fleet->agents);
     free(fleet->members);
-    free(fleet->security.token_file);
-    free(fleet->security.read_token_file);
-    free(fleet->security.feed_token_file);
-    free(fleet->security.tls_dir);
+    security_free(&fleet->security);
     cJSON_Delete(fleet->document);
     free(fleet->path);
     free(fleet);

@@ -3,6 +3,7 @@
 
 #include "proto/fleet/mqtt_config.h"
 #include "proto/fleet/recipe.h"
+#include "proto/fleet/security.h"
 #include "proto/fleet/topology.h"
 
 enum { FLEET_VERSION = 1, FLEET_MAX_BYTES = 64 << 20 };
@@ -20,23 +21,13 @@ typedef struct {
     uint64_t snapshot_bytes_per_day; /* of snapshots that could wait */
 } StorageConfig;
 
-/* Paths are resolved against the fleet file's folder, and NULL when absent. */
-typedef struct {
-    char *token_file;
-    char *read_token_file;
-    char *feed_token_file; /* the feed port's token; token_file when the key is absent */
-    char *tls_dir;
-    bool https; /* HTTP is served over TLS, with the certificates in tls_dir */
-    bool insecure;
-} SecurityConfig;
-
 /* What only the agent itself needs to know of its entry. */
 typedef struct {
     char listen[HOST_SIZE]; /* the host to bind; empty for each address's own */
     MqttConfig mqtt;
 } AgentConfig;
 
-typedef struct {
+struct Fleet {
     char *path;       /* as given */
     cJSON *document;  /* as read, for commands that edit or forward the file */
     Recipe **recipes; /* the default model's, then those under `models` */
@@ -52,7 +43,7 @@ typedef struct {
     Member *members;     /* in the order of `agents` */
     AgentConfig *agents; /* likewise */
     Topology *topology;
-} Fleet;
+};
 
 Fleet *fleet_load(const char *path, Error *error);
 /* Copies `document`. `path` only anchors relative paths. */

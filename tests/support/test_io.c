@@ -90,8 +90,9 @@ static const Fleet *secured_fleet(const char *folder, bool https) {
 
 const Credentials *test_credentials(const char *folder, const char *id, bool https) {
     Error error;
-    SecurityConfig security = folder ? secured_fleet(folder, https)->security : (SecurityConfig){0};
-    Credentials *credentials = credentials_load(&security, id, &error);
+    static const Fleet UNSECURED = {.path = "f.json"};
+    Credentials *credentials =
+        credentials_load(folder ? secured_fleet(folder, https) : &UNSECURED, id, &error);
     cr_assert(credentials, "%s", error.message);
     return test_own(credentials, free_credentials);
 }

@@ -65,7 +65,6 @@ Test(fleet_file, paths_are_relative_to_the_file_and_ids_stay_in_their_folder) {
     const Fleet *fleet =
         load(1, "{'security': {'token_file': 'secrets/token', 'tls_dir': '/tls'}}");
     cr_assert_str_eq(fleet->security.token_file, test_path("secrets/token"));
-    cr_assert_str_eq(fleet->security.feed_token_file, test_path("secrets/token"));
     cr_assert_str_eq(fleet->security.tls_dir, "/tls");
     cr_assert_str_eq(test_own(fleet_state_folder(fleet, NULL, "../a b"), free),
                      test_path("fleet.state/agent-%2E.%2Fa%20b"));

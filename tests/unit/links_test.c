@@ -28,7 +28,8 @@ typedef struct {
     size_t lines[2]; /* by LineEvent */
 } End;
 
-static void on_request(void *context, Slice frame, Buffer *reply) {
+static void on_request(void *context, const char *caller, Slice frame, Buffer *reply) {
+    (void)caller;
     ((End *)context)->requests++;
     buffer_append(reply, frame.data, frame.size);
     buffer_append_text(reply, "!");

@@ -101,7 +101,8 @@ Test(daemon_io, each_port_needs_its_own_guard_beyond_loopback) {
     Address named = {"sensor.example", 7000};
     Error error;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        Credentials *credentials = credentials_load(&cases[i].security, "a0", &error);
+        Credentials *credentials =
+            credentials_load(&(Fleet){.path = token, .security = cases[i].security}, "a0", &error);
         for (PortKind kind = PORT_HTTP; kind <= PORT_FEED; kind++) {
             bool allowed = cases[i].allowed[kind];
             cr_assert(credentials_allow_listening(credentials, kind, &named, "::1", &error));

@@ -90,7 +90,7 @@ static bool check_access(const HttpRequest *request, Error *error) {
     }
     /* Otherwise any web page could post rows to a fleet on its visitor's loopback. */
     const char *site = http_header(request, "Sec-Fetch-Site");
-    if (needed == ACCESS_WRITE && !authorization && site && strcmp(site, "same-origin") != 0 &&
+    if (needed > ACCESS_READ && !authorization && site && strcmp(site, "same-origin") != 0 &&
         strcmp(site, "none") != 0) {
         return error_set(error, ERROR_FORBIDDEN, "a web page of another origin may not write");
     }
@@ -121,4 +121,8 @@ void http_admit(HttpRequest *request, const char *method, const char *path) {
         (route->admit && !route->admit(server->config.context, request, &error))) {
         http_answer_error(request, &error);
     }
+}
+
+const char *http_token(const HttpRequest *request) {
+    return buffer_slice(&request->token).data;
 }

@@ -13,6 +13,7 @@ typedef struct {
     const char *path;         /* with its query */
     Slice body;               /* any bytes */
     const char *content_type; /* application/json when NULL */
+    const char *viewer;       /* a token that the call is made for; NULL for this process's own */
     uint64_t timeout_ms;      /* of the whole call; 0 for 5,000 */
 } HttpCall;
 

@@ -20,6 +20,7 @@ struct HttpRequest {
     struct MHD_Connection *connection;
     RequestState state;
     const HttpRoute *route;
+    Buffer token;
     HttpBody body;
     uint64_t discard_until_ms;
     unsigned status;

@@ -161,6 +161,7 @@ static void on_finished(void *context, struct MHD_Connection *connection, void *
         connection_of(connection)->request = NULL;
         http_body_free(&request->body);
         http_charge_answer(request, 0);
+        buffer_free(&request->token);
         buffer_free(&request->headers);
         buffer_free(&request->answer);
         free(request);

@@ -54,6 +54,8 @@ const HttpRoute *http_route(const HttpRequest *request);
  * value "". */
 const char *http_header(const HttpRequest *request, const char *name);
 const char *http_query(const HttpRequest *request, const char *name);
+/* The token that let the request in; empty if none did. */
+const char *http_token(const HttpRequest *request);
 /* A NUL follows it. Another thread may read it until the answer. */
 Slice http_body(const HttpRequest *request);
 /* The body as JSON, for the caller to delete. */

@@ -19,8 +19,9 @@ typedef struct {
     size_t max_frame_bytes;
     uint64_t timeout_ms; /* the least for connecting, and for an exchange in which no byte moves */
     void *context;
-    /* Appends the reply to `reply`, which starts empty. */
-    void (*on_request)(void *context, Slice frame, Buffer *reply);
+    /* Appends the reply to `reply`, which starts empty. `caller` is the id that the sender's
+     * certificate proves: empty if it proves none, and NULL in a fleet without certificates. */
+    void (*on_request)(void *context, const char *caller, Slice frame, Buffer *reply);
     void (*on_reply)(void *context, const char *peer, Slice frame);
     /* The kind is ERROR_UNAUTHORIZED when TLS refused either side, ERROR_TOO_LARGE for a frame past
      * the limit, and otherwise ERROR_UNAVAILABLE. */

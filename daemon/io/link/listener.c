@@ -103,7 +103,7 @@ static void on_request(void *context, Slice frame) {
     TAILQ_REMOVE(&listener->callers, caller, entry);
     TAILQ_INSERT_TAIL(&listener->callers, caller, entry);
     Buffer reply = {0};
-    config->on_request(config->context, frame, &reply);
+    config->on_request(config->context, NULL, frame, &reply);
     if (reply.size <= config->max_frame_bytes) {
         channel_send(caller->channel, buffer_slice(&reply));
     } else {
