@@ -5,7 +5,9 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,54 +42,76 @@ const Option *command_option(const Command *command, size_t index) {
     return NULL;
 }
 
-/* Matches --name, --name=value, -x and -xvalue. */
-static const Option *match_option(const Command *command, const char *word, const char **attached) {
-    bool is_long = word[1] == '-';
-    const char *end = is_long ? word + strcspn(word, "=") : word + 2;
-    *attached = *end ? end + is_long : NULL;
+/* What getopt_long() returns for a word that is no option, and for the first long option. */
+enum { OPERAND = 1, FIRST_LONG = 256 };
+
+static const Option *option_of(const Command *command, int code) {
     const Option *option = NULL;
-    for (size_t i = 0; (option = command_option(command, i)); i++) {
-        Slice name = {word + 2, (size_t)(end - word) - 2};
-        if (is_long ? slice_equal(name, slice_of(option->name)) : option->letter == word[1]) {
+    for (int i = 0; code && (option = command_option(command, (size_t)i)); i++) {
+        if (code == FIRST_LONG + i || code == option->letter) {
             break;
         }
     }
     return option;
 }
 
-/* Reads the option at words[*next], with its value, and moves past both. */
-static bool read_option(const Command *command, char *const *words, size_t *next, OptionUse *use,
-                        Error *error) {
-    const char *word = words[(*next)++];
-    use->option = match_option(command, word, &use->value);
-    if (!use->option) {
+static bool take_word(const Command *command, int code, const char *word, Arguments *arguments,
+                      Error *error) {
+    if (code == OPERAND) {
+        arguments->operands[arguments->operand_count++] = word;
+        return true;
+    }
+    const Option *option = option_of(command, code == '?' || code == ':' ? optopt : code);
+    /* An abbreviation would change its meaning as options come and go. */
+    if (!option || (word[1] == '-' && strcspn(word + 2, "=") != strlen(option->name))) {
         return error_set(error, ERROR_USAGE, "unknown option %s", word);
     }
-    if (!use->option->value) {
-        bool bare = !use->value;
-        use->value = "";
-        return bare || error_set(error, ERROR_USAGE, "--%s takes no value", use->option->name);
+    if (code == '?') {
+        return error_set(error, ERROR_USAGE, "--%s takes no value", option->name);
     }
-    if (!use->value) {
-        use->value = words[(*next)++];
-    }
-    return use->value || error_set(error, ERROR_USAGE, "%s needs %s", word, use->option->value);
+    arguments->uses = mem_resize(arguments->uses, arguments->use_count + 1, sizeof(OptionUse));
+    arguments->uses[arguments->use_count++] = (OptionUse){option, option->value ? optarg : ""};
+    return code != ':' || error_set(error, ERROR_USAGE, "%s needs %s", word, option->value);
 }
 
-static bool read_words(const Command *command, char *const *words, Arguments *arguments,
+static bool read_words(const Command *command, int count, char *const *words, Arguments *arguments,
                        Error *error) {
-    bool options_ended = false;
-    for (size_t next = 0; words[next];) {
-        if (options_ended || words[next][0] != '-' || words[next][1] == '\0') {
-            arguments->operands[arguments->operand_count++] = words[next++];
-        } else if (strcmp(words[next], "--") == 0) {
-            options_ended = true;
-            next++;
-        } else if (!read_option(command, words, &next, &arguments->uses[arguments->use_count++],
-                                error)) {
-            return false;
-        }
+    Buffer letters = {0};
+    Buffer names = {0};
+    buffer_append_text(&letters, "-:");
+    const Option *option = NULL;
+    for (int i = 0; (option = command_option(command, (size_t)i)); i++) {
+        struct option name = {option->name, option->value != NULL, NULL, FIRST_LONG + i};
+        buffer_append(&names, &name, sizeof name);
+        buffer_append(&letters, (char[]){option->letter, ':'},
+                      option->letter ? 1 + (size_t)name.has_arg : 0);
     }
+    buffer_append(&names, &(struct option){0}, sizeof(struct option));
+
+    /* The parser's state is the process's, and libmeshfit is a guest there. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    int hosts_index = optind;
+    optind = 0;
+    bool ok = true;
+    for (int at = 1, code; ok; at = optind) {
+        code = getopt_long(count, words, letters.data, (const void *)names.data, NULL);
+        if (code == -1) {
+            break;
+        }
+        ok = take_word(command, code, words[at], arguments, error);
+    }
+    while (ok && optind < count) {
+        take_word(command, OPERAND, words[optind++], arguments, error);
+    }
+    optind = hosts_index;
+    pthread_mutex_unlock(&lock);
+    buffer_free(&letters);
+    buffer_free(&names);
+    return ok;
+}
+
+static bool check_operands(const Command *command, const Arguments *arguments, Error *error) {
     if (cli_has(arguments, "help")) {
         return true;
     }
@@ -106,8 +130,12 @@ Arguments *cli_parse(const Command *command, char *const *words, Error *error) {
     }
     Arguments *arguments = mem_alloc(1, sizeof *arguments);
     arguments->operands = mem_alloc(count + 1, sizeof *arguments->operands);
-    arguments->uses = mem_alloc(count, sizeof *arguments->uses);
-    if (!read_words(command, words, arguments, error)) {
+    char **line = mem_alloc(count + 2, sizeof *line);
+    line[0] = "meshfit";
+    memcpy(line + 1, words, count * sizeof *line);
+    bool ok = read_words(command, (int)count + 1, line, arguments, error);
+    free(line);
+    if (!ok || !check_operands(command, arguments, error)) {
         cli_free(arguments);
         return NULL;
     }
