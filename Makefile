@@ -25,7 +25,7 @@ FLAGS := $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread
 # LAPACKE is static because loading all of it costs each agent a megabyte of memory.
 # So is libstdc++, of which only the printing of numbers is used.
 LIBS := -Wl,--as-needed -Wl,-z,relro -luv -lnng -lmicrohttpd -lcurl -lmosquitto -lgnutls -lcjson \
-    -l:liblapacke.a -lopenblas -lsleef -lunistring -lxxhash -lz -l:libstdc++.a -lm
+    -l:liblapacke.a -lopenblas -lsleef -lunistring -lxxhash -lyaml -lz -l:libstdc++.a -lm
 
 say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),:,echo '$(1)')
 sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cc' 2>/dev/null))

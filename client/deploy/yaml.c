@@ -1,69 +1,62 @@
 #include "client/deploy/yaml.h"
 
-#include <inttypes.h>
-#include <string.h>
-#include <unistr.h>
+#include "proto/rows/formats/encoding.h"
 
-/* All but ASCII is escaped, since YAML takes some other characters for line ends. */
-static void print_text(const char *text, Buffer *out) {
-    buffer_append_text(out, "\"");
-    for (size_t left = strlen(text); left > 0;) {
-        ucs4_t character;
-        size_t size = (size_t)u8_mbtouc(&character, (const uint8_t *)text, left);
-        if (character == '"' || character == '\\' || character == '$') {
-            buffer_printf(out, "%c%c", character == '$' ? '$' : '\\', (char)character);
-        } else if (character < ' ' || character > '~') {
-            buffer_printf(out, "\\U%08" PRIx32, character);
-        } else {
-            buffer_append(out, text, 1);
-        }
-        text += size;
-        left -= size;
+#include <yaml.h>
+
+static int add_text(yaml_document_t *document, const char *text, yaml_scalar_style_t style) {
+    Buffer safe = {0};
+    for (const char *dollar; (dollar = strchr(text, '$')); text = dollar + 1) {
+        encoding_append_valid(&safe, (Slice){text, (size_t)(dollar - text)});
+        buffer_append_text(&safe, "$$");
     }
-    buffer_append_text(out, "\"");
+    encoding_append_valid(&safe, slice_of(text));
+    int node = yaml_document_add_scalar(document, NULL, (const void *)buffer_slice(&safe).data,
+                                        (int)safe.size, style);
+    buffer_free(&safe);
+    return node;
 }
 
-static void print_flow(const cJSON *value, Buffer *out) {
+static int add_value(yaml_document_t *document, const cJSON *value) {
+    if (cJSON_IsObject(value)) {
+        int node = yaml_document_add_mapping(document, NULL, YAML_ANY_MAPPING_STYLE);
+        for (const cJSON *item = value->child; item; item = item->next) {
+            int key = add_text(document, item->string, YAML_ANY_SCALAR_STYLE);
+            yaml_document_append_mapping_pair(document, node, key, add_value(document, item));
+        }
+        return node;
+    }
+    if (cJSON_IsArray(value)) {
+        int node = yaml_document_add_sequence(
+            document, NULL,
+            cJSON_IsObject(value->child) ? YAML_BLOCK_SEQUENCE_STYLE : YAML_FLOW_SEQUENCE_STYLE);
+        for (const cJSON *item = value->child; item; item = item->next) {
+            yaml_document_append_sequence_item(document, node, add_value(document, item));
+        }
+        return node;
+    }
     if (cJSON_IsString(value)) {
-        print_text(value->valuestring, out);
-        return;
+        return add_text(document, value->valuestring, YAML_DOUBLE_QUOTED_SCALAR_STYLE);
     }
-    bool is_object = cJSON_IsObject(value);
-    if (!is_object && !cJSON_IsArray(value)) {
-        json_print(value, false, out);
-        return;
-    }
-    buffer_append_text(out, is_object ? "{" : "[");
-    for (const cJSON *item = value->child; item; item = item->next) {
-        if (is_object) {
-            buffer_printf(out, "%s: ", item->string);
-        }
-        print_flow(item, out);
-        buffer_append_text(out, item->next ? ", " : "");
-    }
-    buffer_append_text(out, is_object ? "}" : "]");
+    char number[NUMBER_TEXT_SIZE];
+    const char *truth = cJSON_IsTrue(value) ? "true" : "false";
+    return add_text(document, cJSON_IsBool(value) ? truth : number_text(value->valuedouble, number),
+                    YAML_PLAIN_SCALAR_STYLE);
 }
 
-static void print_block(const cJSON *object, int indent, Buffer *out) {
-    for (const cJSON *value = object->child; value; value = value->next) {
-        buffer_printf(out, "%*s%s:", indent, "", value->string);
-        if (cJSON_IsObject(value) && value->child) {
-            buffer_append_text(out, "\n");
-            print_block(value, indent + 2, out);
-        } else if (cJSON_IsArray(value) && cJSON_IsObject(value->child)) {
-            for (const cJSON *item = value->child; item; item = item->next) {
-                buffer_printf(out, "\n%*s- ", indent + 2, "");
-                print_flow(item, out);
-            }
-            buffer_append_text(out, "\n");
-        } else {
-            buffer_append_text(out, " ");
-            print_flow(value, out);
-            buffer_append_text(out, "\n");
-        }
-    }
+static int append(void *out, unsigned char *bytes, size_t size) {
+    buffer_append(out, bytes, size);
+    return 1;
 }
 
 void yaml_print(const cJSON *object, Buffer *out) {
-    print_block(object, 0, out);
+    yaml_document_t document;
+    yaml_document_initialize(&document, NULL, NULL, NULL, 1, 1);
+    add_value(&document, object);
+    yaml_emitter_t emitter;
+    yaml_emitter_initialize(&emitter);
+    yaml_emitter_set_output(&emitter, append, out);
+    yaml_emitter_set_width(&emitter, -1);
+    yaml_emitter_dump(&emitter, &document); /* which frees it */
+    yaml_emitter_delete(&emitter);
 }

@@ -4,5 +4,5 @@
 #include "proto/base/json.h"
 
 /* Appends the object as block YAML. Every string is quoted and has its $ doubled, so neither YAML
- * nor Compose reads anything into it. Keys are written bare, and must be plain words. */
+ * nor Compose reads anything into it. */
 void yaml_print(const cJSON *object, Buffer *out);
