@@ -5,66 +5,46 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ENTRY_MIN_BYTES = 16, FIRST_BUCKETS = 4 };
+#undef uthash_malloc
+#define uthash_malloc(size) mem_alloc(size, 1)
 
-static RecentEntry **bucket_of(const RecentMap *map, uint64_t hash) {
-    return &map->buckets[hash & (map->bucket_count - 1)];
-}
+_Static_assert(offsetof(RecentEntry, older) == offsetof(RecentEntry, hh.prev) &&
+                   offsetof(RecentEntry, newer) == offsetof(RecentEntry, hh.next),
+               "`older` and `newer` are uthash's own links");
+
+enum { ENTRY_MIN_BYTES = 16 };
 
 static RecentEntry *find(const RecentMap *map, Slice key, uint64_t hash) {
-    RecentEntry *entry = map->count ? *bucket_of(map, hash) : NULL;
-    while (entry && !(entry->key_hash == hash && slice_equal(entry->key, key))) {
-        entry = entry->same_bucket;
-    }
+    RecentEntry *entry = NULL;
+    HASH_FIND_BYHASHVALUE(hh, map->oldest, key.size ? key.data : "", key.size, (unsigned)hash,
+                          entry);
     return entry;
 }
 
-static void leave_order(RecentMap *map, const RecentEntry *entry) {
-    *(entry == map->oldest || !entry->older ? &map->oldest : &entry->older->newer) = entry->newer;
-    *(entry->newer ? &entry->newer->older : &map->newest) = entry->older;
+static void enter(RecentMap *map, RecentEntry *entry) {
+    HASH_ADD_KEYPTR_BYHASHVALUE(hh, map->oldest, entry->key.data, entry->key.size,
+                                (unsigned)entry->key_hash, entry);
+    map->newest = entry;
+    map->count++;
+    map->bytes += entry->key.size + entry->size;
 }
 
-static void drop(RecentMap *map, RecentEntry *entry) {
-    RecentEntry **link = bucket_of(map, entry->key_hash);
-    while (*link != entry) {
-        link = &(*link)->same_bucket;
-    }
-    *link = entry->same_bucket;
-    leave_order(map, entry);
+static RecentEntry *take_out(RecentMap *map, RecentEntry *entry) {
+    map->newest = entry == map->newest ? entry->older : map->newest;
     map->count--;
     map->bytes -= entry->key.size + entry->size;
-    free(entry);
+    HASH_DEL(map->oldest, entry);
+    return entry;
 }
 
-static void enter_bucket(const RecentMap *map, RecentEntry *entry) {
-    RecentEntry **bucket = bucket_of(map, entry->key_hash);
-    entry->same_bucket = *bucket;
-    *bucket = entry;
-}
-
-static void grow(RecentMap *map) {
-    free(map->buckets);
-    map->bucket_count = size_max(FIRST_BUCKETS, 2 * map->bucket_count);
-    map->buckets = mem_alloc(map->bucket_count, sizeof(RecentEntry *));
-    for (RecentEntry *entry = map->oldest; entry; entry = entry->newer) {
-        enter_bucket(map, entry);
-    }
-}
-
-/* One allocation holds the entry, its value and its key. It has no place in the order yet. */
-static RecentEntry *add(RecentMap *map, Slice key, uint64_t hash, size_t size) {
-    if (map->count == map->bucket_count) {
-        grow(map);
-    }
+/* One allocation holds the entry, its value and its key. */
+static RecentEntry *entry_new(Slice key, uint64_t hash, size_t size) {
     RecentEntry *entry = mem_alloc(sizeof *entry + size + key.size + 1, 1);
     char *value = (char *)(entry + 1);
     if (key.size) {
         memcpy(value + size, key.data, key.size);
     }
     *entry = (RecentEntry){{value + size, key.size}, value, size, .key_hash = hash};
-    enter_bucket(map, entry);
-    map->count++;
-    map->bytes += key.size + size;
     return entry;
 }
 
@@ -79,23 +59,20 @@ static bool is_overfull(const RecentMap *map) {
 
 void *recent_map_use(RecentMap *map, Slice key, uint64_t tag, size_t size) {
     while (map->oldest && recent_map_is_too_old(map, map->oldest, tag)) {
-        drop(map, map->oldest);
+        free(take_out(map, map->oldest));
     }
     uint64_t hash = wire_hash(key);
     RecentEntry *found = find(map, key, hash);
-    RecentEntry *entry = found && found->size == size ? found : add(map, key, hash, size);
-    if (entry == found) {
-        leave_order(map, entry);
-    } else if (found) {
-        drop(map, found);
+    RecentEntry *entry = found && found->size == size ? found : entry_new(key, hash, size);
+    if (found && found != entry) {
+        free(take_out(map, found));
+    }
+    if (entry != map->newest) {
+        enter(map, entry == found ? take_out(map, entry) : entry);
     }
     entry->tag = tag;
-    entry->newer = NULL;
-    entry->older = map->newest;
-    *(map->newest ? &map->newest->newer : &map->oldest) = entry;
-    map->newest = entry;
     while (map->oldest && map->oldest != entry && is_overfull(map)) {
-        drop(map, map->oldest);
+        free(take_out(map, map->oldest));
         map->crowded_out++;
     }
     return entry->value;
@@ -136,10 +113,8 @@ void recent_map_decode(RecentMap *map, WireReader *reader) {
 }
 
 void recent_map_free(RecentMap *map) {
-    for (RecentEntry *entry = map->oldest, *next; entry; entry = next) {
-        next = entry->newer;
-        free(entry);
+    while (map->oldest) {
+        free(take_out(map, map->oldest));
     }
-    free(map->buckets);
     *map = (RecentMap){map->max_count, map->max_bytes, .max_age = map->max_age};
 }

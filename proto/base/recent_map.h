@@ -4,15 +4,22 @@
 
 #include "proto/base/wire.h"
 
+#include <uthash.h>
+
 typedef struct RecentEntry {
     Slice key;   /* a NUL follows it */
     void *value; /* aligned for any number */
     size_t size; /* of the value */
     uint64_t tag;
-    struct RecentEntry *newer;
-    struct RecentEntry *older;
-    struct RecentEntry *same_bucket;
     uint64_t key_hash;
+    union {
+        UT_hash_handle hh;
+        struct { /* uthash's order of adding, with types */
+            void *table;
+            struct RecentEntry *older;
+            struct RecentEntry *newer;
+        };
+    };
 } RecentEntry;
 
 /* Starts with its limits set, of which 0 is none. The newest entry always stays. */
@@ -25,8 +32,6 @@ typedef struct {
     size_t count;
     size_t bytes;
     uint64_t crowded_out; /* entries dropped for want of room */
-    RecentEntry **buckets;
-    size_t bucket_count;
 } RecentMap;
 
 /* Makes the key's entry the newest, and returns its value, to change in place. That is all zeros if
