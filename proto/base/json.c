@@ -8,15 +8,7 @@
 #include <string.h>
 
 const char *number_text(double value, char text[NUMBER_TEXT_SIZE]) {
-    for (int digits = 15; digits <= 17; digits++) {
-        char *end = decimal_print(value, digits, text, text + NUMBER_TEXT_SIZE - 1);
-        *end = '\0';
-        double read = 0;
-        decimal_parse(text, end, '.', &read);
-        if (read == value) {
-            break;
-        }
-    }
+    *decimal_print(value, text, text + NUMBER_TEXT_SIZE - 1) = '\0';
     return text;
 }
 

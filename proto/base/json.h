@@ -8,7 +8,7 @@
 
 enum { NUMBER_TEXT_SIZE = 32, JSON_MAX_DEPTH = 64 };
 
-/* The shortest of 15, 16 and 17 digits that reads back as `value`. Returns `text`. */
+/* The fewest digits that read back as `value`. Returns `text`. */
 const char *number_text(double value, char text[NUMBER_TEXT_SIZE]);
 
 /* One whole value, after an optional byte-order mark. An error names the line and column. */
