@@ -45,6 +45,8 @@ typedef struct {
     char encoding[ROWS_MAX_ENCODING + 1]; /* as iconv calls it; empty for UTF-8 */
 } Dialect;
 
+typedef struct DataTable DataTable;
+
 /* Borrows all its text. */
 typedef struct {
     Slice text;
@@ -55,6 +57,10 @@ typedef struct {
     Slice topic; /* of an MQTT message, or empty */
     /* The longest that it can have waited before it arrived; infinite if it was retained. */
     double delay_s;
+    /* In place of `text`: `row_count` rows of a table, whose first is line 1. It is never stored.
+     */
+    const DataTable *table;
+    size_t row_count;
 } Piece;
 
 /* Whether the piece is as a Splitter leaves it, with its layout settled. */

@@ -386,6 +386,7 @@ bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, RowHis
         !check_header(reader, piece->topic, error)) {
         return false;
     }
+    values_spare_spelling(reader);
     series_begin(reader, history, piece->topic, arrival_s);
     for (bool more = true; more;) {
         Record record;

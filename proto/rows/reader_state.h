@@ -72,6 +72,8 @@ void series_take_over(RowReader *reader, double time_s);
 /* Sets up the channels and the binding, from `spec` and `options`. */
 void values_prepare(RowReader *reader);
 void values_release(RowReader *reader);
+/* Once the header is matched: a table need not print the numbers that are read only as numbers. */
+void values_spare_spelling(RowReader *reader);
 /* Selects the record's series, and fills `values` and its time. Reasons and errors are counted, but
  * not the record. */
 Verdict values_read(RowReader *reader, const Record *record, double arrival_s, double *time_s);

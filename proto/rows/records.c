@@ -5,6 +5,7 @@
 #include "proto/base/scan.h"
 #include "proto/base/wire.h"
 #include "proto/rows/formats/csv.h"
+#include "proto/rows/formats/data_table.h"
 #include "proto/rows/formats/json_rows.h"
 #include "proto/rows/formats/layout.h"
 #include "proto/rows/formats/line_protocol.h"
@@ -35,6 +36,8 @@ struct Records {
     bool first_cell_was_value;
     size_t peeked_size;
     Fields fields;
+    DataRow data;
+    uint64_t table_end; /* the line after the piece of a table; 0 for text */
     char problem[160];
     Error failure;
 };
@@ -49,6 +52,7 @@ void records_free(Records *records) {
         long_table_free(records->long_table);
         fields_free(&records->header);
         fields_free(&records->fields);
+        data_row_free(&records->data);
         free(records);
     }
 }
@@ -119,7 +123,14 @@ bool records_open(Records *records, const Piece *piece, const ModelSpec *spec, E
     records->dialect = (Dialect){0};
     records->rest = slice_of("");
     fields_clear(&records->header);
-    if (!records->is_splitting) {
+    records->table_end = piece->table ? piece->first_line + piece->row_count : 0;
+    if (piece->table) {
+        records->dialect = piece->dialect;
+        records->line = piece->first_line;
+        records->whole_lines_end = records->rest.data;
+        records->new_names = true;
+        data_row_start(&records->data, piece->table, &records->header, &records->fields);
+    } else if (!records->is_splitting) {
         start_piece(records, piece);
     } else {
         Dialect dialect = piece->dialect;
@@ -154,6 +165,10 @@ const Dialect *records_dialect(const Records *records) {
 size_t records_header(const Records *records, const Slice **names) {
     *names = records->header.cells;
     return records->header.count;
+}
+
+bool *records_unspelled(Records *records) {
+    return records->table_end && !records->long_table ? records->data.unspelled : NULL;
 }
 
 /* False, for good, if the record is past the limit. */
@@ -294,9 +309,27 @@ static bool next_record(Records *records, Record *record) {
     return found;
 }
 
+static bool next_of_table(Records *records, Record *record) {
+    if (records->line == records->table_end) {
+        return false;
+    }
+    data_row_read(&records->data, (size_t)records->line - 1, &records->fields);
+    record->line = records->line++;
+    record->count = records->fields.count;
+    record->names = records->header.cells;
+    record->cells = records->fields.cells;
+    record->numbers = records->data.numbers;
+    record->new_names = records->new_names;
+    records->new_names = false;
+    return true;
+}
+
 bool records_next_as_written(Records *records, Record *record) {
     *record = (Record){
         .scope = records->topic, .time_s = NAN, .origin = origin_of(records, records->topic)};
+    if (records->table_end) {
+        return next_of_table(records, record);
+    }
     while (records->failure.kind == ERROR_NONE && (records->rest.size > 0 || next_piece(records))) {
         record->line = records->line;
         if (records->rest.size > 0 && next_record(records, record)) {

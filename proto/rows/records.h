@@ -1,8 +1,11 @@
 /* The first stage of reading: a piece of any format, as records of named cells. */
 #pragma once
 
+#include "proto/base/cell.h"
 #include "proto/rows/formats/csv_numbers.h"
 #include "proto/rows/piece.h"
+
+#include <math.h>
 
 /* Valid until the next records_next(). Names and cells are unquoted and trimmed. */
 typedef struct {
@@ -17,7 +20,16 @@ typedef struct {
     uint64_t origin;     /* in a join: a hash of its measurement and tags, or of its topic */
     bool new_names;      /* `names` may differ from those of the record before */
     bool follows_gap;    /* a row of bare separators came before it */
+    /* NULL unless the record is a table's: each cell's number, or NaN. Its text is as given. */
+    const double *numbers;
 } Record;
+
+/* As cell_read(), for one of the record's own cells. */
+static inline CellKind record_read_cell(const Record *record, const Slice *cell, char decimal,
+                                        double *value) {
+    *value = record->numbers ? record->numbers[cell - record->cells] : NAN;
+    return isnan(*value) ? cell_read(*cell, decimal, value) : CELL_NUMBER;
+}
 
 /* Columns with no name at the start of a header are called so, with their number from 1. */
 #define RECORDS_UNNAMED "unnamed_"
@@ -34,6 +46,9 @@ bool records_open(Records *records, const Piece *piece, const ModelSpec *spec, E
 const Dialect *records_dialect(const Records *records);
 /* The names of the first CSV header; none in other formats. */
 size_t records_header(const Records *records, const Slice **names);
+/* For a table, a flag for each name; else NULL. Set it where record_read_cell() is all that reads
+ * the column, and its numbers come with empty cells. */
+bool *records_unspelled(Records *records);
 /* False at the end. Blank lines, comments and rows of bare separators are no records. Those
  * of a model's long table come renamed and in order of time. */
 bool records_next(Records *records, Record *record);

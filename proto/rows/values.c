@@ -1,6 +1,7 @@
 #include "proto/rows/reader_state.h"
 
 #include "proto/base/cell.h"
+#include "proto/base/json.h"
 #include "proto/base/memory.h"
 #include "proto/base/scan.h"
 #include "proto/features/scaling.h"
@@ -92,6 +93,41 @@ void values_prepare(RowReader *reader) {
     mark_needed(reader);
 }
 
+static void mark_unspelled(RowReader *reader, size_t column, bool is_unspelled) {
+    size_t cell = column == NAME_NONE ? NAME_NONE : reader->binding.matches[column].cell;
+    if (cell != NAME_NONE) {
+        records_unspelled(reader->records)[cell] = is_unspelled;
+    }
+}
+
+void values_spare_spelling(RowReader *reader) {
+    bool *unspelled = records_unspelled(reader->records);
+    if (!unspelled) {
+        return;
+    }
+    const Slice *names = NULL;
+    memset(unspelled, true, records_header(reader->records, &names));
+    for (size_t i = 0; i < reader->binding.names.count; i++) {
+        mark_unspelled(reader, i, false);
+    }
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        mark_unspelled(reader, reader->channels[i].column, reader->binding.condition_count == 0);
+    }
+    /* A quantity's column may serve as text too. */
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        if (reader->channels[i].spec->level_count > 0) {
+            mark_unspelled(reader, reader->channels[i].column, false);
+        }
+    }
+    for (size_t i = 0; i < reader->spec->time.column_count; i++) {
+        mark_unspelled(reader, reader->time_columns[i], false);
+    }
+    for (size_t i = 0; i < reader->options.keep_count; i++) {
+        mark_unspelled(reader, reader->keep_columns[i], false);
+    }
+    mark_unspelled(reader, reader->series_column, false);
+}
+
 void values_release(RowReader *reader) {
     for (size_t i = 0; i < reader->channel_count; i++) {
         names_free(&reader->channels[i].levels);
@@ -142,6 +178,13 @@ static double reject(RecordState *state, size_t column, Reason reason, const Sli
         char name[CELL_QUOTE_SIZE] = "the row";
         char quoted[CELL_QUOTE_SIZE] = "";
         char cause[ROW_COUNTS_MESSAGE_SIZE];
+        char digits[NUMBER_TEXT_SIZE];
+        Slice text = cell ? *cell : slice_of("");
+        double number = 0;
+        if (cell && reason == REASON_OUT_OF_RANGE && cell->size == 0 &&
+            record_read_cell(state->record, cell, '.', &number) == CELL_NUMBER) {
+            text = slice_of(number_text(number, digits));
+        }
         if (state->record->item) {
             snprintf(item, sizeof item, "item %zu: ", state->record->item);
         }
@@ -155,7 +198,7 @@ static double reject(RecordState *state, size_t column, Reason reason, const Sli
         RowError *error = &reader->counts->errors[reader->counts->error_count++];
         error->line = state->record->line;
         snprintf(error->message, sizeof error->message, "%s%s %s%s%s", item, name,
-                 cell ? cell_quote(*cell, quoted) : "", cell ? " " : "", cause);
+                 cell ? cell_quote(text, quoted) : "", cell ? " " : "", cause);
     }
     state->rejected = true;
     return VALUE_MISSING;
@@ -192,7 +235,7 @@ static const char *why_no_number(Slice cell, CellKind kind, const Dialect *diale
 
 static double read_quantity(RecordState *state, const Channel *channel, const Slice *cell) {
     double number = 0;
-    CellKind kind = cell_read(*cell, state->dialect->decimal, &number);
+    CellKind kind = record_read_cell(state->record, cell, state->dialect->decimal, &number);
     if (kind == CELL_TEXT && !is_missing(state->reader, *cell, kind, number)) {
         kind = cell_read_spelled(*cell, state->dialect->decimal, channel->spec->unit, &number);
     }
