@@ -207,7 +207,8 @@ static bool read_columns(const Arguments *arguments, InitOptions *options, Error
     unsigned time_unit = TIME_AUTO;
     bool ok =
         cli_choice(arguments, "time-unit", TIME_UNIT_NAMES, &time_unit, error) &&
-        cli_choice(arguments, "transform", TRANSFORM_NAMES, &transform, error) &&
+        cli_choice(arguments, "transform", (const char *[]){"none", "log", NULL}, &transform,
+                   error) &&
         cli_number(arguments, "utc-offset", -14, 14, &options->utc_offset_hours, error) &&
         read_age(arguments, "resample", &options->resample_s, &options->resample_s, error) &&
         read_age(arguments, "join", &options->join_max_age_s, &options->join_max_age_s, error);

@@ -43,13 +43,13 @@ static void add_sentinels(cJSON *json, const ModelSpec *spec) {
 }
 
 static void drop_ranges(cJSON *columns) {
+    static const char *const KEYS[] = {"min",   "max",      "floor",    "outside",
+                                       "reach", "fade_min", "fade_max", "held_out"};
     cJSON *column = NULL;
     cJSON_ArrayForEach(column, columns) {
-        cJSON_DeleteItemFromObjectCaseSensitive(column, "min");
-        cJSON_DeleteItemFromObjectCaseSensitive(column, "max");
-        cJSON_DeleteItemFromObjectCaseSensitive(column, "floor");
-        cJSON_DeleteItemFromObjectCaseSensitive(column, "outside");
-        cJSON_DeleteItemFromObjectCaseSensitive(column, "reach");
+        for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+            cJSON_DeleteItemFromObjectCaseSensitive(column, KEYS[i]);
+        }
     }
 }
 
@@ -57,7 +57,7 @@ static void drop_ranges(cJSON *columns) {
 static cJSON *canonical(const ModelSpec *spec) {
     ModelSpec meaning = *spec;
     meaning.time.warm_start = false;
-    meaning.edge = meaning.held_out.rmse = 0;
+    meaning.edge = meaning.fade_edge = meaning.held_out.rmse = 0;
     meaning.fade = false;
     cJSON *json = spec_to_json(&meaning);
     cJSON *series = json_get(json, "series");

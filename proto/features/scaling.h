@@ -6,13 +6,35 @@
 #include <math.h>
 
 static inline double column_transformed(const ColumnSpec *column, double value) {
-    return column->transform == TRANSFORM_LOG ? log(value + column->shift) : value;
+    switch (column->transform) {
+    case TRANSFORM_LOG:
+        return log(value + column->shift);
+    case TRANSFORM_SIN:
+        return sin(2 * M_PI * value / column_period(column));
+    case TRANSFORM_COS:
+        return cos(2 * M_PI * value / column_period(column));
+    default:
+        return value;
+    }
+}
+
+/* `value` less `from`; for an angle, the shorter way round. */
+static inline double column_difference(const ColumnSpec *column, double value, double from) {
+    return column_period(column) > 0 ? remainder(value - from, column_period(column))
+                                     : value - from;
+}
+
+/* The same angle within its circle. Another column's value stays. */
+static inline double column_on_circle(const ColumnSpec *column, double value) {
+    double period = column_period(column);
+    return period > 0 ? value - period * floor((value - column->circle[0]) / period) : value;
 }
 
 static inline double column_scaled(const ColumnSpec *column, double value) {
     return (column_transformed(column, value) - column->center) / column->scale;
 }
 
+/* Of an angle, this gives its sine or cosine. */
 static inline double column_unscaled(const ColumnSpec *column, double scaled) {
     double value = column->center + column->scale * scaled;
     return column->transform == TRANSFORM_LOG ? exp(value) - column->shift : value;

@@ -11,7 +11,7 @@ const char *const DERIVE_NAMES[] = {"none",    "hour",        "hour_sin",    "ho
                                     "weekday", "weekday_sin", "weekday_cos", "weekend",
                                     "season",  "season_sin",  "season_cos",  NULL};
 const char *const UNSEEN_NAMES[] = {"skip", "reject", "zero", NULL};
-const char *const TRANSFORM_NAMES[] = {"none", "log", NULL};
+const char *const TRANSFORM_NAMES[] = {"none", "log", "sin", "cos", NULL};
 const char *const DATE_ORDER_NAMES[] = {"auto", "dmy", "mdy", NULL};
 const char *const TIME_UNIT_NAMES[] = {"auto", "s", "ms", "us", "ns", "days", NULL};
 
@@ -41,7 +41,8 @@ ColumnSpec column_spec_new(const char *name) {
                         .max = INFINITY,
                         .fill = NAN,
                         .floor = -INFINITY,
-                        .reach = {-INFINITY, INFINITY}};
+                        .reach = {-INFINITY, INFINITY},
+                        .fade_range = {-INFINITY, INFINITY}};
 }
 
 const char *column_spec_source(const ColumnSpec *column) {

@@ -11,6 +11,7 @@ enum {
     SPEC_MAX_CLASSES = 32,
     SPEC_MAX_DIMENSION = 16384,
     SPEC_MAX_SENTINELS = 64,
+    SPEC_QUANTILES = 8,
     SPEC_MAX_REACH = 1024,           /* of `lag` and of `ahead`, in rows */
     SPEC_MAX_HISTORY_VALUES = 65536, /* columns times the rows that lags and forecasts span */
     SPEC_MAX_TIME_COLUMNS = 6,
@@ -43,8 +44,16 @@ typedef enum {
  * RowBlock is `level_count`, and all of its 0/1 columns are 0. */
 typedef enum { UNSEEN_SKIP, UNSEEN_REJECT, UNSEEN_ZERO } Unseen;
 
-/* What is done to a reading before it is centred and scaled: log(value + shift). */
-typedef enum { TRANSFORM_NONE, TRANSFORM_LOG } Transform;
+/* What is done to a reading before it is centred and scaled: log(value + shift), or the sine or
+ * cosine of an angle. An angle is two columns: its sine, and next its cosine. */
+typedef enum { TRANSFORM_NONE, TRANSFORM_LOG, TRANSFORM_SIN, TRANSFORM_COS } Transform;
+
+/* What a target's errors on held-out later rows say. {0} when they are not known. */
+typedef struct {
+    double linear; /* the weights in a prediction of the linear fit, and of the last reading */
+    double last;
+    double quantiles[SPEC_QUANTILES]; /* at QUANTILE_SHARES, in deviations */
+} HeldOut;
 
 /* An input or a target: one number in each row of a RowBlock. */
 typedef struct {
@@ -70,6 +79,9 @@ typedef struct {
     bool skips_outside; /* a reading outside min and max counts as missing, and is not rejected */
     Transform transform;
     double shift;
+    double circle[2];     /* of an angle: where its turn starts and ends, such as 0 and 360 */
+    double fade_range[2]; /* a target's faded prediction stays within these; infinite for none */
+    HeldOut held_out;
 } ColumnSpec;
 
 /* How to read a date such as 01/02/2024. */
@@ -125,18 +137,23 @@ typedef struct {
     TimeSpec time;
     SeriesSpec series;
     double join_max_age_s; /* above 0, readings from separate records are joined into rows */
-    double edge; /* of the rows, as a Mahalanobis distance (see domain.h); 0 when not known */
-    bool fade;   /* beyond the edge, predictions move over to the linear fit */
+    double edge;      /* of the rows, as a Mahalanobis distance (see domain.h); 0 when not known */
+    bool fade;        /* far from the rows, predictions move over to the linear fit */
+    double fade_edge; /* the distance at which that starts, if it is further out than `edge` */
     struct {
         double rmse; /* over all targets, each in its scale's units; 0 when not known */
         size_t rows;
-    } held_out; /* what tuning found, on a sample of so many rows */
+    } held_out; /* the error on held-out rows of a sample of so many */
 } ModelSpec;
 
 /* A numeric column with every default. It owns a copy of `name`. */
 ColumnSpec column_spec_new(const char *name);
 /* The name of the column that is read; NULL for a derived input. */
 const char *column_spec_source(const ColumnSpec *column);
+/* The length of an angle's turn; 0 for another column. */
+static inline double column_period(const ColumnSpec *column) {
+    return column->circle[1] - column->circle[0];
+}
 void column_spec_free(ColumnSpec *column);
 
 /* The length of a scaled input vector, with categories spread out. */

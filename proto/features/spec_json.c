@@ -9,9 +9,10 @@
 #include <string.h>
 
 static const char INPUT_KEYS[] = "name center scale min max fill levels unseen column derive lag "
-                                 "hold outside transform shift unit reach";
+                                 "hold outside transform shift unit reach circle";
 static const char TARGET_KEYS[] =
-    "name center scale min max column ahead classes floor outside transform shift unit";
+    "name center scale min max column ahead classes floor outside transform shift unit "
+    "circle fade_min fade_max held_out";
 
 static const char *const OUTSIDE_NAMES[] = {"reject", "missing", NULL};
 
@@ -53,7 +54,7 @@ static void forbid(JsonNode node, const char *keys[], const char *why) {
 static void read_category(JsonNode node, ColumnSpec *column) {
     forbid(node,
            (const char *[]){"center", "scale", "min", "max", "derive", "outside", "transform",
-                            "shift", "unit", "reach", NULL},
+                            "shift", "unit", "reach", "circle", NULL},
            "does not go with `levels`");
     column->levels = read_names(json_member(node, "levels"), SPEC_MAX_LEVELS, &column->level_count);
     column->unseen = json_choice(json_member(node, "unseen"), UNSEEN_NAMES, UNSEEN_SKIP);
@@ -72,7 +73,7 @@ static void read_category(JsonNode node, ColumnSpec *column) {
 static void read_classes(JsonNode node, ColumnSpec *column) {
     forbid(node,
            (const char *[]){"center", "scale", "min", "max", "floor", "outside", "transform",
-                            "shift", "unit", NULL},
+                            "shift", "unit", "circle", "fade_min", "fade_max", NULL},
            "does not go with `classes`");
     JsonNode classes = json_member(node, "classes");
     column->levels = read_names(classes, SPEC_MAX_CLASSES, &column->level_count);
@@ -86,8 +87,19 @@ static void read_transform(JsonNode node, ColumnSpec *column) {
     column->transform =
         json_choice(json_member(node, "transform"), TRANSFORM_NAMES, TRANSFORM_NONE);
     column->shift = json_number(json_member(node, "shift"), 0);
-    if (column->transform == TRANSFORM_NONE) {
-        forbid(node, (const char *[]){"shift", NULL}, "needs `transform`");
+    if (column->transform == TRANSFORM_SIN || column->transform == TRANSFORM_COS) {
+        JsonNode circle = json_require(json_member(node, "circle"));
+        json_doubles(circle, column->circle, 2);
+        if (!isnormal(column_period(column)) || column_period(column) < 0) {
+            json_fail(circle, "expected where a turn starts and ends, such as [0, 360]");
+        }
+        forbid(node, (const char *[]){"floor", "fade_min", "fade_max", NULL},
+               "does not go with an angle");
+    } else {
+        forbid(node, (const char *[]){"circle", NULL}, "needs the `transform` sin or cos");
+    }
+    if (column->transform != TRANSFORM_LOG) {
+        forbid(node, (const char *[]){"shift", NULL}, "needs `transform` to be log");
     } else if (column->fill + column->shift <= 0) {
         json_fail(json_member(node, "fill"), "has no logarithm: it must be above %g",
                   0 - column->shift);
@@ -100,6 +112,24 @@ static void read_reach(JsonNode node, double reach[2]) {
     }
     if (!(reach[0] < 0 && reach[1] > 0)) {
         json_fail(node, "expected a number below 0, then one above 0");
+    }
+}
+
+static void read_held_out(JsonNode node, HeldOut *held_out) {
+    json_object(node, "linear last quantiles");
+    held_out->linear = json_number(json_member(node, "linear"), 0);
+    held_out->last = json_number(json_member(node, "last"), 0);
+    if (fmin(held_out->linear, held_out->last) < 0 || fmax(held_out->linear, held_out->last) > 1) {
+        json_fail(node, "`linear` and `last` must lie from 0 to 1");
+    }
+    JsonNode quantiles = json_member(node, "quantiles");
+    if (quantiles.json) {
+        json_doubles(quantiles, held_out->quantiles, SPEC_QUANTILES);
+    }
+    for (size_t i = 1; quantiles.json && i < SPEC_QUANTILES; i++) {
+        if (held_out->quantiles[i] < held_out->quantiles[i - 1]) {
+            json_fail(quantiles, "must not fall");
+        }
     }
 }
 
@@ -118,6 +148,11 @@ static void read_quantity(JsonNode node, bool intercept, ColumnSpec *column) {
     column->skips_outside = json_choice(json_member(node, "outside"), OUTSIDE_NAMES, 0);
     read_transform(node, column);
     read_reach(json_member(node, "reach"), column->reach);
+    column->fade_range[0] = json_number(json_member(node, "fade_min"), -INFINITY);
+    column->fade_range[1] = json_number(json_member(node, "fade_max"), INFINITY);
+    if (column->fade_range[0] > column->fade_range[1]) {
+        json_fail(json_member(node, "fade_min"), "is above fade_max");
+    }
     if (column->floor > column->max) {
         json_fail(json_member(node, "floor"), "%g is above max, %g", column->floor, column->max);
     }
@@ -144,6 +179,7 @@ static ColumnSpec read_column(JsonNode node, const char *keys, bool intercept) {
     column.lag = json_size(json_member(node, "lag"), 0, 0, SPEC_MAX_REACH);
     column.ahead = json_size(json_member(node, "ahead"), 0, 0, SPEC_MAX_REACH);
     column.hold = json_size(json_member(node, "hold"), 0, 0, SPEC_MAX_REACH);
+    read_held_out(json_member(node, "held_out"), &column.held_out);
     if (json_member(node, "levels").json) {
         read_category(node, &column);
     } else if (json_member(node, "classes").json) {
@@ -230,6 +266,23 @@ static void read_long_table(JsonNode node, ModelSpec *spec) {
     }
 }
 
+static bool is_angle_pair(const ColumnSpec *sine, const ColumnSpec *cosine) {
+    return sine->transform == TRANSFORM_SIN && cosine->transform == TRANSFORM_COS &&
+           strcmp(column_spec_source(sine), column_spec_source(cosine)) == 0 &&
+           sine->ahead == cosine->ahead && column_period(sine) == column_period(cosine);
+}
+
+static void check_angle_targets(JsonNode node, const ModelSpec *spec) {
+    for (size_t j = 0; j < spec->target_count; j++) {
+        if (j + 1 < spec->target_count && is_angle_pair(&spec->targets[j], &spec->targets[j + 1])) {
+            j++;
+        } else if (column_period(&spec->targets[j]) > 0) {
+            json_fail(json_element(node, j),
+                      "an angle takes two targets of one column: its sin, and next its cos");
+        }
+    }
+}
+
 static void check_whole(JsonNode node, const ModelSpec *spec) {
     JsonNode inputs = json_member(node, "inputs");
     for (size_t i = 0; i < spec->input_count; i++) {
@@ -250,6 +303,9 @@ static void check_whole(JsonNode node, const ModelSpec *spec) {
                       "has classes, so it must be the only target");
         }
     }
+    if (json_ok(node)) {
+        check_angle_targets(json_member(node, "targets"), spec);
+    }
     if (spec_dimension(spec) > SPEC_MAX_DIMENSION) {
         json_fail(inputs, "come to %zu with their levels, but the limit is %d",
                   spec_dimension(spec), SPEC_MAX_DIMENSION);
@@ -268,7 +324,7 @@ static void check_whole(JsonNode node, const ModelSpec *spec) {
 void spec_read(JsonNode node, ModelSpec *spec) {
     *spec = (ModelSpec){0};
     if (!json_object(json_require(node), "inputs targets missing intercept features time series "
-                                         "join long prefixes edge held_out fade")) {
+                                         "join long prefixes edge held_out fade fade_edge")) {
         return;
     }
     spec->intercept = json_bool(json_member(node, "intercept"), true);
@@ -291,6 +347,7 @@ void spec_read(JsonNode node, ModelSpec *spec) {
     if (spec->fade && spec->edge == 0) {
         json_fail(json_member(node, "fade"), "needs `edge`, the distance at which fading starts");
     }
+    spec->fade_edge = json_positive(json_member(node, "fade_edge"), 0);
     JsonNode held_out = json_member(node, "held_out");
     if (json_object(held_out, "rmse rows")) {
         spec->held_out.rmse = json_positive(json_require(json_member(held_out, "rmse")), 0);
@@ -322,6 +379,18 @@ static void add_texts(cJSON *object, const char *key, char *const *texts, size_t
     }
 }
 
+static void add_held_out(cJSON *column, const HeldOut *held_out) {
+    bool has_quantiles = held_out->quantiles[0] < held_out->quantiles[SPEC_QUANTILES - 1];
+    if (has_quantiles || held_out->linear + held_out->last > 0) {
+        cJSON *json = cJSON_AddObjectToObject(column, "held_out");
+        add_unless(json, "linear", held_out->linear, 0);
+        add_unless(json, "last", held_out->last, 0);
+        if (has_quantiles) {
+            json_add_doubles(json, "quantiles", held_out->quantiles, SPEC_QUANTILES);
+        }
+    }
+}
+
 static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, bool intercept) {
     cJSON *json = json_append_object(array);
     cJSON_AddStringToObject(json, "name", column->name);
@@ -337,6 +406,7 @@ static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, b
     add_unless(json, "hold", (double)column->hold, 0);
     if (column->level_count > 0 && is_target) {
         add_texts(json, "classes", column->levels, column->level_count);
+        add_held_out(json, &column->held_out);
         return;
     }
     if (column->level_count > 0) {
@@ -349,6 +419,9 @@ static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, b
     }
     add_choice(json, "transform", TRANSFORM_NAMES, column->transform);
     add_unless(json, "shift", column->shift, 0);
+    if (column_period(column) > 0) {
+        json_add_doubles(json, "circle", column->circle, 2);
+    }
     add_unless(json, "center", intercept ? column->center : 0, 0);
     add_unless(json, "scale", column->scale, 1);
     add_unless(json, "min", column->min, -INFINITY);
@@ -359,6 +432,9 @@ static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, b
     if (isfinite(column->reach[0])) {
         json_add_doubles(json, "reach", column->reach, 2);
     }
+    add_unless(json, "fade_min", column->fade_range[0], -INFINITY);
+    add_unless(json, "fade_max", column->fade_range[1], INFINITY);
+    add_held_out(json, &column->held_out);
 }
 
 static void add_series(cJSON *json, const SeriesSpec *series) {
@@ -413,6 +489,7 @@ cJSON *spec_to_json(const ModelSpec *spec) {
     if (spec->fade) {
         cJSON_AddTrueToObject(json, "fade");
     }
+    add_unless(json, "fade_edge", spec->fade_edge, 0);
     if (spec->held_out.rmse > 0) {
         cJSON *held_out = cJSON_AddObjectToObject(json, "held_out");
         cJSON_AddNumberToObject(held_out, "rmse", spec->held_out.rmse);

@@ -1,5 +1,6 @@
 #include "proto/rows/series/resample.h"
 
+#include "proto/features/scaling.h"
 #include "proto/rows/time/timestamp.h"
 
 enum { STEP_NUMBER, STEP_RECORDS }; /* at MemoryLayout.step */
@@ -33,9 +34,10 @@ void resample_add(const MemoryLayout *layout, StreamMemory *memory, const double
         }
         if (isfinite(values[i]) || values[i] == VALUE_UNSEEN) {
             column[READINGS]++;
-            column[MEAN] = layout->places[i].spec->level_count
-                               ? values[i]
-                               : column[MEAN] + (values[i] - column[MEAN]) / column[READINGS];
+            const ColumnSpec *spec = layout->places[i].spec;
+            double change = column_difference(spec, values[i], column[MEAN]) / column[READINGS];
+            column[MEAN] =
+                spec->level_count ? values[i] : column_on_circle(spec, column[MEAN] + change);
         }
     }
     step[STEP_RECORDS]++;
