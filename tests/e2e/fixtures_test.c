@@ -1,5 +1,5 @@
-/* What earlier releases stored must open, and mean the same. Never record a fixture again to make
- * these pass: see tests/fixtures/record.sh. */
+/* The oldest stored formats open and mean the same, also under the sanitizers. Never change a
+ * fixture to make these pass. tests/upgrade covers each release. */
 #include "client/feed/position.h"
 #include "proto/base/file.h"
 #include "proto/rows/splitter.h"

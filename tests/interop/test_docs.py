@@ -1,51 +1,19 @@
 """The manual's commands run, and its links lead somewhere."""
 
-import fcntl
-import os
 import re
-import signal
-import subprocess
-import tempfile
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
-from support.fleet import BIN, ROOT, meshfit
+from support.fleet import ROOT, meshfit
+from support.manual import blocks, run_examples
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = re.findall(r"^  (\w[\w-]*(?: \w[\w-]*)?)(?:  |$)", meshfit("--help"), re.M)
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
-
-
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
 def test_shell_blocks_run(page):
-    Path("conf").symlink_to(ROOT / "conf")
-    script = "\n".join(blocks(page, "sh"))
-    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "no_proxy": "*"}
-    # The examples use the default ports, so only one page may run at a time on a machine.
-    with (
-        open(Path(tempfile.gettempdir(), "meshfit-docs.lock"), "w") as lock,
-        open("log", "w") as log,
-    ):
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        shell = subprocess.Popen(
-            ["bash", "-exc", script],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-        try:
-            shell.wait(120)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(shell.pid, signal.SIGKILL)
-    assert shell.returncode == 0, Path("log").read_text()[-3000:]
+    run_examples("\n".join(blocks(page, "sh")), ROOT / "conf")
 
 
 def unknown_options(line):

@@ -1,14 +1,17 @@
 """Real meshfit processes, driven from Python."""
 
+import fcntl
 import itertools
 import json
 import os
 import signal
 import subprocess
+import tempfile
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -66,6 +69,14 @@ def own_host() -> str:
     return f"127.{1 + pid % 250}.{128 + pid // 250 % 128}.{1 + next(_serial) % 250}"
 
 
+@contextmanager
+def sole_use(name: str) -> Iterator[None]:
+    """For fixed addresses: only one test on a machine holds a name at a time."""
+    with Path(tempfile.gettempdir(), f"meshfit-{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 class Fleet:
     """A fleet file, moved to an address of its own, and its daemons.
 
@@ -73,9 +84,13 @@ class Fleet:
     """
 
     def __init__(
-        self, document: dict[str, Any], count: int | None = None, path: str = "fleet.json"
+        self,
+        document: dict[str, Any],
+        count: int | None = None,
+        path: str = "fleet.json",
+        host: str | None = None,
     ) -> None:
-        self.host = own_host()
+        self.host = host or own_host()
         self.path = Path(path).resolve()
         self.document = {"version": 1, **document, "coordinator": {"http": f"{self.host}:7400"}}
         agents = [{"id": f"a{i}"} for i in range(count)] if count else document["agents"]
