@@ -2,9 +2,10 @@
 #include "client/common/http.h"
 #include "client/common/output.h"
 #include "client/common/source.h"
-#include "client/model/pooled.h"
+#include "client/init/files.h"
 #include "proto/fit/learning_json.h"
 #include "proto/model/model_file.h"
+#include "proto/shape/pooled.h"
 
 #include <inttypes.h>
 
@@ -56,8 +57,11 @@ static bool fit(const Arguments *arguments, const Fleet *fleet, const FeatureMap
     const char *output = cli_text(arguments, "output");
     RowCounts counts = {0};
     cJSON *warnings = cJSON_CreateArray();
-    Model *model = pooled_model(fleet, map, cli_operands(arguments), cli_operand_count(arguments),
-                                dialect, &counts, warnings, error);
+    Inputs files = input_files(cli_operands(arguments), cli_operand_count(arguments));
+    Model *model =
+        pooled_model(fleet, map, &files, dialect, &CONSOLE_LISTENER, &counts, warnings, error);
+    console_clear_progress();
+    inputs_free(&files);
     bool ok = model && model_save(model, output, error);
     if (ok && cli_has(arguments, "json")) {
         print_json(fleet, model->estimate, &counts, warnings, output);

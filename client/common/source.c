@@ -8,14 +8,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 /* About what a piece holds: enough to settle a dialect, and to spread the cost of a request. */
-enum { PUSH_BYTES = 1 << 20, READ_BYTES = 1 << 16, PIPE_PAUSE_MS = 20, ERRORS_SHOWN = 5 };
+enum { PUSH_BYTES = 1 << 20, READ_BYTES = 1 << 16, PIPE_PAUSE_MS = 20 };
 
 const Option SOURCE_OPTIONS[] = {
     {"format", 0, "FORMAT", "csv, json or line (InfluxDB); default: found from the text"},
@@ -28,6 +27,16 @@ const Option SOURCE_OPTIONS[] = {
     {"encoding", 0, "NAME", "of text that is not UTF-8, such as latin1, cp1252 or utf-16"},
     {0},
 };
+
+static void print_note(const char *text) {
+    console_note("%s", text);
+}
+
+static void print_progress(const char *text) {
+    console_progress("%s", text);
+}
+
+const Listener CONSOLE_LISTENER = {print_note, print_progress};
 
 bool source_dialect(const Arguments *arguments, Dialect *dialect, Error *error) {
     Piece piece = {0};
@@ -52,36 +61,63 @@ struct Source {
     bool ended;
     Buffer text;
     Splitter *splitter;
-    bool gave_piece;
-    Records *records;
-    bool records_open;
-    RowReader *reader;
-    ReadMode mode;
-    RowHistory history;
-    Rows rows;
-    RowCounts counts;
+    Pass *pass; /* that owns it, if source_open() made it */
 };
 
 const char *source_name(const char *path) {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-Source *source_open(const char *path, const Dialect *dialect, const ModelSpec *spec,
-                    const ReadOptions *options, Error *error) {
+static void *open_stream(const Input *input, const Dialect *dialect, const ModelSpec *spec,
+                         const NameList *expected, Error *error) {
+    const char *path = input->state;
     int descriptor = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                             : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) {
-        error_format_errno(error, "%s", source_name(path));
+        error_format_errno(error, "%s", input->name);
         return NULL;
     }
     Source *source = mem_alloc(1, sizeof *source);
-    source->name = mem_strdup(source_name(path));
+    source->name = mem_strdup(input->name);
     source->descriptor = descriptor;
     source->splitter = splitter_new(dialect, spec);
-    source->records = records_new();
-    source->reader = spec ? reader_new(spec, options) : NULL;
-    source->history.changed = spec ? spec_series_table(spec) : (RecentMap){0};
-    source->mode = options ? options->mode : READ_LEARN;
+    for (size_t i = 0; expected && i < expected->count; i++) {
+        source_expect(source, expected->items[i]);
+    }
+    return source;
+}
+
+static bool next_piece(void *source, Piece *piece, double *arrival_s, Error *error) {
+    bool found = source_next_piece(source, SIZE_MAX, piece, error);
+    *arrival_s = clock_now().wall_s;
+    return found;
+}
+
+static void close_stream(void *stream) {
+    Source *source = stream;
+    close(source->descriptor);
+    free(source->name);
+    buffer_free(&source->raw);
+    inflater_free(source->inflater);
+    buffer_free(&source->text);
+    splitter_free(source->splitter);
+    free(source);
+}
+
+static void free_path(Input *input) {
+    free(input->state);
+}
+
+const InputKind FILE_INPUT = {open_stream, next_piece, close_stream, free_path};
+
+Source *source_open(const char *path, const Dialect *dialect, const ModelSpec *spec,
+                    const ReadOptions *options, Error *error) {
+    Input input = {&FILE_INPUT, source_name(path), (char *)path, .reads_once = true};
+    Pass *pass = pass_open(&input, dialect, spec, options, NULL, error);
+    Source *source = pass ? pass_stream(pass) : NULL;
+    if (source) {
+        source->pass = pass;
+    }
     return source;
 }
 
@@ -90,20 +126,7 @@ void source_expect(Source *source, const char *name) {
 }
 
 void source_close(Source *source) {
-    if (source) {
-        close(source->descriptor);
-        free(source->name);
-        buffer_free(&source->raw);
-        inflater_free(source->inflater);
-        buffer_free(&source->text);
-        splitter_free(source->splitter);
-        records_free(source->records);
-        reader_free(source->reader);
-        row_history_free(&source->history);
-        rows_free(&source->rows);
-        row_counts_free(&source->counts);
-        free(source);
-    }
+    pass_close(source ? source->pass : NULL);
 }
 
 /* Reads until `raw` is full or a pipe pauses, so that rows from a live sender are not held up. */
@@ -167,7 +190,6 @@ bool source_next_piece(Source *source, size_t max_records, Piece *piece, Error *
     for (error->kind = ERROR_NONE;;) {
         SplitResult result = splitter_next(source->splitter, max_records, piece, error);
         if (result == SPLIT_PIECE) {
-            source->gave_piece = true;
             return true;
         }
         if (result == SPLIT_NONE && source->ended) {
@@ -180,48 +202,15 @@ bool source_next_piece(Source *source, size_t max_records, Piece *piece, Error *
 }
 
 bool source_next_record(Source *source, Record *record, Error *error) {
-    error->kind = ERROR_NONE;
-    while (!source->records_open || !records_next(source->records, record)) {
-        Piece piece;
-        source->records_open = false;
-        if (!source_next_piece(source, SIZE_MAX, &piece, error)) {
-            return false;
-        }
-        if (!records_open(source->records, &piece, NULL, error)) {
-            return error_prefix(error, "%s", source->name);
-        }
-        source->records_open = true;
-    }
-    return true;
-}
-
-static bool check_whole_file(const Source *source, Error *error) {
-    if (!source->gave_piece) {
-        return error_set(error, ERROR_MALFORMED, "is empty");
-    }
-    return row_counts_check(&source->counts, error) &&
-           (source->mode == READ_BOTH || row_counts_check_columns(&source->counts, error));
+    return pass_next_record(source->pass, record, error);
 }
 
 bool source_next_rows(Source *source, const Rows **rows, Error *error) {
-    Piece piece;
-    if (!source_next_piece(source, SIZE_MAX, &piece, error)) {
-        if (error->kind == ERROR_NONE && !check_whole_file(source, error)) {
-            error_format_prefix(error, "%s", source->name);
-        }
-        return false;
-    }
-    if (!reader_read(source->reader, &piece, clock_now().wall_s, &source->history, &source->rows,
-                     error)) {
-        return error_prefix(error, "%s", source->name);
-    }
-    row_counts_add(&source->counts, &source->rows.counts);
-    *rows = &source->rows;
-    return true;
+    return pass_next_rows(source->pass, rows, error);
 }
 
 const Dialect *source_found_dialect(const Source *source) {
-    return records_dialect(source->records);
+    return pass_dialect(source->pass);
 }
 
 size_t source_piece_records(const Source *source) {
@@ -229,19 +218,9 @@ size_t source_piece_records(const Source *source) {
 }
 
 const RowCounts *source_counts(const Source *source) {
-    return &source->counts;
+    return pass_counts(source->pass);
 }
 
 void source_report(const char *path, const RowCounts *counts) {
-    const char *name = source_name(path);
-    for (size_t i = 0; i < size_min(counts->error_count, ERRORS_SHOWN); i++) {
-        console_note("%s: line %" PRIu64 ": %s", name, counts->errors[i].line,
-                     counts->errors[i].message);
-    }
-    if (counts->skipped + counts->rejected > 0) {
-        Buffer text = {0};
-        row_counts_describe(counts, &text);
-        console_note("%s: %" PRIu64 " rows used, %s", name, counts->accepted, text.data);
-        buffer_free(&text);
-    }
+    tell_counts(&CONSOLE_LISTENER, source_name(path), counts);
 }

@@ -3,8 +3,12 @@
 #pragma once
 
 #include "client/common/cli.h"
-#include "proto/rows/reader.h"
-#include "proto/rows/records.h"
+#include "proto/shape/input.h"
+#include "proto/shape/listener.h"
+
+extern const Listener CONSOLE_LISTENER;
+/* Such an input's state is its path, for free(). */
+extern const InputKind FILE_INPUT;
 
 /* --format, --columns, --separator, --decimal, --dates and --precision. */
 extern const Option SOURCE_OPTIONS[];

@@ -1,8 +1,9 @@
-/* Files that can be read more than once. A pipe is first copied to a temporary file with no name,
- * which therefore cannot be left behind. */
+/* Files and pipes as inputs. Both functions borrow the names. */
 #pragma once
 
 #include "proto/shape/input.h"
 
-/* Borrows the names. Free `files` also after an error. */
+Inputs input_files(const char *const *names, size_t count);
+/* So that all can be read more than once, a pipe is copied to a temporary file with no name, which
+ * therefore cannot be left behind. Free `files` also after an error. */
 bool input_files_open(const char *const *names, size_t count, Inputs *files, Error *error);

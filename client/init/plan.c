@@ -9,16 +9,6 @@ enum {
     LARGEST_RING = 32, /* news needs n / 2 hops round a ring, and about log n in an expander */
 };
 
-static void print_note(const char *text) {
-    console_note("%s", text);
-}
-
-static void print_progress(const char *text) {
-    console_progress("%s", text);
-}
-
-const Listener CONSOLE_LISTENER = {print_note, print_progress};
-
 bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Error *error) {
     plan->warnings = cJSON_CreateArray();
     const InitOptions *options = &plan->options;
@@ -34,7 +24,8 @@ bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Erro
                                                              : AGENTS_FOR_ONE_FILE;
     plan->graph =
         options->has_graph || plan->agent_count <= LARGEST_RING ? options->graph : GRAPH_EXPANDER;
-    bool ok = input_files_open(cli_operands(arguments), files, &plan->files, error) &&
+    bool ok = (plan->files.count > 0 ||
+               input_files_open(cli_operands(arguments), files, &plan->files, error)) &&
               plan_check_ids(plan, error) && plan_draft(plan, error);
     if (!ok && plan->lacks_inputs) {
         plan_print_columns(plan, true);

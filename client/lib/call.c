@@ -5,6 +5,7 @@
 
 #include <cblas.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 /* OpenBLAS has one count of threads for the process. The host has its own back between calls. */
@@ -38,28 +39,18 @@ static MeshfitCode code_of(ErrorKind kind) {
     }
 }
 
-static void copy_message(const Call *call, const char *text, char *out, size_t size) {
+static void copy_message(const char *text, char *out, size_t size) {
     static const char CUT[] = "...";
-    Buffer message = {0};
-    for (const char *found; call->path[0] && (found = strstr(text, call->path));) {
-        buffer_append(&message, text, (size_t)(found - text));
-        buffer_append_text(&message, CALL_ROWS);
-        text = found + strlen(call->path);
+    if ((size_t)snprintf(out, size, "%s", text) >= size) {
+        memcpy(out + size - sizeof CUT, CUT, sizeof CUT);
     }
-    buffer_append_text(&message, text);
-    if (message.size >= size) {
-        buffer_truncate(&message, size - sizeof CUT);
-        buffer_append_text(&message, CUT);
-    }
-    memcpy(out, buffer_slice(&message).data, message.size + 1);
-    buffer_free(&message);
 }
 
 void *call_end(Call *call, void *result, MeshfitReport *report) {
     if (report) {
         report->code = result ? MESHFIT_OK : code_of(call->error.kind);
-        copy_message(call, result ? "" : call->error.message, report->error, sizeof report->error);
-        copy_message(call, buffer_slice(&call->notes).data, report->notes, sizeof report->notes);
+        copy_message(result ? "" : call->error.message, report->error, sizeof report->error);
+        copy_message(buffer_slice(&call->notes).data, report->notes, sizeof report->notes);
     }
     count_calls(-1);
     console_divert(NULL);

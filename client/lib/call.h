@@ -8,9 +8,6 @@
 
 #include <locale.h>
 
-/* What messages call a table. */
-#define CALL_ROWS "rows"
-
 struct MeshfitModel {
     Model *model;
 };
@@ -18,7 +15,6 @@ struct MeshfitModel {
 typedef struct {
     Error error;
     Buffer notes;
-    char path[32]; /* of a file that stands for the table, and is called CALL_ROWS; may be empty */
     locale_t host_locale;
 } Call;
 

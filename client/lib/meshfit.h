@@ -34,12 +34,12 @@ typedef struct {
     char notes[8192]; /* lines of warnings, and of rows that could not be used */
 } MeshfitReport;
 
-/* Exactly one of `numbers` and `texts` is set. Text is UTF-8, and is read like a cell of a file:
- * as a category, a time, a device's name or a number. */
+/* Exactly one of `numbers` and `texts` is set. Text is UTF-8. It is a category just as it is
+ * written, even "NA"; where a time or a number is wanted, it is read like a cell of a file. */
 typedef struct {
     const char *name;
     const double *numbers;    /* NaN for a missing reading */
-    const char *const *texts; /* NULL for a missing reading */
+    const char *const *texts; /* NULL or "" for a missing reading */
 } MeshfitColumn;
 
 /* Columns match the model's by name, in any order, and others are ignored. Messages call the first

@@ -5,12 +5,8 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/model/written_fields.h"
-#include "proto/rows/splitter.h"
 
 #include <stdlib.h>
-
-/* Of a piece. Lags make few cells into many numbers, so this counts the numbers. */
-enum { PIECE_VALUES = 1 << 20 };
 
 /* One column of the answer. */
 typedef struct {
@@ -122,34 +118,17 @@ static bool answer_piece(MeshfitPredictor *predictor, const Piece *piece, RowCou
     return true;
 }
 
-static bool answer_table(MeshfitPredictor *predictor, const MeshfitTable *table, Error *error) {
+static bool answer_table(MeshfitPredictor *predictor, const DataTable *table, Error *error) {
     const ModelSpec *spec = predictor->model->spec;
-    size_t piece_rows = PIECE_VALUES / (spec->input_count + predictor->fields.count) + 1;
-    Buffer names = {0};
-    Buffer text = {0};
     RowCounts counts = {0};
-    Dialect dialect = table_dialect(table, &names);
-    Splitter *splitter = splitter_new(&dialect, spec);
     bool ok = true;
-    for (size_t next = 0; ok && next < table->row_count;) {
-        table_spell(table, &next, &text);
-        splitter_push(splitter, buffer_slice(&text));
-        if (next == table->row_count) {
-            splitter_end(splitter);
-        }
-        Piece piece;
-        for (SplitResult result = SPLIT_PIECE; ok && result == SPLIT_PIECE;) {
-            result = splitter_next(splitter, piece_rows, &piece, error);
-            ok = result == SPLIT_PIECE ? answer_piece(predictor, &piece, &counts, error)
-                                       : result == SPLIT_NONE;
-        }
+    Piece piece = data_table_start(table, DATES_AUTO, spec);
+    while (ok && data_table_next(&piece, spec)) {
+        ok = answer_piece(predictor, &piece, &counts, error);
     }
-    source_report(CALL_ROWS, &counts);
-    splitter_free(splitter);
+    tell_counts(&CONSOLE_LISTENER, TABLE_NAME, &counts);
     row_counts_free(&counts);
-    buffer_free(&text);
-    buffer_free(&names);
-    return ok || error_prefix(error, CALL_ROWS);
+    return ok || error_prefix(error, TABLE_NAME);
 }
 
 /* Only now has the memory stopped moving. */
@@ -165,7 +144,7 @@ static MeshfitColumn finish_column(const WrittenField *field, Cells *column) {
                                   : (MeshfitColumn){.name = field->name, .numbers = cells};
 }
 
-static bool predict(MeshfitPredictor *predictor, const MeshfitTable *rows, Error *error) {
+static bool predict(MeshfitPredictor *predictor, const DataTable *rows, Error *error) {
     size_t count = predictor->fields.count;
     if (rows->row_count > MESHFIT_MAX_CELLS / count) {
         return error_set(error, ERROR_TOO_LARGE,
@@ -190,7 +169,9 @@ const MeshfitTable *meshfit_predict(MeshfitPredictor *predictor, const MeshfitTa
                                     MeshfitReport *report) {
     Call call;
     call_begin(&call);
-    bool ok = call_requires(&call, predictor, "predictor") && table_check(rows, &call.error) &&
-              predict(predictor, rows, &call.error);
+    DataTable *table =
+        call_requires(&call, predictor, "predictor") ? table_borrow(rows, &call.error) : NULL;
+    bool ok = table && predict(predictor, table, &call.error);
+    free(table);
     return call_end(&call, ok ? &predictor->answer : NULL, report);
 }

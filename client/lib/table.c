@@ -1,21 +1,17 @@
 #include "client/lib/table.h"
 
-#include "proto/base/json.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
-#include <math.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-enum { SPELLED_BYTES = 1 << 20, MAX_NAME_BYTES = 1024 };
+enum { MAX_NAME_BYTES = 1024 };
 
 static bool check_column(const MeshfitColumn *column, size_t rows, size_t *bytes, Error *error) {
     size_t length = column->name ? strnlen(column->name, MAX_NAME_BYTES + 1) : 0;
-    if (length == 0 || length > MAX_NAME_BYTES || column->name[length - 1] == '\\') {
-        return error_set(error, ERROR_INVALID,
-                         "needs a name of 1 to %d bytes that does not end in a backslash",
-                         MAX_NAME_BYTES);
+    if (length == 0 || length > MAX_NAME_BYTES) {
+        return error_set(error, ERROR_INVALID, "needs a name of 1 to %d bytes", MAX_NAME_BYTES);
     }
     if (rows > 0 && !column->numbers == !column->texts) {
         return error_set(error, ERROR_INVALID, "needs either numbers or texts");
@@ -30,7 +26,7 @@ static bool check_column(const MeshfitColumn *column, size_t rows, size_t *bytes
     return true;
 }
 
-bool table_check(const MeshfitTable *table, Error *error) {
+static bool check_table(const MeshfitTable *table, Error *error) {
     if (!table || !table->columns || table->column_count == 0) {
         return error_set(error, ERROR_INVALID, "the table has no columns");
     }
@@ -50,62 +46,58 @@ bool table_check(const MeshfitTable *table, Error *error) {
     return true;
 }
 
-static void append_escaped(Buffer *out, const char *text, char special, const char *escaped) {
-    for (const char *found; (found = strchr(text, special)); text = found + 1) {
-        buffer_append(out, text, (size_t)(found - text));
-        buffer_append_text(out, escaped);
+/* One allocation holds the table, its columns and their names, which are spelled as in a header. */
+DataTable *table_borrow(const MeshfitTable *table, Error *error) {
+    if (!check_table(table, error)) {
+        return NULL;
     }
-    buffer_append_text(out, text);
-}
-
-Dialect table_dialect(const MeshfitTable *table, Buffer *names) {
-    for (size_t i = 0; i < table->column_count; i++) {
-        buffer_append_text(names, i ? "," : "");
-        append_escaped(names, table->columns[i].name, ',', "\\,");
+    size_t count = table->column_count;
+    size_t bytes = sizeof(DataTable) + count * sizeof(DataColumn);
+    for (size_t i = 0; i < count; i++) {
+        bytes += strlen(table->columns[i].name);
     }
-    return (Dialect){
-        .format = FORMAT_CSV, .separator = ',', .decimal = '.', .columns = buffer_slice(names)};
-}
-
-/* Text is always quoted and no cell is empty, so that no row passes for a comment or a blank. */
-static void spell_cell(const MeshfitColumn *column, size_t row, Buffer *out) {
-    char digits[NUMBER_TEXT_SIZE];
-    if (column->numbers ? isnan(column->numbers[row])
-                        : !column->texts[row] || !column->texts[row][0]) {
-        buffer_append_text(out, "NA");
-    } else if (column->numbers) {
-        buffer_append_text(out, number_text(column->numbers[row], digits));
-    } else {
-        buffer_append_text(out, "\"");
-        append_escaped(out, column->texts[row], '"', "\"\"");
-        buffer_append_text(out, "\"");
-    }
-}
-
-void table_spell(const MeshfitTable *table, size_t *next, Buffer *text) {
-    buffer_truncate(text, 0);
-    for (; *next < table->row_count && text->size < SPELLED_BYTES; (*next)++) {
-        for (size_t i = 0; i < table->column_count; i++) {
-            spell_cell(&table->columns[i], *next, text);
-            buffer_append_text(text, i + 1 < table->column_count ? "," : "\n");
+    DataTable *data = mem_alloc(bytes, 1);
+    *data = (DataTable){(DataColumn *)(data + 1), count, table->row_count};
+    char *names = (char *)(data->columns + count);
+    for (size_t i = 0; i < count; i++) {
+        const MeshfitColumn *column = &table->columns[i];
+        Slice name = {names, strlen(column->name)};
+        for (const char *next = column->name; *next; next++) {
+            *names++ = (char)(*next == '\n' ? ' ' : *next);
         }
+        data->columns[i] = (DataColumn){cell_trim(name), column->numbers, column->texts};
     }
+    return data;
 }
 
-int table_to_file(const MeshfitTable *table, Error *error) {
-    int file = memfd_create("meshfit rows", MFD_CLOEXEC);
-    Buffer text = {0};
-    bool ok = file >= 0;
-    for (size_t next = 0; ok && next < table->row_count;) {
-        table_spell(table, &next, &text);
-        ok = write(file, text.data, text.size) == (ssize_t)text.size;
-    }
-    if (!ok) {
-        error_format_errno(error, "cannot copy the table to a file in memory");
-    }
-    if (!ok && file >= 0) {
-        close(file);
-    }
-    buffer_free(&text);
-    return ok ? file : -1;
+typedef struct {
+    const ModelSpec *spec;
+    Piece piece; /* the last one */
+} Stream;
+
+static void *open_stream(const Input *input, const Dialect *dialect, const ModelSpec *spec,
+                         const NameList *expected, Error *error) {
+    (void)expected;
+    (void)error;
+    Stream stream = {spec, data_table_start(input->state, dialect->dates, spec)};
+    return mem_copy(&stream, 1, sizeof stream);
+}
+
+static bool next_piece(void *state, Piece *piece, double *arrival_s, Error *error) {
+    (void)error;
+    Stream *stream = state;
+    bool found = data_table_next(&stream->piece, stream->spec);
+    *piece = stream->piece;
+    *arrival_s = clock_now().wall_s;
+    return found;
+}
+
+static void free_input(Input *input) {
+    free(input->state);
+}
+
+Inputs table_inputs(const MeshfitTable *table, Error *error) {
+    static const InputKind KIND = {open_stream, next_piece, free, free_input};
+    Input input = {&KIND, TABLE_NAME, .state = table_borrow(table, error)};
+    return input.state ? (Inputs){mem_copy(&input, 1, sizeof input), 1} : (Inputs){0};
 }

@@ -24,12 +24,19 @@ static const char *read_name(JsonNode node, const char *fallback) {
     return name;
 }
 
-static char **read_names(JsonNode node, size_t max_count, size_t *count) {
+/* A table's category is taken as it is, blanks and all. */
+static const char *read_level(JsonNode node, const char *fallback) {
+    const char *level = json_text(node, fallback);
+    return *level ? level : read_name(node, fallback);
+}
+
+static char **read_names(JsonNode node, const char *(*read)(JsonNode, const char *),
+                         size_t max_count, size_t *count) {
     *count = json_array(node, max_count);
     char **names = mem_alloc(*count, sizeof *names);
     for (size_t i = 0; i < *count; i++) {
         JsonNode element = json_require(json_element(node, i));
-        names[i] = mem_strdup(read_name(element, ""));
+        names[i] = mem_strdup(read(element, ""));
         for (size_t j = 0; j < i; j++) {
             if (strcmp(names[i], names[j]) == 0) {
                 json_fail(element, "\"%s\" appears twice", names[i]);
@@ -56,7 +63,8 @@ static void read_category(JsonNode node, ColumnSpec *column) {
            (const char *[]){"center", "scale", "min", "max", "derive", "outside", "transform",
                             "shift", "unit", "reach", "circle", NULL},
            "does not go with `levels`");
-    column->levels = read_names(json_member(node, "levels"), SPEC_MAX_LEVELS, &column->level_count);
+    column->levels =
+        read_names(json_member(node, "levels"), read_level, SPEC_MAX_LEVELS, &column->level_count);
     column->unseen = json_choice(json_member(node, "unseen"), UNSEEN_NAMES, UNSEEN_SKIP);
     const char *fill = json_text(json_member(node, "fill"), NULL);
     for (size_t i = 0; fill && i < column->level_count; i++) {
@@ -76,7 +84,7 @@ static void read_classes(JsonNode node, ColumnSpec *column) {
                             "shift", "unit", "circle", "fade_min", "fade_max", NULL},
            "does not go with `classes`");
     JsonNode classes = json_member(node, "classes");
-    column->levels = read_names(classes, SPEC_MAX_CLASSES, &column->level_count);
+    column->levels = read_names(classes, read_level, SPEC_MAX_CLASSES, &column->level_count);
     column->unseen = UNSEEN_REJECT;
     if (column->level_count < 2) {
         json_fail(classes, "needs at least two entries");
@@ -223,8 +231,8 @@ static void read_missing(JsonNode node, ModelSpec *spec) {
 
 static void read_time(JsonNode node, TimeSpec *time) {
     json_object(node, "columns step_seconds utc_offset_hours order unit resample warm_start");
-    time->columns =
-        read_names(json_member(node, "columns"), SPEC_MAX_TIME_COLUMNS, &time->column_count);
+    time->columns = read_names(json_member(node, "columns"), read_name, SPEC_MAX_TIME_COLUMNS,
+                               &time->column_count);
     time->step_s = json_positive(json_member(node, "step_seconds"), 0);
     time->utc_offset_hours = json_number(json_member(node, "utc_offset_hours"), 0);
     time->order = json_choice(json_member(node, "order"), DATE_ORDER_NAMES, DATES_AUTO);
@@ -341,7 +349,7 @@ void spec_read(JsonNode node, ModelSpec *spec) {
     }
     read_long_table(json_member(node, "long"), spec);
     spec->prefixes =
-        read_names(json_member(node, "prefixes"), SPEC_MAX_INPUTS, &spec->prefix_count);
+        read_names(json_member(node, "prefixes"), read_name, SPEC_MAX_INPUTS, &spec->prefix_count);
     spec->edge = json_positive(json_member(node, "edge"), 0);
     spec->fade = json_bool(json_member(node, "fade"), false);
     if (spec->fade && spec->edge == 0) {

@@ -100,21 +100,26 @@ static void warn_of_file(Plan *plan, const Input *file, const RowCounts *counts)
 bool plan_read(Plan *plan, const Input *file, RowCounts *counts, RowSink *sink, void *context,
                Error *error) {
     const Listener *listener = &plan->options.listener;
-    void *pass = file->kind->open(file, &plan->options.dialect, &plan->spec, NULL, error);
-    RowCounts own = {0};
-    for (const Rows *rows = NULL; pass && file->kind->next_rows(pass, &rows, error);) {
+    Pass *pass = pass_open(file, &plan->options.dialect, &plan->spec, NULL, NULL, error);
+    for (const Rows *rows = NULL; pass_next_rows(pass, &rows, error);) {
         sink(context, rows);
-        row_counts_add(&own, &rows->counts);
-        tell(listener->progress, "Reading: %" PRIu64 " rows", counts->accepted + own.accepted);
+        tell(listener->progress, "Reading: %" PRIu64 " rows",
+             counts->accepted + pass_counts(pass)->accepted);
     }
-    if (pass && error->kind == ERROR_NONE) {
+    bool ok = pass && error->kind == ERROR_NONE;
+    if (ok) {
+        const RowCounts *own = pass_counts(pass);
         if (counts == &plan->counts && plan->files.count > 1) {
-            warn_of_file(plan, file, &own);
+            warn_of_file(plan, file, own);
         }
-        row_counts_add(counts, &own);
+        /* Rows with a missing value are in the table of columns. Rejected ones need their lines. */
+        if (own->rejected) {
+            tell_counts(listener, file->name, own);
+        }
+        row_counts_add(counts, own);
     }
-    row_counts_free(&own);
-    return file->kind->close(file, pass, error);
+    pass_close(pass);
+    return ok;
 }
 
 static size_t lags_of_run(const RowBlock *run, const Model *model, uint64_t stream_rows,

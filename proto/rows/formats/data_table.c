@@ -10,20 +10,26 @@
 /* Lags make few cells into many numbers, so this counts the numbers. */
 enum { PIECE_VALUES = 1 << 16, MIN_PIECE_ROWS = 1024 };
 
-Piece data_table_piece(const DataTable *table, size_t first, DateOrder dates,
-                       const ModelSpec *spec) {
+Piece data_table_start(const DataTable *table, DateOrder dates, const ModelSpec *spec) {
     Piece piece = {.dialect = {.format = FORMAT_CSV, .decimal = '.', .dates = dates},
-                   .first_line = first + 1,
+                   .first_line = 1,
                    .table = table,
-                   .row_count = table->row_count - first};
-    if (first == 0 && (!spec || spec->time.column_count > 0)) {
+                   .row_count = table->row_count};
+    if (!spec || spec->time.column_count > 0) {
         layout_spelling(&piece);
     }
+    piece.row_count = 0;
+    return piece;
+}
+
+bool data_table_next(Piece *piece, const ModelSpec *spec) {
+    piece->first_line += piece->row_count;
+    piece->row_count = piece->table->row_count + 1 - (size_t)piece->first_line;
     if (spec && !spec->long_table.name) { /* whose rows are sorted by time, all at once */
         size_t rows = PIECE_VALUES / (spec->input_count + spec->target_count);
-        piece.row_count = size_min(piece.row_count, size_max(rows, MIN_PIECE_ROWS));
+        piece->row_count = size_min(piece->row_count, size_max(rows, MIN_PIECE_ROWS));
     }
-    return piece;
+    return piece->row_count > 0;
 }
 
 void data_row_start(DataRow *row, const DataTable *table, Fields *header, Fields *fields) {

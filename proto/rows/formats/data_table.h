@@ -17,9 +17,10 @@ struct DataTable {
     size_t row_count;
 };
 
-/* The rows from `first` on, as many as a reader should take at once. `spec` may be NULL. */
-Piece data_table_piece(const DataTable *table, size_t first, DateOrder dates,
-                       const ModelSpec *spec);
+/* A piece with no rows yet. `spec` may be NULL in both. */
+Piece data_table_start(const DataTable *table, DateOrder dates, const ModelSpec *spec);
+/* Moves the piece on to as many rows as a reader should take at once. False at the end. */
+bool data_table_next(Piece *piece, const ModelSpec *spec);
 
 /* One row at a time. Starts as {0}. */
 typedef struct {

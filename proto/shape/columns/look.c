@@ -10,12 +10,12 @@ Look look_open(const Input *file, const InitOptions *options, const ModelSpec *d
     NameList expected = names ? (NameList){&names, 1} : options->targets;
     return (Look){.file = file,
                   .series_spec = &options->series,
-                  .pass = file->kind->open(file, &options->dialect, NULL, &expected, error),
+                  .pass = pass_open(file, &options->dialect, NULL, NULL, &expected, error),
                   .long_table = names ? long_table_new(draft) : NULL};
 }
 
 const Dialect *look_dialect(const Look *look) {
-    return look->file->kind->dialect(look->pass);
+    return pass_dialect(look->pass);
 }
 
 static Slice series_of(const Look *look, const Record *record) {
@@ -30,7 +30,7 @@ static Slice series_of(const Look *look, const Record *record) {
 }
 
 bool look_next(Look *look, Record *record, Error *error) {
-    if (!look->pass || !look->file->kind->next_record(look->pass, record, error)) {
+    if (!pass_next_record(look->pass, record, error)) {
         return false;
     }
     look->series = series_of(look, record);
@@ -43,5 +43,6 @@ bool look_next(Look *look, Record *record, Error *error) {
 
 bool look_close(Look *look, Error *error) {
     long_table_free(look->long_table);
-    return look->file->kind->close(look->file, look->pass, error);
+    pass_close(look->pass);
+    return error->kind == ERROR_NONE;
 }

@@ -7,7 +7,7 @@
 
 typedef struct {
     const Input *file;
-    void *pass; /* NULL if the file did not open */
+    Pass *pass; /* NULL if the file did not open */
     LongTable *long_table;
     const Slice *written_names; /* of the last record, before a long table renamed its value */
     const SeriesSpec *series_spec;

@@ -95,13 +95,13 @@ void profile_add_number(Profile *column, Slice cell, double value) {
     note_extreme(&column->low, -value);
 }
 
-static size_t find_level(const NameList *levels, Slice cell) {
+static size_t find_level(const NameList *levels, Slice cell, bool is_exact) {
     for (size_t i = 0; i < levels->count; i++) {
         if (levels->items[i][0] == cell.data[0] && slice_equal(slice_of(levels->items[i]), cell)) {
             return i;
         }
     }
-    size_t level = 0;
+    size_t level = is_exact ? levels->count : 0;
     while (level < levels->count && !cell_same_name(slice_of(levels->items[level]), cell)) {
         level++;
     }
@@ -125,14 +125,15 @@ static void note_spelled_number(Profile *column, Slice cell, char decimal) {
     }
 }
 
-size_t profile_add_text(Profile *column, Slice cell, char decimal) {
+size_t profile_add_text(Profile *column, Slice cell, char decimal, bool is_exact) {
     if (column->numbers + column->texts < STAMP_TRIES) {
         note_first_cell(column, cell, timestamp_kind(cell));
     }
     note_spelled_number(column, cell, decimal);
     column->texts++;
     NameList *levels = &column->levels;
-    size_t level = column->has_more_levels ? column->level_limit : find_level(levels, cell);
+    size_t level =
+        column->has_more_levels ? column->level_limit : find_level(levels, cell, is_exact);
     if (level == column->level_limit) {
         column->has_more_levels = column->varies = true;
         return level;

@@ -80,8 +80,8 @@ typedef struct {
 } Previous;
 
 void profile_add_number(Profile *column, Slice cell, double value);
-/* Returns the index of its level. */
-size_t profile_add_text(Profile *column, Slice cell, char decimal);
+/* Returns the index of its level. Letter case and blanks set levels apart only if `is_exact`. */
+size_t profile_add_text(Profile *column, Slice cell, char decimal, bool is_exact);
 /* After profile_add_number(): notes the level of the target in that row. */
 void profile_add_class(Profile *column, double value, size_t level);
 /* After a number or a text: notes how the value follows the one before. */

@@ -94,16 +94,20 @@ static size_t column_named(Profiler *profiler, Slice written) {
     return column;
 }
 
-static CellKind read_cell(const Profiler *profiler, const Profile *column, Slice cell, char decimal,
-                          double *value) {
+static CellKind read_cell(const Profiler *profiler, const Profile *column, const Record *record,
+                          size_t place, char decimal, double *value) {
     const NameList *missing = &profiler->options->missing;
-    CellKind kind = cell_read(cell, decimal, value);
+    Slice cell = record->cells[place];
+    CellKind kind = record_read_cell(record, &record->cells[place], decimal, value);
+    /* A table has its own way to say "missing", so among its words NA is one more. */
+    bool is_word = record->numbers && cell.size > 0 && column->numbers <= column->texts;
+    kind = is_word && kind == CELL_MISSING ? CELL_TEXT : kind;
     if (kind == CELL_AMBIGUOUS) {
         /* Either reading will do for a profile. The reader refuses the cell, and says why. */
         kind = cell_read(cell, '.', value);
     }
     if (kind == CELL_TEXT && (cell_is_sentinel(cell, decimal, missing->items, missing->count) ||
-                              scan_is_word(cell, "unavailable"))) {
+                              (!is_word && scan_is_word(cell, "unavailable")))) {
         return CELL_MISSING;
     }
     if (kind == CELL_TEXT && column->spells_numbers) {
@@ -141,9 +145,10 @@ static Profile *column_at(Profiler *profiler, Slot *slot, Slice name) {
     return column;
 }
 
-static void note_cell(const Profiler *profiler, Profile *column, Slice cell, char decimal,
-                      Slot *slot) {
-    slot->kind = read_cell(profiler, column, cell, decimal, &slot->value);
+static void note_cell(const Profiler *profiler, Profile *column, const Record *record, size_t place,
+                      char decimal, Slot *slot) {
+    Slice cell = record->cells[place];
+    slot->kind = read_cell(profiler, column, record, place, decimal, &slot->value);
     if (slot->kind == CELL_MISSING) {
         return;
     }
@@ -155,7 +160,7 @@ static void note_cell(const Profiler *profiler, Profile *column, Slice cell, cha
     column->holds_target_name |=
         cell.size == strlen(target) && strncasecmp(cell.data, target, cell.size) == 0;
     slot->kind = CELL_TEXT;
-    slot->value = (double)profile_add_text(column, cell, decimal);
+    slot->value = (double)profile_add_text(column, cell, decimal, record->numbers != NULL);
 }
 
 static void note_beside_targets(Profile *column, const Slot *slot, const Slot *target) {
@@ -272,7 +277,7 @@ static void note_record(Profiler *profiler, const Look *look, const Record *reco
         slot->kind = CELL_MISSING;
         if (column) {
             column->is_reading |= record->names[i].data != look->written_names[i].data;
-            note_cell(profiler, column, record->cells[i], decimal, slot);
+            note_cell(profiler, column, record, i, decimal, slot);
             target = column->is_target ? slot : target;
             targets +=
                 column->is_target && slot->kind == (column->wants_levels ? CELL_TEXT : CELL_NUMBER);

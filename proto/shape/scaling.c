@@ -1,4 +1,4 @@
-#include "client/model/scaling.h"
+#include "proto/shape/scaling.h"
 
 #include "proto/base/memory.h"
 #include "proto/rows/row_counts.h"
