@@ -50,3 +50,8 @@ static inline double column_prediction(const ColumnSpec *target, double scaled) 
         fmin(fmax(column_unscaled(target, scaled), column_lowest_prediction(target)), target->max);
     return isfinite(scaled) && isfinite(value) ? value : NAN;
 }
+
+/* An angle is shown under the name of its sine, so its cosine is not. */
+static inline bool column_is_shown(const ColumnSpec *target) {
+    return target->transform != TRANSFORM_COS;
+}

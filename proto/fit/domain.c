@@ -27,10 +27,13 @@ static Domain *allocate(Domain shape) {
 }
 
 Domain *domain_empty(const FeatureMap *map) {
-    size_t first = features_spec(map)->intercept;
+    const ModelSpec *spec = features_spec(map);
+    size_t first = spec->intercept;
     size_t linear = features_linear_count(map);
     size_t count = linear ? linear : size_min(features_width(map) - first, DOMAIN_MAX_JOINT);
-    return allocate((Domain){first, count, .joint = size_min(count, DOMAIN_MAX_JOINT)});
+    double edges = spec->edge > 0 ? fmax(spec->fade_edge / spec->edge, 1) : 1;
+    return allocate(
+        (Domain){first, count, size_min(count, DOMAIN_MAX_JOINT), .fade_from = edges * edges});
 }
 
 Domain *domain_new(const FeatureMap *map, const double *means, const double *comoments,

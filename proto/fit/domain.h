@@ -10,7 +10,8 @@ enum { DOMAIN_MAX_JOINT = 64 };
 typedef struct {
     size_t first; /* of the design's columns */
     size_t count;
-    size_t joint; /* so many of them are also judged together */
+    size_t joint;     /* so many of them are also judged together */
+    double fade_from; /* the domain_distance() at which fading starts; at least 1 */
     double *means;
     double *deviations;
     /* A triangle over the joint columns. It takes a row's offset from the means to a vector whose

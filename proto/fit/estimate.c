@@ -3,7 +3,6 @@
 #include "proto/base/memory.h"
 #include "proto/fit/fade.h"
 
-#include <cblas.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,14 +77,7 @@ const char *estimate_warning(const Estimate *estimate) {
     return estimate->rows == 0 ? "too few rows: none has been learned" : NULL;
 }
 
-double estimate_level_at(const Estimate *estimate, const double *features, size_t target,
-                         double distance) {
-    size_t width = estimate->width;
-    double full = cblas_ddot((int)width, features, 1, estimate->coefficients + target * width, 1);
-    return estimate->linear ? fade_level(estimate, features, target, distance, full) : full;
-}
-
 double estimate_level(const Estimate *estimate, const double *features, size_t target) {
     double distance = estimate->linear ? domain_distance(estimate->domain, features) : 0;
-    return estimate_level_at(estimate, features, target, distance);
+    return fade_levels(estimate, features, target, distance).level;
 }

@@ -37,6 +37,3 @@ static inline size_t estimate_linear_width(const Estimate *estimate) {
 }
 /* The scaled prediction of a target, from one row of the design. */
 double estimate_level(const Estimate *estimate, const double *features, size_t target);
-/* The same, where the row's domain_distance() is known. */
-double estimate_level_at(const Estimate *estimate, const double *features, size_t target,
-                         double distance);

@@ -5,6 +5,7 @@
 #include "proto/fit/fade.h"
 
 #include "proto/base/memory.h"
+#include "proto/features/scaling.h"
 #include "proto/fit/exact/problem.h"
 
 #include <cblas.h>
@@ -66,12 +67,24 @@ void fade_fit_linear(Estimate *estimate, const FeatureMap *map, const double *ce
     }
 }
 
-double fade_level(const Estimate *estimate, const double *features, size_t target, double distance,
-                  double full) {
-    if (distance <= 1) {
-        return full;
+Faded fade_levels(const Estimate *estimate, const double *features, size_t target,
+                  double distance) {
+    size_t width = estimate->width;
+    double full = cblas_ddot((int)width, features, 1, estimate->coefficients + target * width, 1);
+    if (!estimate->linear) {
+        return (Faded){full, full, false};
     }
-    size_t width = estimate_linear_width(estimate);
+    width = estimate_linear_width(estimate);
     double linear = cblas_ddot((int)width, features, 1, estimate->linear + target * width, 1);
-    return linear + (full - linear) / (distance * distance);
+    double far = distance / estimate->domain->fade_from;
+    return (Faded){far <= 1 ? full : linear + (full - linear) / (far * far), linear, far > 1};
+}
+
+/* A bound that has no logarithm is none. */
+double fade_limit(const ColumnSpec *target, double level) {
+    double low =
+        isfinite(target->fade_range[0]) ? column_scaled(target, target->fade_range[0]) : NAN;
+    double high =
+        isfinite(target->fade_range[1]) ? column_scaled(target, target->fade_range[1]) : NAN;
+    return level < low ? low : level > high ? high : level;
 }

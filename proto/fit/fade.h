@@ -3,7 +3,7 @@
  *
  *     level = linear + (full - linear) / max(1, distance)^2
  *
- * where `distance` is that of domain.h. */
+ * where `distance` is that of domain.h, over its `fade_from`. */
 #pragma once
 
 #include "proto/fit/estimate.h"
@@ -17,6 +17,13 @@ bool fade_applies(const FeatureMap *map);
 void fade_fit_linear(Estimate *estimate, const FeatureMap *map, const double *center,
                      const double *gram);
 
-/* Of an estimate that has `linear`, for a row at that distance. */
-double fade_level(const Estimate *estimate, const double *features, size_t target, double distance,
-                  double full);
+typedef struct {
+    double level;
+    double linear; /* the same, for an estimate without `linear` */
+    bool is_far;   /* fading has begun */
+} Faded;
+
+/* Of a row with that domain_distance(). */
+Faded fade_levels(const Estimate *estimate, const double *features, size_t target, double distance);
+/* Keeps the level of a far row within the target's `fade_range`. */
+double fade_limit(const ColumnSpec *target, double level);

@@ -37,23 +37,24 @@ static double furthest_input(const FeatureMap *map, const Domain *domain, const 
 
 /* Twice as far out as the rows go, a prediction may be off by all of the target's spread. */
 Doubt doubt_of_row(const FeatureMap *map, const Estimate *estimate, const double *scaled,
-                   const double *features, const char *fault) {
+                   const double *features) {
     const Domain *domain = estimate->domain;
     double alone = furthest_input(map, domain, scaled, features);
     double distance = domain ? domain_distance(domain, features) : 0;
     double together = sqrt(distance) / UNUSUAL_EDGES;
-    Doubt doubt = {.deviation = fmax(fmax(alone, together) - 1, fault ? FAULT_DEVIATION : 0),
-                   .distance = distance};
-    doubt.word = fault                 ? fault
-                 : estimate->rows == 0 ? "untrained"
-                 : alone > 1           ? "outside"
-                 : together > 1        ? "unusual"
-                                       : NULL;
+    Doubt doubt = {.deviation = fmax(fmax(alone, together) - 1, 0), .distance = distance};
+    doubt.word = estimate->rows == 0 ? "untrained"
+                 : alone > 1         ? "outside"
+                 : together > 1      ? "unusual"
+                                     : NULL;
     return doubt;
 }
 
 /* The level itself is in doubt, so the small errors of a low one must not be counted on. */
-double doubt_widen(Doubt doubt, const Spread *spread, double deviation) {
-    return doubt.word ? hypot(WIDENING * fmax(deviation, spread_noise(spread, 0)), doubt.deviation)
-                      : deviation;
+double doubt_widen(Doubt doubt, double usual, double deviation) {
+    return doubt.word ? hypot(WIDENING * fmax(deviation, usual), doubt.deviation) : deviation;
+}
+
+double doubt_widen_for_fault(double usual, double deviation) {
+    return hypot(WIDENING * fmax(deviation, usual), FAULT_DEVIATION);
 }

@@ -4,6 +4,7 @@
 #include "proto/fit/estimate.h"
 
 #define TRUST_OK "ok"
+#define TRUST_FILLED "filled"
 
 typedef struct {
     const char *word; /* NULL for no doubt */
@@ -11,8 +12,11 @@ typedef struct {
     double distance;  /* the row's domain_distance(), or 0 without a domain */
 } Doubt;
 
-/* Of a row with these scaled inputs and features. `fault` is as in ModelQuery. */
+/* Of a row with these scaled inputs and features. */
 Doubt doubt_of_row(const FeatureMap *map, const Estimate *estimate, const double *scaled,
-                   const double *features, const char *fault);
-/* The deviation of a doubted prediction, from what the spread gives it. */
-double doubt_widen(Doubt doubt, const Spread *spread, double deviation);
+                   const double *features);
+/* The deviation of a doubted prediction, from what its spread gives it. `usual` is that at the
+ * target's centre. */
+double doubt_widen(Doubt doubt, double usual, double deviation);
+/* The same, where its sensor is unwell. */
+double doubt_widen_for_fault(double usual, double deviation);

@@ -1,11 +1,12 @@
 #include "proto/model/model.h"
 
 #include "proto/base/memory.h"
+#include "proto/model/recent/tracks.h"
 
 #include <stdlib.h>
 
-Model *model_new_personal(const FeatureMap *features, const Estimate *estimate,
-                          const Personal *personal) {
+Model *model_new_tracked(const FeatureMap *features, const Estimate *estimate,
+                         const Personal *personal, Tracks *tracks) {
     Model *model = mem_alloc(1, sizeof *model);
     model->references = 1;
     model->spec = features_spec(features);
@@ -13,7 +14,13 @@ Model *model_new_personal(const FeatureMap *features, const Estimate *estimate,
     model->features = features_retain(features);
     model->estimate = estimate_retain(estimate);
     model->personal = personal_retain(personal);
+    model->tracks = tracks_retain(tracks);
     return model;
+}
+
+Model *model_new_personal(const FeatureMap *features, const Estimate *estimate,
+                          const Personal *personal) {
+    return model_new_tracked(features, estimate, personal, NULL);
 }
 
 Model *model_new(const FeatureMap *features, const Estimate *estimate) {
@@ -31,6 +38,7 @@ void model_release(const Model *model) {
     if (shared && --shared->references == 0) {
         estimate_release(shared->estimate);
         personal_release(shared->personal);
+        tracks_release(shared->tracks);
         features_release(shared->features);
         free(shared);
     }

@@ -1,9 +1,11 @@
-/* The served model: all that a prediction needs. It never changes, and its references are counted
- * atomically, so any thread may hold one. */
+/* The served model: all that a prediction needs. It never changes, but for its tracks, which have a
+ * lock. Its references are counted atomically, so any thread may hold one. */
 #pragma once
 
 #include "proto/fit/personal/personal.h"
 #include "proto/model/doubt.h"
+
+typedef struct Tracks Tracks;
 
 typedef struct {
     _Atomic size_t references;
@@ -12,6 +14,7 @@ typedef struct {
     const FeatureMap *features;
     const Estimate *estimate; /* the fleet's */
     const Personal *personal; /* what predicts in its place; may be NULL */
+    Tracks *tracks;           /* an agent's recent errors, or NULL */
 } Model;
 
 /* Holds references of its own to both. Nobody may change the estimate from here on. */
@@ -19,6 +22,9 @@ Model *model_new(const FeatureMap *features, const Estimate *estimate);
 /* Likewise, with a personal model or NULL. */
 Model *model_new_personal(const FeatureMap *features, const Estimate *estimate,
                           const Personal *personal);
+/* Likewise, with recent errors or NULL. */
+Model *model_new_tracked(const FeatureMap *features, const Estimate *estimate,
+                         const Personal *personal, Tracks *tracks);
 Model *model_retain(const Model *model);
 /* Takes NULL too. */
 void model_release(const Model *model);
@@ -33,10 +39,12 @@ static inline const Estimate *model_served(const Model *model) {
 
 /* What is wanted of a prediction, and what the host knows of its rows. {0} asks for values. */
 typedef struct {
-    double level; /* of intervals; 0 for none */
-    bool skips_personal;
+    double level;        /* of intervals; 0 for none */
+    bool skips_personal; /* and recent errors */
+    double now_s;        /* the time of rows that have none */
+    bool follows; /* the errors of rows that have their targets count for the rows after them */
     /* NULL, or for each row NULL or one word for what is wrong with its sensor. That word becomes
-     * the row's trust, and its interval widens. */
+     * the row's trust, and without recent errors its interval widens. */
     const char *const *faults;
     const double *design; /* NULL, or the rows' features, where several models share them */
 } ModelQuery;

@@ -24,12 +24,31 @@ static bool bends_formula(const ModelSpec *spec) {
     return bends;
 }
 
+/* Whether version 2's would. */
+static bool blends_or_limits(const ModelSpec *spec) {
+    bool does = spec->fade_edge > 0;
+    for (size_t i = 0; i < spec->input_count; i++) {
+        does |= column_period(&spec->inputs[i]) > 0;
+    }
+    for (const ColumnSpec *target = spec->targets; target < spec->targets + spec->target_count;
+         target++) {
+        does |= column_period(target) > 0 || target->held_out.linear + target->held_out.last > 0 ||
+                isfinite(target->fade_range[0]) || isfinite(target->fade_range[1]);
+    }
+    return does;
+}
+
+static unsigned version_of(const Model *model) {
+    if (blends_or_limits(model->spec)) {
+        return MODEL_FILE_VERSION;
+    }
+    return model->personal || model->estimate->linear || bends_formula(model->spec) ? 2 : 1;
+}
+
 cJSON *model_to_json(const Model *model) {
     const Estimate *estimate = model->estimate;
     cJSON *json = cJSON_CreateObject();
-    json_add_count(
-        json, "version",
-        model->personal || estimate->linear || bends_formula(model->spec) ? MODEL_FILE_VERSION : 1);
+    json_add_count(json, "version", version_of(model));
     json_add_hash(json, "fingerprint", model->fingerprint);
     cJSON_AddItemToObject(json, "model", spec_to_json(model->spec));
     json_add_count(json, "rows", estimate->rows);

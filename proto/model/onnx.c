@@ -4,6 +4,8 @@
 #include "proto/base/onnx_graph.h"
 #include "proto/features/scaling.h"
 #include "proto/features/spec_json.h"
+#include "proto/fit/fade.h"
+#include "proto/model/guess.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -44,10 +46,34 @@ static OnnxValue transform(OnnxGraph *graph, const ColumnSpec *columns, size_t c
     return values;
 }
 
+/* Runtimes have the sine of doubles, but not their cosine. */
+static OnnxValue turn_angles(OnnxGraph *graph, const ModelSpec *spec, OnnxValue values) {
+    size_t count = spec->input_count;
+    double *rates = mem_alloc(2 * count, sizeof(double));
+    double *phases = rates + count;
+    bool has_angle = false;
+    for (size_t i = 0; i < count; i++) {
+        double period = column_period(&spec->inputs[i]);
+        rates[i] = period > 0 ? 2 * M_PI / period : NAN;
+        phases[i] = spec->inputs[i].transform == TRANSFORM_COS ? M_PI_2 : 0;
+        has_angle |= period > 0;
+    }
+    if (has_angle) {
+        OnnxValue rate = onnx_doubles(graph, rates, 0, count);
+        OnnxValue radians =
+            onnx_with_vector(graph, "Add", onnx_binary(graph, "Mul", values, rate), phases, count);
+        values = onnx_where(graph, onnx_unary(graph, "IsNaN", rate), values,
+                            onnx_unary(graph, "Sin", radians));
+    }
+    free(rates);
+    return values;
+}
+
 /* Each scaled input is (x - center) / scale + (x == level): a category has an infinite scale, and
  * a number has the level NaN, which equals nothing. */
 static OnnxValue scale_inputs(OnnxGraph *graph, const ModelSpec *spec, OnnxValue inputs) {
-    inputs = transform(graph, spec->inputs, spec->input_count, false, inputs);
+    inputs =
+        turn_angles(graph, spec, transform(graph, spec->inputs, spec->input_count, false, inputs));
     size_t dimension = spec_dimension(spec);
     uint32_t *sources = mem_alloc(dimension, sizeof *sources);
     double *centers = mem_alloc(3 * dimension, sizeof(double));
@@ -163,17 +189,71 @@ static OnnxValue distance_of(OnnxGraph *graph, const Domain *domain, double gain
     return onnx_with_number(graph, "Mul", mean, (double)joint);
 }
 
-/* fade_level(). */
-static OnnxValue fade(OnnxGraph *graph, const FeatureMap *map, const Estimate *estimate,
-                      OnnxValue scaled, OnnxValue full) {
-    OnnxValue linear =
-        linear_terms(graph, map, (Fit){estimate->linear, estimate_linear_width(estimate)}, scaled);
-    OnnxValue distance =
-        distance_of(graph, estimate->domain, features_spec(map)->features.linear_gain, scaled);
+/* fade_limit(), for rows whose `distance` is above 1. */
+static OnnxValue limit(OnnxGraph *graph, const ModelSpec *spec, OnnxValue distance, OnnxValue sum) {
+    size_t outputs = spec_output_count(spec);
+    double lows[SPEC_MAX_TARGETS];
+    double highs[SPEC_MAX_TARGETS];
+    for (size_t k = 0; k < outputs; k++) {
+        const ColumnSpec *target = target_of(spec, k);
+        lows[k] = target->center + target->scale * fade_limit(target, -INFINITY);
+        highs[k] = target->center + target->scale * fade_limit(target, INFINITY);
+    }
+    OnnxValue limited = onnx_with_vector(
+        graph, "Min", onnx_with_vector(graph, "Max", sum, lows, outputs), highs, outputs);
+    return onnx_where(graph, onnx_with_number(graph, "Greater", distance, 1), limited, sum);
+}
+
+/* fade_levels(), and the linear fit's share of the blend. */
+static OnnxValue fade(OnnxGraph *graph, const Model *model, OnnxValue scaled, OnnxValue full) {
+    const ModelSpec *spec = model->spec;
+    const Estimate *estimate = model_served(model);
+    double shares[SPEC_MAX_TARGETS];
+    for (size_t k = 0; k < estimate->target_count; k++) {
+        shares[k] = 1 - guess_weights(spec, model->estimate, k).linear;
+    }
+    OnnxValue linear = linear_terms(
+        graph, model->features, (Fit){estimate->linear, estimate_linear_width(estimate)}, scaled);
+    OnnxValue distance = distance_of(graph, estimate->domain, spec->features.linear_gain, scaled);
+    distance = onnx_with_number(graph, "Div", distance, estimate->domain->fade_from);
     distance = onnx_with_number(graph, "Max", distance, 1);
-    OnnxValue curved = onnx_binary(graph, "Sub", full, linear);
+    OnnxValue curved = onnx_with_vector(graph, "Mul", onnx_binary(graph, "Sub", full, linear),
+                                        shares, estimate->target_count);
     OnnxValue square = onnx_binary(graph, "Mul", distance, distance);
-    return onnx_binary(graph, "Add", linear, onnx_binary(graph, "Div", curved, square));
+    return limit(graph, spec, distance,
+                 onnx_binary(graph, "Add", linear, onnx_binary(graph, "Div", curved, square)));
+}
+
+/* The last reading's share of the blend. */
+static OnnxValue add_last_readings(OnnxGraph *graph, const Model *model, OnnxValue scaled,
+                                   OnnxValue sum) {
+    const ModelSpec *spec = model->spec;
+    size_t targets = spec->target_count;
+    uint32_t places[SPEC_MAX_TARGETS] = {0};
+    double kept[SPEC_MAX_TARGETS];
+    double gains[SPEC_MAX_TARGETS];
+    double offsets[SPEC_MAX_TARGETS];
+    bool has_any = false;
+    for (size_t k = 0; k < targets; k++) {
+        size_t last = guess_last_input(spec, k);
+        double weight = last == SIZE_MAX ? 0 : guess_weights(spec, model->estimate, k).last;
+        kept[k] = 1 - weight;
+        gains[k] = offsets[k] = 0;
+        if (weight > 0) {
+            has_any = true;
+            places[k] =
+                (uint32_t)spec_dimension(&(ModelSpec){.inputs = spec->inputs, .input_count = last});
+            gains[k] = weight * spec->inputs[last].scale;
+            offsets[k] = weight * spec->inputs[last].center;
+        }
+    }
+    if (!has_any) {
+        return sum;
+    }
+    OnnxValue readings = onnx_gather(graph, scaled, onnx_indices(graph, places, 0, targets));
+    readings = onnx_with_vector(
+        graph, "Add", onnx_with_vector(graph, "Mul", readings, gains, targets), offsets, targets);
+    return onnx_binary(graph, "Add", onnx_with_vector(graph, "Mul", sum, kept, targets), readings);
 }
 
 /* For each target: the weight of the term `constant`, plus the scaled inputs under the weights from
@@ -218,12 +298,13 @@ static OnnxValue correct(OnnxGraph *graph, const FeatureMap *map, const Correcti
                        onnx_with_vector(graph, "Mul", offset, scales, spec->target_count));
 }
 
-static OnnxValue levels_of(OnnxGraph *graph, const FeatureMap *map, const Estimate *estimate,
-                           OnnxValue scaled) {
+static OnnxValue levels_of(OnnxGraph *graph, const Model *model, OnnxValue scaled) {
+    const FeatureMap *map = model->features;
+    const Estimate *estimate = model_served(model);
     Fit fit = {estimate->coefficients, estimate->width};
     OnnxValue sum = linear_terms(graph, map, fit, scaled);
     sum = add_kind_terms(graph, map, fit, features_to_onnx(map, graph, scaled), sum);
-    return estimate->linear ? fade(graph, map, estimate, scaled, sum) : sum;
+    return estimate->linear ? fade(graph, model, scaled, sum) : sum;
 }
 
 /* The first of two classes has the level 0. */
@@ -239,8 +320,9 @@ static OnnxValue amounts_of(OnnxGraph *graph, const ModelSpec *spec, OnnxValue s
     double lows[SPEC_MAX_TARGETS];
     double highs[SPEC_MAX_TARGETS];
     for (size_t k = 0; k < targets; k++) {
-        lows[k] = column_lowest_prediction(&spec->targets[k]);
-        highs[k] = spec->targets[k].max;
+        bool is_angle = column_period(&spec->targets[k]) > 0; /* it stays a sine and a cosine */
+        lows[k] = is_angle ? -INFINITY : column_lowest_prediction(&spec->targets[k]);
+        highs[k] = is_angle ? INFINITY : spec->targets[k].max;
     }
     sum = transform(graph, spec->targets, targets, true, sum);
     sum = onnx_with_vector(graph, "Max", sum, lows, targets);
@@ -249,13 +331,13 @@ static OnnxValue amounts_of(OnnxGraph *graph, const ModelSpec *spec, OnnxValue s
 
 void onnx_encode(const Model *model, const Correction *series, Buffer *out) {
     const FeatureMap *map = model->features;
-    const Estimate *estimate = model_served(model);
     const ModelSpec *spec = features_spec(map);
     OnnxGraph graph = {0};
     OnnxValue inputs = fill_missing(&graph, spec, onnx_input(&graph, "inputs", spec->input_count));
     OnnxValue scaled = scale_inputs(&graph, spec, inputs);
-    OnnxValue sum = levels_of(&graph, map, estimate, scaled);
+    OnnxValue sum = levels_of(&graph, model, scaled);
     sum = series ? correct(&graph, map, series, scaled, sum) : sum;
+    sum = add_last_readings(&graph, model, scaled, sum);
     size_t classes = spec_class_count(spec);
     OnnxValue predictions =
         classes ? probabilities_of(&graph, classes, sum) : amounts_of(&graph, spec, sum);

@@ -2,7 +2,8 @@
 #include "proto/base/memory.h"
 #include "proto/features/scaling.h"
 #include "proto/fit/classes/logistic.h"
-#include "proto/model/model.h"
+#include "proto/model/quantiles.h"
+#include "proto/model/recent/tracks.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,17 +17,22 @@ typedef struct {
 /* One call, on its way through the rows. */
 typedef struct {
     const Model *model;
-    const RowBlock *rows;
     const ModelQuery *query;
-    const Personal *personal; /* NULL if it is not to be used */
-    const Estimate *estimate;
+    Guesser guesser;
+    TrackCopies *copies; /* NULL where recent errors are not to be used */
     Quantile *quantiles; /* for each target; NULL without intervals */
+    double normal_score;
     Predictions *out;
+    /* Of the present row. */
+    size_t row;
+    const char *fault;
+    SeriesTracks *series;
+    double age;
 } Answer;
 
-static bool is_complete(const RowBlock *rows, size_t row) {
-    for (size_t i = 0; i < rows->input_count; i++) {
-        if (isnan(rows->inputs[row * rows->input_count + i])) {
+static bool is_complete(const RowBlock *row) {
+    for (size_t i = 0; i < row->input_count; i++) {
+        if (isnan(row->inputs[i])) {
             return false;
         }
     }
@@ -42,87 +48,137 @@ static double quantile_for(const Answer *answer, size_t target, const Spread *sp
     return known->value;
 }
 
-static void predict_class(const Answer *answer, const double *features, Doubt doubt, size_t row) {
-    const Estimate *estimate = answer->estimate;
+/* What is served of one output. Its `reach` is NaN without an interval. */
+static Outlook outlook_of(const Answer *answer, size_t output) {
+    const ModelSpec *spec = answer->model->spec;
+    const Guess *guess = &answer->guesser.guesses[output];
+    Outlook outlook = {.level = guess->level};
+    if (answer->age < TRACK_END_AGE) {
+        outlook = track_predict(series_tracks_of(answer->series, spec, output), guess, answer->age,
+                                answer->normal_score);
+    }
+    double held_out[2] = {NAN, NAN};
+    double deviation = guess->usual * guess->shape;
+    if (answer->quantiles && guess->spread) {
+        float quantiles[SPEC_QUANTILES];
+        quantiles_of_target(&spec->targets[output], quantiles);
+        quantiles_reach(quantiles, quantile_for(answer, output, guess->spread), held_out);
+        deviation = answer->fault ? doubt_widen_for_fault(guess->usual, deviation) : deviation;
+    }
+    for (size_t side = 0; side < 2; side++) {
+        outlook.reach[side] = outlook.freshness * outlook.reach[side] +
+                              (1 - outlook.freshness) * held_out[side] * deviation;
+    }
+    return outlook;
+}
+
+static void predict_class(const Answer *answer) {
+    size_t outputs = answer->model->estimate->target_count;
     double levels[SPEC_MAX_CLASSES];
-    for (size_t k = 0; k < estimate->target_count; k++) {
-        levels[k] = estimate_level_at(estimate, features, k, doubt.distance);
-        if (!isfinite(levels[k])) {
-            return;
-        }
+    for (size_t k = 0; k < outputs; k++) {
+        levels[k] = outlook_of(answer, k).level;
     }
     size_t classes = spec_class_count(answer->model->spec);
-    double *probabilities = answer->out->probabilities + row * classes;
-    logistic_probabilities(levels, estimate->target_count, probabilities);
+    double *probabilities = answer->out->probabilities + answer->row * classes;
+    logistic_probabilities(levels, outputs, probabilities);
     size_t likeliest = 0;
     for (size_t k = 1; k < classes; k++) {
         likeliest = probabilities[k] > probabilities[likeliest] ? k : likeliest;
     }
-    answer->out->values[row] = (double)likeliest;
+    answer->out->values[answer->row] = (double)likeliest;
 }
 
-static void predict_amounts(const Answer *answer, const double *features, Doubt doubt, size_t row) {
-    const Estimate *estimate = answer->estimate;
-    const Correction *corrections =
-        answer->personal ? personal_find(answer->personal, block_series(answer->rows, row)) : NULL;
-    size_t width = estimate->width;
-    Predictions *out = answer->out;
-    for (size_t t = 0; t < estimate->target_count; t++) {
-        const ColumnSpec *target = &answer->model->spec->targets[t];
-        size_t cell = row * estimate->target_count + t;
-        double level = estimate_level_at(estimate, features, t, doubt.distance);
-        if (corrections) {
-            level = correction_apply(&corrections[t], answer->model->features, features, level);
+static void write_amount(const Answer *answer, size_t target, double value, double lower,
+                         double upper) {
+    size_t cell = answer->row * answer->model->spec->target_count + target;
+    answer->out->values[cell] = value;
+    if (answer->quantiles) {
+        answer->out->lower[cell] = lower;
+        answer->out->upper[cell] = upper;
+    }
+}
+
+/* The interval is laid around the prediction as it is served, so it has a width at a floor too. */
+static void predict_amount(const Answer *answer, size_t output) {
+    const ColumnSpec *target = &answer->model->spec->targets[output];
+    Outlook outlook = outlook_of(answer, output);
+    double level = guess_within(&answer->guesser.guesses[output], outlook.level);
+    write_amount(answer, output, column_prediction(target, outlook.level),
+                 column_prediction(target, level - outlook.reach[0]),
+                 column_prediction(target, level + outlook.reach[1]));
+}
+
+/* The errors of the sine and the cosine together make a chord of the circle. Both targets get the
+ * angle, and its bounds may pass the circle's ends. */
+static void predict_angle(const Answer *answer, size_t output) {
+    const ColumnSpec *pair = &answer->model->spec->targets[output];
+    double parts[2];
+    double chord = 0;
+    for (size_t k = 0; k < 2; k++) {
+        Outlook outlook = outlook_of(answer, output + k);
+        parts[k] = column_unscaled(&pair[k], outlook.level);
+        chord = hypot(chord, pair[k].scale * (outlook.reach[0] + outlook.reach[1]) / 2);
+    }
+    double radian = column_period(pair) / (2 * M_PI);
+    double angle = column_on_circle(pair, radian * atan2(parts[0], parts[1]));
+    double reach = radian * 2 * asin(chord > 2 ? 1 : chord / 2);
+    for (size_t k = 0; k < 2; k++) {
+        write_amount(answer, output + k, angle, angle - reach, angle + reach);
+    }
+}
+
+static const char *trust_of(const Answer *answer, RowNote note) {
+    const char *doubt = answer->guesser.doubt.word;
+    if (answer->fault) {
+        return answer->fault;
+    }
+    return doubt ? doubt : note.stand_ins ? TRUST_FILLED : TRUST_OK;
+}
+
+static void predict_row(Answer *answer, const RowBlock *row, const double *features) {
+    const ModelSpec *spec = answer->model->spec;
+    if (!is_complete(row) || !guesser_guess(&answer->guesser, row, features)) {
+        return;
+    }
+    answer->fault = answer->query->faults ? answer->query->faults[answer->row] : NULL;
+    if (answer->copies) {
+        answer->series = track_copies_find(answer->copies, block_series(row, 0));
+        answer->age = series_tracks_ask(answer->series, answer->copies, block_note(row, 0));
+    }
+    for (size_t t = 0; t < spec->target_count; t++) {
+        if (spec->targets[t].level_count) {
+            predict_class(answer);
+        } else if (spec->targets[t].transform == TRANSFORM_SIN) {
+            predict_angle(answer, t++);
+        } else {
+            predict_amount(answer, t);
         }
-        out->values[cell] = column_prediction(target, level);
-        if (answer->quantiles) {
-            const Spread *spread = corrections ? &corrections[t].spread : &estimate->spreads[t];
-            double deviation = spread_deviation(spread, features, width, level);
-            deviation = doubt_widen(doubt, spread, deviation);
-            double reach = copysign(quantile_for(answer, t, spread) * deviation, target->scale);
-            out->lower[cell] = column_prediction(target, level - reach);
-            out->upper[cell] = column_prediction(target, level + reach);
-        }
+    }
+    if (!isnan(answer->out->values[answer->row * spec->target_count])) {
+        answer->out->trust[answer->row] = trust_of(answer, block_note(row, 0));
+    }
+    if (answer->copies && answer->query->follows) {
+        series_tracks_learn(answer->series, answer->copies, &answer->guesser, row);
     }
 }
 
-static void predict_row(const Answer *answer, const double *scaled, const double *features,
-                        size_t row) {
-    const char *fault = answer->query->faults ? answer->query->faults[row] : NULL;
-    Doubt doubt = doubt_of_row(answer->model->features, answer->estimate, scaled, features, fault);
-    Predictions *out = answer->out;
-    if (out->probabilities) {
-        predict_class(answer, features, doubt, row);
-    } else {
-        predict_amounts(answer, features, doubt, row);
-    }
-    if (!isnan(out->values[row * answer->model->spec->target_count])) {
-        out->trust[row] = doubt.word ? doubt.word : TRUST_OK;
-    }
-}
-
-static void predict_rows(const Answer *answer) {
-    const RowBlock *rows = answer->rows;
+static void predict_rows(Answer *answer, const RowBlock *rows) {
     const double *given = answer->query->design;
     size_t width = answer->model->estimate->width;
     size_t chunk_rows = size_min(rows->count, FEATURE_CHUNK_ROWS);
     double *mapped = given ? NULL : mem_resize(NULL, chunk_rows * width, sizeof(double));
-    size_t dimension = spec_dimension(answer->model->spec);
-    double *scaled = mem_resize(NULL, chunk_rows * dimension, sizeof(double));
     for (size_t first = 0; first < rows->count; first += chunk_rows) {
         RowBlock chunk = block_view(rows, first, size_min(chunk_rows, rows->count - first));
         if (!given) {
             features_map(answer->model->features, &chunk, mapped);
         }
-        features_scale_inputs(answer->model->spec, &chunk, scaled);
         const double *design = given ? given + first * width : mapped;
         for (size_t i = 0; i < chunk.count; i++) {
-            if (is_complete(&chunk, i)) {
-                predict_row(answer, scaled + i * dimension, design + i * width, first + i);
-            }
+            RowBlock row = block_view(&chunk, i, 1);
+            answer->row = first + i;
+            predict_row(answer, &row, design + i * width);
         }
     }
-    free(scaled);
     free(mapped);
 }
 
@@ -152,8 +208,6 @@ bool model_check_level(const Model *model, double level, Error *error) {
 
 bool model_answer(const Model *model, const RowBlock *rows, const ModelQuery *query,
                   Predictions *out, Error *error) {
-    const Personal *personal = query->skips_personal ? NULL : model->personal;
-    const Estimate *estimate = personal ? personal->estimate : model->estimate;
     *out = (Predictions){0};
     if (!model_check_level(model, query->level, error)) {
         return false;
@@ -167,11 +221,24 @@ bool model_answer(const Model *model, const RowBlock *rows, const ModelQuery *qu
         out->lower = unknown_values(cells);
         out->upper = unknown_values(cells);
     }
-    Answer answer = {model, rows, query, personal, estimate, .out = out};
-    if (query->level > 0 && estimate->spreads) {
-        answer.quantiles = mem_alloc(estimate->target_count, sizeof(Quantile));
+    bool is_tracked = model->tracks && !query->skips_personal;
+    bool wants_deviations = query->level > 0 || (is_tracked && query->follows);
+    Answer answer = {model, query, guesser_new(model, query->skips_personal, wants_deviations),
+                     .out = out, .age = INFINITY};
+    TrackCopies copies;
+    if (is_tracked) {
+        copies = track_copies_new(model, query->now_s);
+        answer.copies = &copies;
     }
-    predict_rows(&answer);
+    if (query->level > 0) {
+        answer.quantiles = mem_alloc(model->spec->target_count, sizeof(Quantile));
+        answer.normal_score = is_tracked ? student_quantile(query->level, INFINITY) : 0;
+    }
+    predict_rows(&answer, rows);
+    if (is_tracked) {
+        track_copies_free(&copies);
+    }
+    guesser_free(&answer.guesser);
     free(answer.quantiles);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "proto/model/score.h"
 
 #include "proto/base/memory.h"
+#include "proto/features/scaling.h"
 #include "proto/fit/loss.h"
 #include "proto/model/class_score.h"
 
@@ -57,19 +58,20 @@ static double rmse_of(Errors errors) {
     return errors.rows ? sqrt(errors.squared / (double)errors.rows) : NAN;
 }
 
-static void add_cell(TargetScore *target, double actual, const Predictions *predictions,
-                     size_t cell, double last_reading) {
-    double error = actual - predictions->values[cell];
+static void add_cell(TargetScore *target, const ColumnSpec *column, double actual,
+                     const Predictions *predictions, size_t cell, double last_reading) {
+    double error = column_difference(column, actual, predictions->values[cell]);
     add_error(&target->model, error);
-    double step = actual - target->mean;
+    double step = column_difference(column, actual, target->mean);
     target->mean += step / (double)target->model.rows;
-    target->spread += step * (actual - target->mean);
+    target->spread += step * column_difference(column, actual, target->mean);
     if (predictions->lower && !isnan(predictions->lower[cell])) {
         target->bounded++;
-        target->covered += predictions->lower[cell] <= actual && actual <= predictions->upper[cell];
+        double beside = column_period(column) > 0 ? predictions->values[cell] + error : actual;
+        target->covered += predictions->lower[cell] <= beside && beside <= predictions->upper[cell];
     }
     if (!isnan(last_reading)) {
-        add_error(&target->repeated, actual - last_reading);
+        add_error(&target->repeated, column_difference(column, actual, last_reading));
         add_error(&target->beside_repeated, error);
     }
 }
@@ -92,8 +94,9 @@ static void add_rows(Score *score, const RowBlock *rows, const Predictions *pred
                 class_score_add(score->classes, rows->targets[cell], predictions->values[cell],
                                 predictions->probabilities + cell * spec_class_count(score->spec),
                                 last);
-            } else {
-                add_cell(&score->targets[t], rows->targets[cell], predictions, cell, last);
+            } else if (column_is_shown(&score->spec->targets[t])) {
+                add_cell(&score->targets[t], &score->spec->targets[t], rows->targets[cell],
+                         predictions, cell, last);
             }
         }
     }
@@ -163,8 +166,10 @@ cJSON *score_to_json(const Score *score) {
         return json;
     }
     for (size_t t = 0; t < score->spec->target_count; t++) {
-        add_target_json(cJSON_AddObjectToObject(targets, score->spec->targets[t].name),
-                        &score->targets[t]);
+        if (column_is_shown(&score->spec->targets[t])) {
+            add_target_json(cJSON_AddObjectToObject(targets, score->spec->targets[t].name),
+                            &score->targets[t]);
+        }
     }
     return json;
 }

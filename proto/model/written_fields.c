@@ -2,6 +2,7 @@
 
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/features/scaling.h"
 #include "proto/rows/formats/line_protocol.h"
 
 #include <math.h>
@@ -66,7 +67,9 @@ WrittenFields written_fields_new(const ModelSpec *spec, const PredictOptions *op
         kept + FIELDS_OF_TARGET * spec->target_count + spec_class_count(spec) + FIELDS_OF_ROW;
     WrittenFields fields = {mem_alloc(most, sizeof(WrittenField)), kept};
     for (size_t i = 0; i < spec->target_count; i++) {
-        add_target(&fields, spec, i, options);
+        if (column_is_shown(&spec->targets[i])) {
+            add_target(&fields, spec, i, options);
+        }
     }
     const struct {
         bool is_wanted;
@@ -116,7 +119,8 @@ double written_number(const WrittenField *field, const WrittenRow *row) {
     case WRITTEN_UPPER:
         return predictions->upper[at];
     case WRITTEN_RESIDUAL:
-        return row->rows->questions.targets[at] - predictions->values[at];
+        return column_difference(&row->spec->targets[field->index],
+                                 row->rows->questions.targets[at], predictions->values[at]);
     default:
         return predictions->values[at];
     }
