@@ -13,7 +13,7 @@ packages_of() {
         echo libc6-dev libuv1-dev libnng-dev libmbedtls-dev libcjson-dev \
             libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev libmosquitto-dev \
             libopenblas-pthread-dev liblapacke-dev libsleef-dev libfast-float-dev libxxhash-dev \
-            libunistring-dev libyaml-dev uthash-dev zlib1g-dev
+            libunistring-dev libyaml-dev tzdata uthash-dev zlib1g-dev
         ;;
     test)
         echo libcriterion-dev curl ca-certificates netcat-openbsd mosquitto mosquitto-clients jq procps \

@@ -4,6 +4,7 @@
 #include "proto/base/cell.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
+#include "proto/base/zone.h"
 #include "proto/features/feature_json.h"
 #include "proto/fit/learning_json.h"
 #include "proto/fleet/member.h"
@@ -27,7 +28,8 @@ const Option COLUMN_OPTIONS[] = {
     {"join", 0, "AGE", "join readings that come as separate records, up to this old, such as 90s"},
     {"time", 0, "COLS", "a time stamp; a date and a time; or year,month,day,hour (default: found)"},
     {"time-unit", 0, "UNIT", "of a numeric time: s, ms, us, ns, or days for a spreadsheet's dates"},
-    {"utc-offset", 0, "HOURS", "of local time, for times without a zone and for --derive"},
+    {"time-zone", 0, "NAME", "such as Europe/Berlin, for times without a zone and for --derive"},
+    {"utc-offset", 0, "HOURS", "likewise, where the clocks never change"},
     {"resample", 0, "STEP", "average the rows within each step of time, such as 5m or 1h"},
     {"derive", 0, "CYCLES", "add inputs from the time: hour, weekday, weekend, season"},
     {"ahead", 0, "ROWS", "forecast the targets this many rows ahead, such as 1 or 1,6,24"},
@@ -202,6 +204,14 @@ static bool read_columns(const Arguments *arguments, InitOptions *options, Error
     }
     if (options->time_columns.count > SPEC_MAX_TIME_COLUMNS) {
         return error_set(error, ERROR_USAGE, "--time: at most %d columns", SPEC_MAX_TIME_COLUMNS);
+    }
+    const char *zone = cli_text(arguments, "time-zone");
+    options->zone = zone ? zone_find(slice_of(zone)) : NULL;
+    if (zone && !options->zone) {
+        return error_set(error, ERROR_USAGE, "--time-zone: \"%s\" %s", zone, ZONE_UNKNOWN);
+    }
+    if (zone && cli_has(arguments, "utc-offset")) {
+        return error_set(error, ERROR_USAGE, "--time-zone takes the place of --utc-offset");
     }
     unsigned transform = TRANSFORM_NONE;
     unsigned time_unit = TIME_AUTO;

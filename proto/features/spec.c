@@ -12,7 +12,7 @@ const char *const DERIVE_NAMES[] = {"none",    "hour",        "hour_sin",    "ho
                                     "season",  "season_sin",  "season_cos",  NULL};
 const char *const UNSEEN_NAMES[] = {"skip", "reject", "zero", NULL};
 const char *const TRANSFORM_NAMES[] = {"none", "log", "sin", "cos", NULL};
-const char *const DATE_ORDER_NAMES[] = {"auto", "dmy", "mdy", NULL};
+const char *const DATE_ORDER_NAMES[] = {"auto", "dmy", "mdy", "ymd", NULL};
 const char *const TIME_UNIT_NAMES[] = {"auto", "s", "ms", "us", "ns", "days", NULL};
 
 static char *copy_text(const char *text) {
@@ -95,7 +95,7 @@ size_t spec_max_ahead(const ModelSpec *spec) {
 bool spec_needs_history(const ModelSpec *spec) {
     bool holds = false;
     for (size_t i = 0; i < spec->input_count; i++) {
-        holds |= spec->inputs[i].hold > 0;
+        holds |= spec->inputs[i].hold > 0 || spec->inputs[i].is_on_change;
     }
     return holds || spec->time.resample || spec->join_max_age_s > 0 || spec_max_lag(spec) > 0 ||
            spec_max_ahead(spec) > 0;

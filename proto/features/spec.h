@@ -68,14 +68,15 @@ typedef struct {
     char **levels;
     size_t level_count;
     Unseen unseen;
-    Derive derive;   /* an input that reads the time, and no column */
-    char *column;    /* the column that is read; NULL when that is `name` */
-    char *unit;      /* text that may follow the number in a cell, as in "609.7 W"; may be NULL */
-    size_t lag;      /* an input's value is that of this many rows before */
-    size_t ahead;    /* a target's value is that of this many rows later */
-    size_t hold;     /* a missing input keeps its last reading for this many rows, before `fill` */
-    double floor;    /* no prediction of a target is lower; -infinity for none */
-    double reach[2]; /* a scaled input below the first or above the second is doubted */
+    Derive derive; /* an input that reads the time, and no column */
+    char *column;  /* the column that is read; NULL when that is `name` */
+    char *unit;    /* text that may follow the number in a cell, as in "609.7 W"; may be NULL */
+    size_t lag;    /* an input's value is that of this many rows before */
+    size_t ahead;  /* a target's value is that of this many rows later */
+    size_t hold;   /* a missing input keeps its last reading for this many rows, before `fill` */
+    bool is_on_change;  /* an input that is sent only when it changes, and holds until then */
+    double floor;       /* no prediction of a target is lower; -infinity for none */
+    double reach[2];    /* a scaled input below the first or above the second is doubted */
     bool skips_outside; /* a reading outside min and max counts as missing, and is not rejected */
     Transform transform;
     double shift;
@@ -85,7 +86,7 @@ typedef struct {
 } ColumnSpec;
 
 /* How to read a date such as 01/02/2024. */
-typedef enum { DATES_AUTO, DATES_DMY, DATES_MDY } DateOrder;
+typedef enum { DATES_AUTO, DATES_DMY, DATES_MDY, DATES_YMD } DateOrder;
 /* Of a time written as a number: since 1970, or TIME_DAYS as spreadsheets count them. */
 typedef enum { TIME_AUTO, TIME_S, TIME_MS, TIME_US, TIME_NS, TIME_DAYS } TimeUnit;
 
@@ -102,6 +103,10 @@ typedef struct {
     size_t column_count;
     double step_s; /* between consecutive rows; any other distance is a gap. 0 for no check */
     double utc_offset_hours; /* of times written with no zone, and of derived inputs */
+    const struct Zone *zone; /* takes its place, unless NULL */
+    bool uses_written_zone;  /* derived inputs go by a time's own offset, if it has one */
+    bool has_day_of_year;    /* as the second of `columns` */
+    bool midnight_ends_day;  /* 00:00 stands for 24:00 */
     DateOrder order;         /* where the text itself leaves it open */
     TimeUnit unit;
     bool resample;   /* a row is the mean of the records within one step */

@@ -2,6 +2,7 @@
 
 #include "proto/base/cell.h"
 #include "proto/base/memory.h"
+#include "proto/base/zone.h"
 #include "proto/features/feature_json.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@
 #include <string.h>
 
 static const char INPUT_KEYS[] = "name center scale min max fill levels unseen column derive lag "
-                                 "hold outside transform shift unit reach circle";
+                                 "hold on_change outside transform shift unit reach circle";
 static const char TARGET_KEYS[] =
     "name center scale min max column ahead classes floor outside transform shift unit "
     "circle fade_min fade_max held_out";
@@ -174,7 +175,9 @@ static void read_quantity(JsonNode node, bool intercept, ColumnSpec *column) {
         json_fail(json_member(node, "fill"), "is too far from the center");
     }
     if (column->derive != DERIVE_NONE) {
-        forbid(node, (const char *[]){"column", "lag", "fill", "hold", "transform", "unit", NULL},
+        forbid(node,
+               (const char *[]){"column", "lag", "fill", "hold", "on_change", "transform", "unit",
+                                NULL},
                "does not go with `derive`");
     }
 }
@@ -187,6 +190,10 @@ static ColumnSpec read_column(JsonNode node, const char *keys, bool intercept) {
     column.lag = json_size(json_member(node, "lag"), 0, 0, SPEC_MAX_REACH);
     column.ahead = json_size(json_member(node, "ahead"), 0, 0, SPEC_MAX_REACH);
     column.hold = json_size(json_member(node, "hold"), 0, 0, SPEC_MAX_REACH);
+    column.is_on_change = json_bool(json_member(node, "on_change"), false);
+    if (column.is_on_change) {
+        forbid(node, (const char *[]){"hold", NULL}, "does not go with `on_change`");
+    }
     read_held_out(json_member(node, "held_out"), &column.held_out);
     if (json_member(node, "levels").json) {
         read_category(node, &column);
@@ -229,8 +236,24 @@ static void read_missing(JsonNode node, ModelSpec *spec) {
     }
 }
 
+static void read_zone(JsonNode node, TimeSpec *time) {
+    const char *name = json_text(json_member(node, "zone"), NULL);
+    time->zone = name ? zone_find(slice_of(name)) : NULL;
+    if (name && !time->zone) {
+        json_fail(json_member(node, "zone"), "\"%s\" %s", name, ZONE_UNKNOWN);
+    }
+    if (name) {
+        forbid(node, (const char *[]){"utc_offset_hours", NULL}, "does not go with `zone`");
+    }
+    time->uses_written_zone = json_bool(json_member(node, "written_zone"), false);
+}
+
 static void read_time(JsonNode node, TimeSpec *time) {
-    json_object(node, "columns step_seconds utc_offset_hours order unit resample warm_start");
+    json_object(node, "columns step_seconds utc_offset_hours order unit resample warm_start zone "
+                      "written_zone day_of_year midnight_ends_day");
+    read_zone(node, time);
+    time->has_day_of_year = json_bool(json_member(node, "day_of_year"), false);
+    time->midnight_ends_day = json_bool(json_member(node, "midnight_ends_day"), false);
     time->columns = read_names(json_member(node, "columns"), read_name, SPEC_MAX_TIME_COLUMNS,
                                &time->column_count);
     time->step_s = json_positive(json_member(node, "step_seconds"), 0);
@@ -380,6 +403,12 @@ static void add_choice(cJSON *object, const char *key, const char *const *names,
     }
 }
 
+static void add_flag(cJSON *object, const char *key, bool is_set) {
+    if (is_set) {
+        cJSON_AddTrueToObject(object, key);
+    }
+}
+
 static void add_texts(cJSON *object, const char *key, char *const *texts, size_t count) {
     if (count > 0) {
         cJSON_AddItemToObject(object, key,
@@ -412,6 +441,7 @@ static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, b
     add_unless(json, "lag", (double)column->lag, 0);
     add_unless(json, "ahead", (double)column->ahead, 0);
     add_unless(json, "hold", (double)column->hold, 0);
+    add_flag(json, "on_change", column->is_on_change);
     if (column->level_count > 0 && is_target) {
         add_texts(json, "classes", column->levels, column->level_count);
         add_held_out(json, &column->held_out);
@@ -471,12 +501,14 @@ cJSON *spec_to_json(const ModelSpec *spec) {
     add_unless(time, "utc_offset_hours", spec->time.utc_offset_hours, 0);
     add_choice(time, "order", DATE_ORDER_NAMES, spec->time.order);
     add_choice(time, "unit", TIME_UNIT_NAMES, spec->time.unit);
-    if (spec->time.resample) {
-        cJSON_AddTrueToObject(time, "resample");
+    if (spec->time.zone) {
+        cJSON_AddStringToObject(time, "zone", zone_name(spec->time.zone));
     }
-    if (spec->time.warm_start) {
-        cJSON_AddTrueToObject(time, "warm_start");
-    }
+    add_flag(time, "written_zone", spec->time.uses_written_zone);
+    add_flag(time, "day_of_year", spec->time.has_day_of_year);
+    add_flag(time, "midnight_ends_day", spec->time.midnight_ends_day);
+    add_flag(time, "resample", spec->time.resample);
+    add_flag(time, "warm_start", spec->time.warm_start);
     if (cJSON_GetArraySize(time) == 0) {
         cJSON_DeleteItemFromObjectCaseSensitive(json, "time");
     }

@@ -63,6 +63,7 @@ const Slice *binding_select(const Binding *binding, size_t column, const Record 
 void binding_allow_prefixes(Binding *binding, const ModelSpec *spec) {
     binding->prefixes = spec->prefixes;
     binding->prefix_count = spec->prefix_count;
+    binding->model_count = binding->names.count;
 }
 
 void binding_free(Binding *binding) {
@@ -103,7 +104,7 @@ static void match_prefix(Binding *binding, Slice prefix, const Slice *names, siz
     struct Match *match = &binding->matches[column];
     for (size_t i = 0; i < count; i++) {
         if (name_has_prefix(names[i], prefix) &&
-            names_find(&binding->names, names[i], NULL) == NAME_NONE) {
+            names_find(&binding->names, names[i], NULL) >= binding->model_count) {
             *match = (struct Match){.cell = i, .twice = match->cell != NAME_NONE};
         }
     }

@@ -19,6 +19,7 @@ typedef struct {
     bool has_paths;        /* a wanted name holds a dot, so it may name a measurement or a topic */
     char *const *prefixes; /* borrowed */
     size_t prefix_count;
+    size_t model_count; /* of the names: those that the model itself reads */
     TagCondition *conditions;
     size_t condition_count;
     Buffer path;
@@ -34,8 +35,8 @@ struct Match {
 /* Returns the column's number. Call it before any match. Unless a cell has just that name,
  * FIELD[TAG=VALUE] is the cell FIELD of those records whose cell TAG holds VALUE. */
 size_t binding_want(Binding *binding, const char *name);
-/* A wanted name among the model's `prefixes` then takes a cell whose name starts so, unless another
- * has just that name. Borrows from `spec`. */
+/* A wanted name among the model's `prefixes` then takes a cell whose name starts so, unless a name
+ * that was wanted before this call is just that cell's. Borrows from `spec`. */
 void binding_allow_prefixes(Binding *binding, const ModelSpec *spec);
 void binding_free(Binding *binding);
 

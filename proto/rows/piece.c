@@ -205,7 +205,7 @@ bool piece_decode(Slice bytes, Piece *piece, Error *error) {
     piece->delay_s = version > 1 ? wire_get_f64(&reader) : 0;
     dialect->encoding[0] = '\0';
     if (!wire_finished(&reader) || (encoding.size > 0 && !set_encoding(dialect, encoding, error)) ||
-        dialect->format > FORMAT_VALUE || dialect->dates > DATES_MDY ||
+        dialect->format > FORMAT_VALUE || dialect->dates > DATES_YMD ||
         dialect->precision > PRECISION_HOURS || !(piece->delay_s >= 0) ||
         !memchr(SEPARATORS, dialect->separator, sizeof SEPARATORS) ||
         !memchr(DECIMALS, dialect->decimal, sizeof DECIMALS)) {

@@ -51,24 +51,37 @@ static bool are_ordinary(const RowReader *reader) {
     return true;
 }
 
-/* Counts the inputs that are valid but far out, as the general reader does. */
-static bool are_valid(RowReader *reader) {
+static bool are_valid(const RowReader *reader) {
     for (size_t i = 0; i < reader->channel_count; i++) {
         const Channel *channel = &reader->channels[i];
         if (!(reader->values[i] >= channel->low && reader->values[i] <= channel->high)) {
             return false;
         }
     }
-    reader->record_number++;
-    values_count_far(reader, reader->values);
     return true;
 }
 
 void plain_rows_read(RowReader *reader, Rows *rows) {
     RowBlock *block = &rows->block;
+    Record record;
+    Record *timed = reader->spec->time.column_count > 0 ? &record : NULL;
     while (reader->has_plan &&
-           records_peek_numbers(reader->records, reader->places, reader->values) &&
-           !has_sentinel(reader) && (are_ordinary(reader) || are_valid(reader))) {
+           records_peek_numbers(reader->records, reader->places, reader->values, timed) &&
+           !has_sentinel(reader)) {
+        bool is_far = !are_ordinary(reader);
+        if (is_far && !are_valid(reader)) {
+            return;
+        }
+        if (timed) {
+            values_read_time(reader, timed);
+            if (!repeats_take(reader, timed)) {
+                return;
+            }
+        }
+        if (is_far) {
+            reader->record_number++;
+            values_count_far(reader, reader->values);
+        }
         records_take_peeked(reader->records);
         size_t row = block_extend(block, 1);
         memcpy(block->inputs + row * block->input_count, reader->values,

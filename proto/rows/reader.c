@@ -17,12 +17,13 @@ RowReader *reader_new(const ModelSpec *spec, const ReadOptions *options) {
     series_prepare(reader);
     reader->ahead = spec_max_ahead(spec);
     values_prepare(reader);
-    binding_allow_prefixes(&reader->binding, spec);
+    repeats_prepare(reader);
     return reader;
 }
 
 void reader_free(RowReader *reader) {
     if (reader) {
+        repeats_release(reader);
         values_release(reader);
         series_release(reader);
         records_free(reader->records);
@@ -109,6 +110,9 @@ static bool gather_inputs(RowReader *reader, size_t back, bool counting, double 
 static bool add_learnable(RowReader *reader, Rows *rows) {
     const ModelSpec *spec = reader->spec;
     size_t ahead = reader->ahead;
+    if (reader->is_repeat) {
+        return false;
+    }
     if (reader->memory->depth <= ahead) {
         values_count(reader, reader->channels[spec->input_count].column, REASON_HISTORY);
         return false;
@@ -203,21 +207,13 @@ static bool add_passing_question(RowReader *reader, const Record *record, double
     return usable;
 }
 
-/* A sender that is unsure whether its last rows arrived sends them again. Without a series, such a
- * row may as well be another device's. */
-static bool is_repeat(const RowReader *reader, double time_s) {
-    return reader->has_history && reader->series.size > 0 && reader->options.mode != READ_PREDICT &&
-           reader->spec->join_max_age_s == 0 &&
-           stream_memory_has_seen(&reader->layout, reader->memory, time_s);
-}
-
 /* A step becomes a row with the first record after it. A prediction goes by the step so far. */
-static uint64_t *take_for_step(RowReader *reader, const Record *record, double time_s, Rows *rows) {
+static uint64_t *take_for_step(RowReader *reader, const Record *record, Rows *rows) {
     const MemoryLayout *layout = &reader->layout;
     ReadMode mode = reader->options.mode;
-    bool is_over = resample_is_over(layout, reader->memory, time_s);
+    bool is_over = resample_is_over(layout, reader->memory, reader->moment);
     memcpy(reader->spare, reader->memory, is_over ? layout->bytes : 0);
-    resample_add(layout, reader->memory, reader->values, time_s);
+    resample_add(layout, reader->memory, reader->values, reader->moment);
     if (is_over) {
         push_values(reader, resample_means(layout, reader->spare, reader->values));
     }
@@ -236,23 +232,17 @@ static uint64_t *take_for_step(RowReader *reader, const Record *record, double t
 }
 
 /* Returns the count that the record belongs to. */
-static uint64_t *take_values(RowReader *reader, const Record *record, double time_s, Rows *rows) {
+static uint64_t *take_values(RowReader *reader, const Record *record, Rows *rows) {
     ReadMode mode = reader->options.mode;
     RowCounts *counts = &rows->counts;
-    if (is_repeat(reader, time_s)) {
-        bool has_time_column = reader->spec->time.column_count > 0;
-        values_count(reader,
-                     has_time_column ? reader->time_columns[0]
-                                     : reader->channels[reader->spec->input_count].column,
-                     REASON_REPEATED);
-        return &counts->skipped;
-    }
-    series_take_over(reader, time_s);
+    double time_s = reader->moment.time_s;
+    reader->memory->values[reader->layout.latest] = time_s;
+    settings_apply(reader, record);
     if (reader->spec->time.resample) {
-        return take_for_step(reader, record, time_s, rows);
+        return take_for_step(reader, record, rows);
     }
     if (reader->spec->join_max_age_s > 0) {
-        JoinOutcome outcome = join_values(reader, record, time_s);
+        JoinOutcome outcome = join_values(reader, record);
         if (outcome != JOIN_ROW) {
             bool answered =
                 mode != READ_LEARN && add_passing_question(reader, record, time_s, rows);
@@ -268,6 +258,55 @@ static uint64_t *take_values(RowReader *reader, const Record *record, double tim
     return accepted ? &counts->accepted : &counts->skipped;
 }
 
+/* A series has one row for each step, so there the time alone tells. */
+static bool is_new(RowReader *reader, const Record *record) {
+    bool has_steps = reader->has_history && reader->series.size > 0 &&
+                     reader->options.mode != READ_PREDICT && reader->spec->join_max_age_s == 0;
+    return repeats_take(reader, record) &&
+           !(has_steps && reader->moment.again_s == 0 &&
+             stream_memory_has_seen(&reader->layout, reader->memory, reader->moment.time_s));
+}
+
+/* When the clocks go back, a stream that steps back with them is in its second pass. */
+static uint64_t *take_new(RowReader *reader, const Record *record, Rows *rows) {
+    Moment *moment = &reader->moment;
+    if (moment->again_s > 0 && reader->has_history) {
+        double back_s = reader->memory->values[reader->layout.latest] - moment->time_s;
+        bool may_share_time = reader->spec->join_max_age_s > 0 || reader->spec->time.resample;
+        if (may_share_time ? back_s > reader->spec->join_max_age_s : back_s >= 0) {
+            moment->time_s += moment->again_s;
+            moment->offset_s -= moment->again_s;
+        }
+    }
+    series_take_over(reader);
+    return take_values(reader, record, rows);
+}
+
+/* A repeat is not learned, but it is answered. In a stream that has not had it, it also gives the
+ * rows after it their lags and joins. */
+static uint64_t *take_repeat(RowReader *reader, const Record *record, Rows *rows) {
+    const ModelSpec *spec = reader->spec;
+    values_count(reader,
+                 spec->time.column_count > 0 ? reader->time_columns[0]
+                                             : reader->channels[spec->input_count].column,
+                 REASON_REPEATED);
+    reader->is_repeat = true;
+    if (reader->has_history && series_is_ahead(reader)) {
+        series_take_over(reader);
+    }
+    if (!reader->has_history || series_is_ahead(reader)) {
+        take_values(reader, record, rows);
+    } else if (reader->options.mode != READ_LEARN) {
+        if (reader->moment.time_s == reader->memory->newest_time_s && spec_max_lag(spec) > 0) {
+            add_question(reader, record, true, rows);
+        } else {
+            add_passing_question(reader, record, reader->moment.time_s, rows);
+        }
+    }
+    reader->is_repeat = false;
+    return &rows->counts.skipped;
+}
+
 static void read_record(RowReader *reader, const Record *record, double arrival_s, Rows *rows) {
     reader->record_number++;
     if (record->new_names && !record->problem) {
@@ -275,11 +314,12 @@ static void read_record(RowReader *reader, const Record *record, double arrival_
         size_t count = size_max(record->count, records_header(reader->records, &header));
         binding_match(&reader->binding, record->names, count, record->scope);
         plain_rows_plan(reader);
+        reader->repeats.knows_names = false;
     }
-    double time_s = 0;
-    Verdict verdict = values_read(reader, record, arrival_s, &time_s);
+    Verdict verdict = values_read(reader, record, arrival_s);
     if (verdict == RECORD_USABLE) {
-        ++*take_values(reader, record, time_s, rows);
+        ++*(is_new(reader, record) ? take_new(reader, record, rows)
+                                   : take_repeat(reader, record, rows));
         return;
     }
     ++*(verdict == RECORD_REJECTED ? &rows->counts.rejected : &rows->counts.skipped);
@@ -417,6 +457,7 @@ bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, RowHis
     }
     if (history && !reader->options.leaves_history) {
         recent_map_put_all(&history->changed, &reader->touched);
+        seen_add_all(&history->taken, &reader->repeats.taken);
     }
     return true;
 }

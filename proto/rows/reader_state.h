@@ -5,6 +5,7 @@
 #include "proto/rows/binding.h"
 #include "proto/rows/reader.h"
 #include "proto/rows/series/memory.h"
+#include "proto/rows/time/timestamp.h"
 
 /* One input or target. */
 typedef struct {
@@ -23,6 +24,16 @@ typedef struct {
     uint64_t last_record[REASON_COUNT]; /* so that a column with many lags counts once */
     bool needed;
 } ReasonCounts;
+
+typedef struct {
+    SeenRows taken; /* by the current read */
+    uint64_t *words; /* room for all that a record is known by */
+    bool heeds_others; /* the columns that the model does not read */
+    bool knows_names; /* clear it when the records' names change */
+    uint64_t *names; /* for each cell, a hash of its name if it is one of those; else 0 */
+    size_t name_count;
+    size_t capacity;
+} Repeats;
 
 struct RowReader {
     const ModelSpec *spec;
@@ -46,7 +57,10 @@ struct RowReader {
     Slice topic;
     uint64_t arrival_s;
     double delay_s;        /* of the current piece */
-    bool has_own_time;     /* the current record's time is not that of its arrival */
+    Moment moment; /* of the current record */
+    bool has_own_time;     /* that is not the time of its arrival */
+    bool is_repeat; /* it makes no row, and none of its faults count */
+    Repeats repeats;
     RecentMap touched;     /* the memories that it has used */
     Slice series;          /* of the current record */
     StreamMemory *memory;  /* likewise */
@@ -67,21 +81,39 @@ void series_begin(RowReader *reader, const RowHistory *history, Slice topic, dou
 /* Sets `series` and `memory`. Returns what is wrong with the series' name, or NULL. */
 const char *series_select(RowReader *reader, const Record *record);
 /* Replaces the memory by the history's forerunner, if a row of this time continues that better. */
-void series_take_over(RowReader *reader, double time_s);
+void series_take_over(RowReader *reader);
+/* Whether the memory has yet to hold a record of this time. */
+bool series_is_ahead(const RowReader *reader);
+
+void repeats_prepare(RowReader *reader);
+void repeats_release(RowReader *reader);
+/* Remembers the record by its `values`. False if it has been taken before. */
+bool repeats_take(RowReader *reader, const Record *record);
+
+/* Remembers the settings among `values`, and fills in those that the record lacks. */
+void settings_apply(RowReader *reader, const Record *record);
+/* The value that one had at a time, or VALUE_ABSENT. */
+double settings_at(const RowReader *reader, size_t channel, double time_s);
 
 /* Sets up the channels and the binding, from `spec` and `options`. */
 void values_prepare(RowReader *reader);
 void values_release(RowReader *reader);
 /* Once the header is matched: a table need not print the numbers that are read only as numbers. */
 void values_spare_spelling(RowReader *reader);
-/* Selects the record's series, and fills `values` and its time. Reasons and errors are counted, but
+/* Selects the record's series, and fills `values` and `moment`. Reasons and errors are counted, but
  * not the record. */
-Verdict values_read(RowReader *reader, const Record *record, double arrival_s, double *time_s);
+Verdict values_read(RowReader *reader, const Record *record, double arrival_s);
+/* Sets `moment`, for a record whose values are read already. It counts nothing. */
+void values_read_time(RowReader *reader, const Record *record);
+/* Whether the record says that an input has no reading any more, and does not just leave it out. */
+bool values_ends_reading(const RowReader *reader, const Record *record, size_t channel);
 
 typedef enum { JOIN_ROW, JOIN_HELD, JOIN_SKIPPED } JoinOutcome;
 
 /* Remembers the record's `values`, and replaces them by all the readings that go with them. */
-JoinOutcome join_values(RowReader *reader, const Record *record, double time_s);
+JoinOutcome join_values(RowReader *reader, const Record *record);
+/* Whether the record is later than the last reading of each of its columns. */
+bool join_is_ahead(const RowReader *reader);
 
 /* Counts the inputs that are far outside their scaling. */
 void values_count_far(RowReader *reader, const double *inputs);
@@ -91,13 +123,17 @@ void plain_rows_plan(RowReader *reader);
 /* Takes records for as long as they are plain. */
 void plain_rows_read(RowReader *reader, Rows *rows);
 
+static inline bool values_has_reading(const RowReader *reader, size_t channel) {
+    return isfinite(reader->values[channel]) || reader->values[channel] == VALUE_UNSEEN;
+}
+
 /* How much older than its time the current record may be. */
 static inline double values_time_doubt_s(const RowReader *reader) {
     return reader->has_own_time ? 0 : reader->delay_s;
 }
 
 static inline void values_count(RowReader *reader, size_t column, Reason reason) {
-    if (column != NAME_NONE &&
+    if (column != NAME_NONE && !reader->is_repeat &&
         reader->reasons[column].last_record[reason] != reader->record_number) {
         reader->reasons[column].last_record[reason] = reader->record_number;
         reader->reasons[column].counts[reason]++;

@@ -362,9 +362,9 @@ size_t records_position(const Records *records, size_t turn) {
     return records->long_table ? long_table_position(records->long_table, turn) : turn;
 }
 
-bool records_peek_numbers(Records *records, const uint32_t *places, double *values) {
+bool records_peek_numbers(Records *records, const uint32_t *places, double *values, Record *record) {
     CsvPlan plan = {records->dialect.separator, records->dialect.decimal, records->header.count,
-                    places};
+                    places, NULL};
     if (!plan.decimal) {
         plan.decimal = '.';
     }
@@ -374,6 +374,13 @@ bool records_peek_numbers(Records *records, const uint32_t *places, double *valu
         return false;
     }
     Slice lines = scan_between(records->rest.data, records->whole_lines_end);
+    if (record) {
+        while (records->fields.capacity < plan.cell_count && fields_grow(&records->fields)) {
+        }
+        plan.cells = records->fields.cells;
+        *record = (Record){.line = records->line, .count = plan.cell_count, .names = records->header.cells,
+                           .cells = plan.cells, .scope = records->topic, .time_s = NAN};
+    }
     records->peeked_size = csv_read_numbers(lines, &plan, values);
     return records->peeked_size > 0 && records->peeked_size <= ROWS_MAX_RECORD_BYTES;
 }

@@ -59,6 +59,7 @@ size_t records_position(const Records *records, size_t turn);
 bool records_finish(const Records *records, Error *error);
 
 /* Reads the next CSV record as csv_read_numbers() does, with a place for each cell of the header
- * that the last record had. Unless it is then taken, records_next() still yields it. */
-bool records_peek_numbers(Records *records, const uint32_t *places, double *values);
+ * that the last record had. Unless it is then taken, records_next() still yields it. `record`
+ * may be NULL; otherwise it gets the cells. */
+bool records_peek_numbers(Records *records, const uint32_t *places, double *values, Record *record);
 void records_take_peeked(Records *records);

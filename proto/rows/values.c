@@ -83,6 +83,7 @@ void values_prepare(RowReader *reader) {
         reader->channels[i] = channel_new(
             reader, is_input ? &spec->inputs[i] : &spec->targets[i - spec->input_count], is_input);
     }
+    binding_allow_prefixes(&reader->binding, spec);
     reader->keep_columns = mem_alloc(reader->options.keep_count, sizeof(size_t));
     for (size_t i = 0; i < reader->options.keep_count; i++) {
         reader->keep_columns[i] = binding_want(&reader->binding, reader->options.keep[i]);
@@ -334,8 +335,8 @@ static bool has_time_cells(const RecordState *state) {
     return cell && (isnan(record->time_s) || cell != &record->cells[record->count - 1]);
 }
 
-/* Leaves `*time_s` alone, and returns false, if the cells give no time. */
-static bool read_time_cells(RecordState *state, double *time_s) {
+/* Leaves `moment` alone, and returns false, if the cells give no time. */
+static bool read_time_cells(RecordState *state) {
     RowReader *reader = state->reader;
     const TimeSpec *spec = &reader->spec->time;
     Slice cells[SPEC_MAX_TIME_COLUMNS] = {0};
@@ -350,15 +351,13 @@ static bool read_time_cells(RecordState *state, double *time_s) {
         }
         cells[i] = *cell;
     }
-    double parsed_s = 0;
-    const char *problem =
-        timestamp_read(cells, spec->column_count, spec, state->dialect->dates, &parsed_s);
+    const char *problem = timestamp_read_moment(cells, spec->column_count, spec,
+                                                state->dialect->dates, &reader->moment);
     if (problem) {
         reject(state, reader->time_columns[0], REASON_MALFORMED, cells, "%s%s",
                spec->column_count > 1 ? "with the other time columns " : "", problem);
         return false;
     }
-    *time_s = parsed_s;
     return true;
 }
 
@@ -373,7 +372,31 @@ static bool is_too_late_to_derive(const RowReader *reader) {
     return false;
 }
 
-Verdict values_read(RowReader *reader, const Record *record, double arrival_s, double *time_s) {
+void values_read_time(RowReader *reader, const Record *record) {
+    RecordState state = {reader, record, records_dialect(reader->records), true, false};
+    reader->has_own_time = read_time_cells(&state);
+}
+
+/* In a wide table, an empty cell or NA only means that the column has no news. */
+bool values_ends_reading(const RowReader *reader, const Record *record, size_t channel) {
+    size_t column = reader->channels[channel].column;
+    const Slice *cell =
+        isnan(reader->values[channel]) ? binding_cell(&reader->binding, column, record) : NULL;
+    double number = 0;
+    if (!cell || record_read_cell(record, cell, 0, &number) != CELL_MISSING) {
+        return cell != NULL;
+    }
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        const Channel *other = &reader->channels[i];
+        if (other->column != column && other->spec->derive == DERIVE_NONE &&
+            binding_cell(&reader->binding, other->column, record)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+Verdict values_read(RowReader *reader, const Record *record, double arrival_s) {
     RecordState state = {reader, record, records_dialect(reader->records), false, false};
     const char *bad_series = series_select(reader, record);
     if (bad_series && !record->problem) {
@@ -385,12 +408,11 @@ Verdict values_read(RowReader *reader, const Record *record, double arrival_s, d
         return RECORD_REJECTED;
     }
     const ReadOptions *options = &reader->options;
-    bool leaves_out = options->leave_out_count > 0;
-    *time_s = isnan(record->time_s) ? arrival_s : record->time_s;
+    reader->moment =
+        timestamp_moment(isnan(record->time_s) ? arrival_s : record->time_s, &reader->spec->time);
     state.quiet = !reader->needs_time;
-    bool reads_cells =
-        (reader->needs_time || leaves_out || options->wants_times) && has_time_cells(&state);
-    bool has_cells = reads_cells && read_time_cells(&state, time_s);
+    bool reads_cells = has_time_cells(&state);
+    bool has_cells = reads_cells && read_time_cells(&state);
     if (reads_cells && !has_cells && reader->needs_time) {
         return state.rejected ? RECORD_REJECTED : RECORD_SKIPPED;
     }
@@ -400,7 +422,8 @@ Verdict values_read(RowReader *reader, const Record *record, double arrival_s, d
         return RECORD_SKIPPED;
     }
     for (size_t i = 0; i < options->leave_out_count; i++) {
-        if (*time_s >= options->leave_out[i].from_s && *time_s < options->leave_out[i].to_s) {
+        double time_s = reader->moment.time_s;
+        if (time_s >= options->leave_out[i].from_s && time_s < options->leave_out[i].to_s) {
             reader->counts->left_out++;
             return RECORD_SKIPPED;
         }
@@ -408,10 +431,9 @@ Verdict values_read(RowReader *reader, const Record *record, double arrival_s, d
     for (size_t i = 0; i < reader->channel_count; i++) {
         Channel *channel = &reader->channels[i];
         state.quiet = options->mode == READ_PREDICT && i >= reader->spec->input_count;
-        reader->values[i] =
-            channel->spec->derive == DERIVE_NONE
-                ? read_channel(&state, channel)
-                : timestamp_derive(channel->spec->derive, *time_s, &reader->spec->time);
+        reader->values[i] = channel->spec->derive == DERIVE_NONE
+                                ? read_channel(&state, channel)
+                                : timestamp_derive(channel->spec->derive, reader->moment);
     }
     return state.rejected ? RECORD_REJECTED : RECORD_USABLE;
 }

@@ -21,7 +21,8 @@ static bool is_filled(const Plan *plan, const Profile *column) {
 }
 
 uint64_t plan_rows_lost(const Plan *plan, const Profile *column, Role role) {
-    if (plan_joins(plan) || plan->spec.time.resample || is_filled(plan, column)) {
+    if (plan_joins(plan) || plan->spec.time.resample || is_filled(plan, column) ||
+        plan->verdicts[column - plan->profiles.columns].is_setting) {
         return 0;
     }
     if (role == ROLE_TARGET) {

@@ -35,8 +35,9 @@ typedef struct {
     NameList time_columns;
     TimeUnit time_unit;
     double utc_offset_hours;
-    double resample_s; /* 0 for none */
-    unsigned derives;  /* a bit for each Derive */
+    const struct Zone *zone; /* or NULL */
+    double resample_s;       /* 0 for none */
+    unsigned derives;        /* a bit for each Derive */
     size_t lags[MAX_LAG_COUNT];
     size_t lag_count;
     NameList lagged; /* empty for the targets */

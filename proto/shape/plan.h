@@ -16,6 +16,7 @@ extern const char *const ROLE_NAMES[];
 typedef struct {
     Role role;
     const char *reason; /* why a column is left out */
+    bool is_setting;    /* sent only when it changes */
 } Verdict;
 
 typedef struct {
@@ -56,14 +57,28 @@ void plan_judge(Plan *plan, TuneScores scores, double alone);
 
 /* The steps' parts, each in a file of its own. */
 
-/* Sets the long table and the prefixes of the model, and renews the profiles to match. */
+/* Sets the long table, the prefixes and the time columns of the model, and renews the profiles to
+ * match. Columns of ids are added to the categorical ones. */
 bool plan_choose_spelling(Plan *plan, Error *error);
 /* Whether the target's words make it a class unasked. The profiles are then out of date. */
 bool plan_finds_classes(Plan *plan);
 /* Gives the target its classes, and refuses flags that do not go with them. */
 bool plan_choose_classes(Plan *plan, const Profile *column, Error *error);
 bool plan_choose_columns(Plan *plan, Error *error);
+/* From the flag, or else from the profiles. */
+void plan_find_time_columns(Plan *plan);
+/* Marks the verdicts of the columns that are sent only when they change. */
+void plan_find_settings(Plan *plan);
+/* Whether one of the words in the column's name is among `words`. */
+bool plan_name_has(const Profile *column, const char *words);
+extern const char ID_WORDS[];
+/* Whether the column's numbers are ids. */
+bool plan_holds_ids(const Plan *plan, const Profile *column);
+/* The different values of a column, or as many as its profile holds. */
+size_t plan_count_values(const Profile *column);
 bool plan_choose_time(Plan *plan, Error *error);
+/* For a model that has its time columns: the order of its dates, its midnight, and its zone. */
+void plan_find_time_habits(Plan *plan);
 /* For a model that has its time columns. Says which they are. */
 bool plan_choose_step(Plan *plan, Error *error);
 static inline bool plan_joins(const Plan *plan) {

@@ -53,8 +53,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (TimeUnit unit = TIME_AUTO; count > 0 && unit <= TIME_DAYS; unit++) {
         TimeSpec spec = {.unit = unit};
         double time_s = 0;
-        if (!timestamp_read(cells, count, &spec, unit % 3, &time_s) &&
-            !isfinite(timestamp_derive(DERIVE_WEEKDAY_SIN, time_s, &spec))) {
+        if (!timestamp_read(cells, count, &spec, unit % 4, &time_s) &&
+            !isfinite(timestamp_derive(DERIVE_WEEKDAY_SIN, timestamp_moment(time_s, &spec)))) {
             abort();
         }
     }

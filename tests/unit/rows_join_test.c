@@ -67,7 +67,7 @@ Test(rows_join, a_backlog_makes_right_rows_or_none) {
         {"x1 y2 / Q y4 x3 y6 x4 x5 y10", {"1 > 2; 3 > 6; 5 > 10", 1}},
         {"y2 x1 / Q x2 y6 x3 y8 y10 x5", {"1 > 2; 3 > 6; 5 > 10", 1}},
         /* The queue's last reading may be old. */
-        {"x1 y2 / Q x2 L y6", {"1 > 2", 0}},
+        {"x1 y2 / Q x2 L y6", {"1 > 2", 1}},
         /* The senders do not take turns. */
         {"x1 y2 / y4 x2 / Q x3 y6 y8 x4", {"1 > 2; 2 > 4", 4}},
         {"R x9 y2 L y4 x2", {"2 > 4", 2}},

@@ -123,9 +123,10 @@ Test(rows_time, the_calendar_agrees_with_the_c_library) {
         strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", gmtime_r(&instant, &parts));
         double time_s = 0;
         cr_assert(!read_time(text, spec, &time_s) && time_s == (double)instant, "%s", text);
-        double season_days = 365.25 * timestamp_derive(DERIVE_SEASON, time_s, &spec);
-        cr_assert(floor(timestamp_derive(DERIVE_HOUR, time_s, &spec)) == parts.tm_hour &&
-                      timestamp_derive(DERIVE_WEEKDAY, time_s, &spec) == (parts.tm_wday + 6) % 7 &&
+        Moment moment = timestamp_moment(time_s, &spec);
+        double season_days = 365.25 * timestamp_derive(DERIVE_SEASON, moment);
+        cr_assert(floor(timestamp_derive(DERIVE_HOUR, moment)) == parts.tm_hour &&
+                      timestamp_derive(DERIVE_WEEKDAY, moment) == (parts.tm_wday + 6) % 7 &&
                       fabs(remainder(season_days - parts.tm_yday, 365.25)) < 2,
                   "%s", text);
     }

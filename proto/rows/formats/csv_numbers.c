@@ -1,6 +1,7 @@
 #include "proto/rows/formats/csv_numbers.h"
 
 #include "proto/base/decimal.h"
+#include "proto/base/scan.h"
 
 enum { EXACT_DIGITS = 15 };
 
@@ -60,6 +61,11 @@ static const char *read_dressed(const char *at, const char *end, char mark, doub
     return *at == '"' ? at + 1 : NULL;
 }
 
+static Slice undressed(Slice cell) {
+    cell = scan_trim(cell);
+    return cell.size >= 2 && *cell.data == '"' ? scan_trim((Slice){cell.data + 1, cell.size - 2}) : cell;
+}
+
 size_t csv_read_numbers(Slice text, const CsvPlan *plan, double *values) {
     const char *end = text.data + text.size;
     const char *at = text.data;
@@ -82,6 +88,9 @@ size_t csv_read_numbers(Slice text, const CsvPlan *plan, double *values) {
                 return 0;
             }
         }
+        if (plan->cells) {
+ plan->cells[place - plan->places] = undressed(scan_between(start, at));
+}
         if (place == last) {
             at += *at == '\r';
             return *at == '\n' ? (size_t)(at + 1 - text.data) : 0;

@@ -7,6 +7,7 @@
 #include "proto/rows/formats/json_rows.h"
 #include "proto/rows/formats/line_protocol.h"
 #include "proto/rows/records.h"
+#include "proto/rows/time/date_order.h"
 #include "proto/rows/time/timestamp.h"
 
 enum {
@@ -341,11 +342,10 @@ typedef struct {
     size_t points; /* cells that prove each mark */
     size_t commas;
     size_t likely_points; /* such as 1.234, which could also be a thousand and more */
-    bool has_dates;
-    DateOrder dates;
+    DateEvidence dates;
 } Evidence;
 
-static void weigh(const Record *record, bool decimal, Evidence *evidence) {
+static void weigh(const Record *record, bool decimal, bool dates, Evidence *evidence) {
     for (size_t i = 0; i < record->count; i++) {
         Slice cell = record->cells[i];
         bool point = memchr(cell.data, '.', cell.size) != NULL;
@@ -357,8 +357,8 @@ static void weigh(const Record *record, bool decimal, Evidence *evidence) {
             evidence->likely_points +=
                 !mark && point && cell_read(cell, '.', &number) == CELL_NUMBER;
         }
-        if (evidence->dates == DATES_AUTO) {
-            evidence->dates = timestamp_date_order(cell, &evidence->has_dates);
+        if (dates) {
+            date_evidence_add(&evidence->dates, i, cell);
         }
     }
 }
@@ -385,19 +385,19 @@ void layout_spelling(Piece *piece) {
     if (!decimal && dialect->dates != DATES_AUTO) {
         return;
     }
-    Evidence evidence = {.dates = dialect->dates};
+    Evidence evidence = {0};
     Records *records = records_new();
     Error ignored; /* whoever reads the piece meets it again */
     Record record;
     bool more = records_open(records, piece, NULL, &ignored);
     for (size_t count = 0; more && records_next(records, &record); count++) {
         bool wants_decimal = decimal && count < DECIMAL_WINDOW;
-        weigh(&record, wants_decimal, &evidence);
-        more = wants_decimal ||
-               (!evidence.dates && (evidence.has_dates || count < LINES_BELOW_HEADER));
+        bool wants_dates = !dialect->dates && !date_evidence_is_enough(&evidence.dates);
+        weigh(&record, wants_decimal, wants_dates, &evidence);
+        more = wants_decimal || (wants_dates && (evidence.dates.has_dates || count < LINES_BELOW_HEADER));
     }
     records_free(records);
-    dialect->dates = evidence.dates;
+    dialect->dates = dialect->dates ? dialect->dates : date_evidence_order(&evidence.dates);
     if (decimal) {
         dialect->decimal = decimal_mark(&evidence, dialect->separator);
     }

@@ -43,4 +43,5 @@ Slice row_history_find(const RowHistory *history, Slice name, uint64_t now_s) {
 void row_history_free(RowHistory *history) {
     recent_map_free(&history->changed);
     buffer_free(&history->forerunner);
+    seen_free(&history->taken);
 }

@@ -2,11 +2,12 @@
 
 #include "proto/base/memory.h"
 #include "proto/base/wire.h"
+#include "proto/base/zone.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { WHOLE_ROWS_VERSION = 1, FLAT_VERSION = 2 };
+enum { WHOLE_ROWS_VERSION = 1, SHORT_FLAT_VERSION = 2, FLAT_VERSION = 3 };
 
 static size_t row_span(const ModelSpec *spec) {
     return spec_max_lag(spec) + spec_max_ahead(spec) + 1;
@@ -23,6 +24,9 @@ static uint64_t hash_layout(const MemoryLayout *layout) {
         wire_put_text(&bytes, source ? source : DERIVE_NAMES[column->derive]);
         for (size_t level = 0; level < column->level_count; level++) {
             wire_put_text(&bytes, column->levels[level]);
+        }
+        if (column->is_on_change) {
+            wire_put_u64(&bytes, i);
         }
     }
     if (layout->spec->time.resample) {
@@ -54,8 +58,18 @@ MemoryLayout memory_layout_new(const ModelSpec *spec) {
     layout.step = count;
     count += spec->time.resample ? 2 : 0;
     layout.turns = count;
-    layout.bytes = sizeof(StreamMemory) + count * sizeof(double) +
-                   (spec->join_max_age_s > 0 ? sizeof(JoinTurns) : 0);
+    count += spec->join_max_age_s > 0 ? sizeof(JoinTurns) / sizeof(double) : 0;
+    layout.latest = count;
+    count += 2;
+    for (MemoryPlace *place = layout.places; place < layout.places + layout.width; place++) {
+        place->use = count;
+        place->settings =
+            count + (spec->join_max_age_s > 0 ? sizeof(JoinedUse) / sizeof(double) : 0);
+        count = place->settings +
+                (place->spec->is_on_change ? SETTING_DEPTH * sizeof(Setting) / sizeof(double) : 0);
+        layout.has_settings |= place->spec->is_on_change;
+    }
+    layout.bytes = sizeof(StreamMemory) + count * sizeof(double);
     layout.hash = spec_needs_history(spec) ? hash_layout(&layout) : 0;
     layout.stamp = layout.hash << 8 | FLAT_VERSION;
     return layout;
@@ -70,6 +84,13 @@ static void clear(const MemoryLayout *layout, StreamMemory *memory) {
     memory->stamp = layout->stamp;
     for (size_t i = 0; layout->spec->join_max_age_s > 0 && i < layout->width; i++) {
         memory->values[layout->places[i].joined] = VALUE_ABSENT;
+    }
+    memory->values[layout->latest] = -INFINITY;
+    memory->values[layout->latest + 1] = layout->spec->time.utc_offset_hours * HOUR_S;
+    for (size_t i = 0; layout->has_settings && i < layout->width; i++) {
+        for (size_t k = 0; layout->places[i].spec->is_on_change && k < SETTING_DEPTH; k++) {
+            memory_setting(layout, memory, i)[k] = (Setting){VALUE_ABSENT, -INFINITY};
+        }
     }
 }
 
@@ -129,6 +150,17 @@ static bool load_flat(const MemoryLayout *layout, StreamMemory *memory, Slice by
     return memory->stamp == layout->stamp;
 }
 
+/* Format 2 ends before `latest`. */
+static bool load_short_flat(const MemoryLayout *layout, StreamMemory *memory, Slice bytes) {
+    if (bytes.size != sizeof *memory + layout->latest * sizeof(double)) {
+        return false;
+    }
+    clear(layout, memory);
+    memcpy(memory, bytes.data, bytes.size);
+    memory->stamp += FLAT_VERSION - SHORT_FLAT_VERSION;
+    return memory->stamp == layout->stamp;
+}
+
 static bool is_level(const ColumnSpec *column, double value) {
     double last = (double)column->level_count - (column->unseen != UNSEEN_ZERO);
     return !isfinite(value) || (value >= 0 && value <= last);
@@ -149,12 +181,16 @@ static bool has_known_levels(const MemoryLayout *layout, const StreamMemory *mem
         known &=
             layout->spec->join_max_age_s == 0 || is_level(column, memory->values[place->joined]);
         known &= !layout->spec->time.resample || is_level(column, memory->values[place->averaged]);
+        for (size_t k = 0; column->is_on_change && k < SETTING_DEPTH; k++) {
+            known &= is_level(column, memory->values[place->settings + 2 * k]);
+        }
     }
     return known;
 }
 
 void stream_memory_load(const MemoryLayout *layout, StreamMemory *memory, Slice bytes) {
-    if (!(load_flat(layout, memory, bytes) || load_whole_rows(layout, memory, bytes)) ||
+    if (!(load_flat(layout, memory, bytes) || load_short_flat(layout, memory, bytes) ||
+          load_whole_rows(layout, memory, bytes)) ||
         !has_known_levels(layout, memory)) {
         clear(layout, memory);
     }

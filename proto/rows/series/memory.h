@@ -29,7 +29,19 @@ typedef struct {
     double origin; /* the top of its record's; 0 for none */
 } JoinedReading;
 
-enum { JOIN_STEADY_ROWS = 16 };
+/* How an input's readings are used in a join that goes by their arrival. */
+typedef struct {
+    double rows;     /* that the last has served */
+    double patience; /* above 0, each serves one row, until so many targets have waited in vain */
+} JoinedUse;
+
+/* A reading of an input that is sent on change. */
+typedef struct {
+    double value;
+    double since_s;
+} Setting;
+
+enum { JOIN_STEADY_ROWS = 16, JOIN_PATIENCE = 3, SETTING_DEPTH = 4 };
 
 /* The order in which a join's readings come. */
 typedef struct {
@@ -45,6 +57,8 @@ typedef struct {
     size_t held;     /* with `hold`: its last reading, then for how many more rows that stands */
     size_t joined;   /* in a join: its JoinedReading */
     size_t averaged; /* when resampling: its mean in this step, then of how many readings */
+    size_t use; /* in a join: its JoinedUse */
+    size_t settings; /* if it is sent on change: its last Settings, newest first */
 } MemoryPlace;
 
 /* The same for every memory under one model. */
@@ -56,7 +70,9 @@ typedef struct {
     MemoryPlace *places;
     size_t turns; /* in a join: where its JoinTurns lie */
     size_t step;  /* when resampling: where the step's number and its count of records lie */
+    size_t latest; /* where the time of the last record lies, then the step's offset from UTC */
     size_t max_hold;
+    bool has_settings;
     size_t bytes;
 } MemoryLayout;
 
@@ -92,6 +108,14 @@ static inline double stream_memory_value(const MemoryLayout *layout, const Strea
 static inline JoinedReading *memory_joined(const MemoryLayout *layout, StreamMemory *memory,
                                            size_t column) {
     return (JoinedReading *)&memory->values[layout->places[column].joined];
+}
+
+static inline JoinedUse *memory_use(const MemoryLayout *layout, StreamMemory *memory, size_t column) {
+    return (JoinedUse *)&memory->values[layout->places[column].use];
+}
+
+static inline Setting *memory_setting(const MemoryLayout *layout, StreamMemory *memory, size_t column) {
+    return (Setting *)&memory->values[layout->places[column].settings];
 }
 
 static inline JoinTurns *memory_turns(const MemoryLayout *layout, StreamMemory *memory) {

@@ -26,6 +26,7 @@ void series_release(RowReader *reader) {
 void series_begin(RowReader *reader, const RowHistory *history, Slice topic, double arrival_s) {
     static const RowHistory NONE;
     recent_map_free(&reader->touched);
+    seen_clear(&reader->repeats.taken);
     reader->history = history ? history : &NONE;
     reader->topic = topic;
     reader->arrival_s = arrival_s > 0 ? (uint64_t)arrival_s : 0;
@@ -70,14 +71,23 @@ const char *series_select(RowReader *reader, const Record *record) {
     return problem;
 }
 
-void series_take_over(RowReader *reader, double time_s) {
+void series_take_over(RowReader *reader) {
     const MemoryLayout *layout = &reader->layout;
     const Buffer *forerunner = &reader->history->forerunner;
+    double time_s = reader->moment.time_s;
     size_t missed = forerunner->size ? stream_memory_missed(layout, reader->memory, time_s) : 0;
     if (missed > 0) {
         stream_memory_load(layout, reader->spare, buffer_slice(forerunner));
-        if (stream_memory_missed(layout, reader->spare, time_s) < missed) {
+        if (stream_memory_missed(layout, reader->spare, time_s) < missed ||
+            (reader->is_repeat && stream_memory_has_seen(layout, reader->spare, time_s))) {
             memcpy(reader->memory, reader->spare, layout->bytes);
         }
     }
+}
+
+bool series_is_ahead(const RowReader *reader) {
+    if (reader->spec->join_max_age_s > 0 && !reader->spec->time.resample) {
+        return join_is_ahead(reader);
+    }
+    return reader->moment.time_s > reader->memory->values[reader->layout.latest];
 }

@@ -3,14 +3,16 @@
  *     %Y  a year of four digits      %H  an hour                  %f  a fraction of the last part
  *     %y  of two or four             %M  a minute, two digits     %t  a time of day
  *     %m  a month, %b by its name    %S  a second, two digits     a blank: one or more
- *     %d  a day, or 31st                                          ~   any blanks and punctuation
+ *     %d  a day, or 31st             %j  a day of the year        ~   any blanks and punctuation
+ *     %q  a quarter                  $   the end
  */
 #include "proto/rows/time/forms.h"
 
 #include "proto/base/memory.h"
 #include "proto/base/scan.h"
+#include "proto/base/zone.h"
 
-enum { DAY_S = 86400, HOUR_S = 3600, FIRST_COMPACT_YEAR = 1950, LAST_COMPACT_YEAR = 2099 };
+enum { FIRST_COMPACT_YEAR = 1950, LAST_COMPACT_YEAR = 2099 };
 
 typedef enum { ORDER_KNOWN, ORDER_OPEN, ORDER_AND_YEAR_OPEN } Doubt;
 
@@ -36,9 +38,22 @@ static const struct DateForm {
     {"%d~%b~%y", ORDER_KNOWN},
     {"%b~%d~%t~%y", ORDER_KNOWN},
     {"%b~%d~%y", ORDER_KNOWN},
+    {"%Y-%j", ORDER_KNOWN},
+    {"%Y-%m$", ORDER_KNOWN},
+    {"%Y/%m$", ORDER_KNOWN},
+    {"%YM%m$", ORDER_KNOWN},
+    {"%Y\u5E74%m\u6708$", ORDER_KNOWN},
+    {"%Y~%b$", ORDER_KNOWN},
+    {"%m/%Y$", ORDER_KNOWN},
+    {"%m-%Y$", ORDER_KNOWN},
+    {"%b~%Y$", ORDER_KNOWN},
+    {"%b-%y$", ORDER_KNOWN}, /* as spreadsheets show a month */
+    {"%Y~Q%q$", ORDER_KNOWN},
+    {"Q%q~%Y$", ORDER_KNOWN},
 };
 
-static const char *const COMPACT_FORMS[] = {"%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"};
+static const char *const COMPACT_FORMS[] = {"%Y%m", "%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M",
+                                            "%Y%m%d%H%M%S"};
 
 /* The first that fits is taken. */
 static const struct ClockForm {
@@ -65,6 +80,35 @@ bool forms_is_date(int year, int month, int day) {
 
 int forms_full_year(int two_digits) {
     return two_digits + (two_digits < 69 ? 2000 : 1900);
+}
+
+bool forms_set_day_of_year(Stamp *stamp, int day) {
+    for (stamp->month = 1; stamp->month < 12 && !forms_is_date(stamp->year, stamp->month, day);
+         stamp->month++) {
+        day -= calendar_days(stamp->year, stamp->month + 1, 1) -
+               calendar_days(stamp->year, stamp->month, 1);
+    }
+    stamp->day = day;
+    return forms_is_date(stamp->year, stamp->month, day);
+}
+
+DateOrder forms_proven_order(const Stamp *stamp) {
+    if (stamp->day > 12) {
+        return DATES_DMY;
+    }
+    return stamp->month > 12 ? DATES_MDY : DATES_AUTO;
+}
+
+Stamp forms_in_order(Stamp stamp, DateOrder order) {
+    int first = stamp.day;
+    if (order == DATES_MDY) {
+        stamp.day = stamp.month;
+        stamp.month = first;
+    } else if (order == DATES_YMD) {
+        stamp.day = stamp.year % 100;
+        stamp.year = forms_full_year(first);
+    }
+    return stamp;
 }
 
 /* Returns how many digits it took. */
@@ -164,6 +208,12 @@ static bool take_part(Slice *text, char part, char before, Stamp *stamp) {
         take_word(text, "st nd rd th");
         return found;
     }
+    case 'j':
+        return take_digits(text, 3, &stamp->day) == 3 && forms_set_day_of_year(stamp, stamp->day);
+    case 'q':
+        take_digits(text, 1, &stamp->month);
+        stamp->month = 3 * stamp->month - 2;
+        return true;
     case 'H':
         return take_clock_part(text, min_digits, 24, HOUR_S, stamp);
     case 'M':
@@ -193,8 +243,11 @@ static bool take_form(Slice *text, const char *pattern, Stamp *stamp) {
             fits = !is_in_number;
         } else if (*pattern == ' ') {
             fits = skip_any_of(text, " ");
+        } else if (*pattern == '$') {
+            fits = text->size == 0;
         } else {
-            fits = text->size > 0 && *text->data == *pattern;
+            fits = text->size > 0 && (*text->data == *pattern || (scan_is_letter(*pattern) &&
+                                                                  *text->data == (*pattern | ' ')));
             *text = scan_after(*text, fits);
         }
     }
@@ -213,32 +266,34 @@ static bool take_half_of_day(Slice *text, Stamp *stamp) {
     return hour >= 1 && hour <= 12;
 }
 
-static bool take_abbreviation(Slice *text) {
-    size_t size = 0;
-    while (size < text->size && text->data[size] >= 'A' && text->data[size] <= 'Z') {
-        size++;
-    }
-    bool found = size >= 3 && size <= 5;
-    *text = scan_after(*text, found ? size : 0);
-    return found;
-}
-
-/* The name that some write after an offset, as in +01:00[Europe/Paris], +0100 (CET) or +0100 CET.
- */
-static void skip_zone_name(Slice *text) {
+/* CET, (CET), Europe/Paris or [Europe/Paris]. Empty if there is none. */
+static Slice take_zone_name(Slice *text) {
     skip_any_of(text, " ");
-    if ((scan_starts(*text, "[") && text->data[text->size - 1] == ']') ||
-        (scan_starts(*text, "(") && text->data[text->size - 1] == ')')) {
-        *text = scan_after(*text, text->size);
+    Slice name = *text;
+    if ((scan_starts(name, "[") && name.data[name.size - 1] == ']') ||
+        (scan_starts(name, "(") && name.data[name.size - 1] == ')')) {
+        *text = scan_after(name, name.size);
+        return (Slice){name.data + 1, name.size - 2};
     }
-    take_abbreviation(text);
+    for (name.size = 0; name.size < text->size && scan_is_letter(name.data[name.size]);) {
+        name.size++;
+    }
+    if (name.size > 0 && scan_starts(scan_after(*text, name.size), "/")) {
+        name.size = text->size;
+    } else if (name.size < 3 || name.size > 5) {
+        name.size = 0;
+    }
+    *text = scan_after(*text, name.size);
+    return name;
 }
 
 static bool take_zone(Slice *text, Stamp *stamp) {
-    stamp->zoned = take_word(text, "z utc gmt");
+    bool is_utc = take_word(text, "z utc");
+    stamp->zoned = is_utc || take_word(text, "gmt");
     char sign = take_one_of(text, "+-");
     if (!sign) {
-        stamp->unknown_zone = !stamp->zoned && take_abbreviation(text);
+        stamp->is_utc = is_utc;
+        stamp->zone_name = take_zone_name(text);
         return true;
     }
     int hours = 0;
@@ -248,7 +303,7 @@ static bool take_zone(Slice *text, Stamp *stamp) {
     take_digits(text, 2, &minutes);
     stamp->zoned = true;
     stamp->zone_s = (sign == '-' ? -60 : 60) * (60 * hours + minutes);
-    skip_zone_name(text);
+    take_zone_name(text);
     return found && hours <= 24 && minutes < 60;
 }
 
@@ -313,14 +368,21 @@ bool forms_read_date(Slice text, Stamp *stamp) {
     }
     for (size_t i = 0; i < COUNT_OF(DATE_FORMS); i++) {
         Slice rest = text;
-        Stamp read = {.open_order = DATE_FORMS[i].doubt != ORDER_KNOWN};
-        if (take_form(&rest, DATE_FORMS[i].pattern, &read) &&
-            (forms_is_date(read.year, read.month, read.day) ||
+        const char *pattern = DATE_FORMS[i].pattern;
+        Stamp read = {.day = 1, .open_order = DATE_FORMS[i].doubt != ORDER_KNOWN};
+        if (!take_form(&rest, pattern, &read)) {
+            continue;
+        }
+        read.is_short = pattern[1] == 'd' && strstr(pattern, "%m") &&
+                        (size_t)(rest.data - text.data) == strlen("24/01/31") &&
+                        scan_is_digit(text.data[1]) && !scan_is_digit(text.data[5]);
+        Stamp year_first = forms_in_order(read, DATES_YMD);
+        bool may_start_with_year =
+            read.is_short && forms_is_date(year_first.year, year_first.month, year_first.day);
+        if ((may_start_with_year || forms_is_date(read.year, read.month, read.day) ||
              (read.open_order && forms_is_date(read.year, read.day, read.month))) &&
             read_rest(rest, &read)) {
-            read.open_year = DATE_FORMS[i].doubt == ORDER_AND_YEAR_OPEN &&
-                             scan_is_digit(text.data[1]) &&
-                             forms_is_date(2000 + read.day, read.month, read.year % 100);
+            read.open_year = DATE_FORMS[i].doubt == ORDER_AND_YEAR_OPEN && may_start_with_year;
             *stamp = read;
             return true;
         }
@@ -331,7 +393,7 @@ bool forms_read_date(Slice text, Stamp *stamp) {
 bool forms_read_compact(Slice text, Stamp *stamp) {
     for (size_t i = 0; i < COUNT_OF(COMPACT_FORMS); i++) {
         Slice rest = text;
-        Stamp read = {0};
+        Stamp read = {.day = 1};
         if (!take_form(&rest, COMPACT_FORMS[i], &read) || read.year < FIRST_COMPACT_YEAR ||
             read.year > LAST_COMPACT_YEAR || !forms_is_date(read.year, read.month, read.day)) {
             return false; /* each form starts with the one before */

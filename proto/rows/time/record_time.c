@@ -1,7 +1,5 @@
 #include "proto/rows/time/record_time.h"
 
-#include "proto/rows/time/timestamp.h"
-
 RecordTime record_time_new(const ModelSpec *spec) {
     RecordTime time = {.spec = &spec->time};
     for (size_t i = 0; i < spec->time.column_count; i++) {
@@ -23,5 +21,7 @@ const char *record_time_read(RecordTime *time, const Record *record, DateOrder o
         const Slice *cell = binding_cell(&time->binding, time->columns[i], record);
         time->cells[i] = cell ? *cell : slice_of("");
     }
-    return count ? timestamp_read(time->cells, count, time->spec, order, time_s) : "has no time";
+    const char *problem = count ? timestamp_read_moment(time->cells, count, time->spec, order, &time->moment) : "has no time";
+    *time_s = problem ? *time_s : time->moment.time_s;
+    return problem;
 }

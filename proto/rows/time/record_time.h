@@ -2,12 +2,14 @@
 #pragma once
 
 #include "proto/rows/binding.h"
+#include "proto/rows/time/timestamp.h"
 
 typedef struct {
     const TimeSpec *spec;
     Binding binding;
     size_t columns[SPEC_MAX_TIME_COLUMNS];
     Slice cells[SPEC_MAX_TIME_COLUMNS]; /* of the last record */
+    Moment moment; /* of the last that had a time */
 } RecordTime;
 
 /* Borrows `spec`. */

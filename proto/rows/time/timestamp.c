@@ -1,31 +1,57 @@
 #include "proto/rows/time/timestamp.h"
 
 #include "proto/base/cell.h"
+#include "proto/base/memory.h"
 #include "proto/base/scan.h"
+#include "proto/base/zone.h"
 #include "proto/rows/time/forms.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { DAY_S = 86400, HOUR_S = 3600, SPREADSHEET_DAY_OF_1970 = 25569 };
+enum { SPREADSHEET_DAY_OF_1970 = 25569 };
 
 static const char NOT_A_TIME[] = "is not a time";
 static const char AMBIGUOUS[] =
     "may have the day or the month first; set model.time.order, or pass --dates, as dmy or mdy";
-static const char SHORT_YEAR[] = "may start or end with its year; write the year in full, or if it "
-                                 "is last, set model.time.order, or pass --dates, as dmy or mdy";
-static const char NAMED_ZONE[] = "ends in a word that is no known zone; write an offset, such as "
-                                 "+01:00, or leave it out and set model.time.utc_offset_hours";
+static const char SHORT_YEAR[] =
+    "may start or end with its year; set model.time.order, or pass --dates, as ymd, dmy or mdy";
+static const char NAMED_ZONE[] = "ends in a word that is no known zone, or stands for several; set "
+                                 "model.time.zone, or pass --time-zone, as in Asia/Kolkata";
 static const char SMALL_NUMBER[] = "is a number of unknown unit; set model.time.unit to s, ms, us "
                                    "or ns, or to days for a spreadsheet's serial date";
 
-/* Counts years from March, which puts the leap day last; 153 days make each five months. */
-static int days_since_1970(int year, int month, int day) {
-    year -= month <= 2;
-    int day_of_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
-    return 365 * year + year / 4 - year / 100 + year / 400 + day_of_year - 719468;
-}
+/* Those in common use for just one offset. CST and IST, for two, need the model's zone. */
+static const struct {
+    const char *words;
+    double hours;
+} ABBREVIATIONS[] = {
+    {"hst", -10},
+    {"akst", -9},
+    {"akdt pst", -8},
+    {"pdt mst", -7},
+    {"mdt", -6},
+    {"cdt est", -5},
+    {"edt", -4},
+    {"nst", -3.5},
+    {"adt brt", -3},
+    {"ndt", -2.5},
+    {"wet", 0},
+    {"west bst cet met mez wat", 1},
+    {"cest mest mesz eet sast cat", 2},
+    {"eest msk eat idt", 3},
+    {"pkt", 5},
+    {"wib", 7},
+    {"awst hkt sgt", 8},
+    {"jst kst", 9},
+    {"acst", 9.5},
+    {"aest", 10},
+    {"acdt", 10.5},
+    {"aedt", 11},
+    {"nzst", 12},
+    {"nzdt", 13},
+};
 
 static StampKind kind_of_date(const Stamp *stamp) {
     return stamp->has_clock ? STAMP_DATE_TIME : STAMP_DATE;
@@ -33,11 +59,11 @@ static StampKind kind_of_date(const Stamp *stamp) {
 
 StampKind timestamp_kind(Slice cell) {
     Stamp stamp = {0};
-    /* 18.10.00 could be either; loggers write such clocks, and dates with four-digit years. */
-    if (forms_read_clock(cell, CLOCK_ALONE, &stamp)) {
-        return STAMP_CLOCK;
+    bool is_clock = forms_read_clock(cell, CLOCK_ALONE, &stamp);
+    if (forms_read_date(cell, &stamp)) {
+        return is_clock ? STAMP_DATE_OR_CLOCK : kind_of_date(&stamp);
     }
-    return forms_read_date(cell, &stamp) ? kind_of_date(&stamp) : STAMP_NONE;
+    return is_clock ? STAMP_CLOCK : STAMP_NONE;
 }
 
 /* By value, since other programs pass such a stamp on as 2024031400.0 or 2.0240314e9. Only seconds
@@ -45,7 +71,7 @@ StampKind timestamp_kind(Slice cell) {
 static bool read_compact(double number, Stamp *stamp) {
     char digits[24];
     double whole = floor(number);
-    if (number < 1.95e7 || number >= 2.1e13 || (whole != number && number < 1e13)) {
+    if (number < 1.95e5 || number >= 2.1e13 || (whole != number && number < 1e13)) {
         return false;
     }
     snprintf(digits, sizeof digits, "%lld", (long long)whole);
@@ -57,22 +83,6 @@ static bool read_compact(double number, Stamp *stamp) {
 StampKind timestamp_compact_kind(double number) {
     Stamp stamp = {0};
     return read_compact(number, &stamp) ? kind_of_date(&stamp) : STAMP_NONE;
-}
-
-static DateOrder proven_order(const Stamp *stamp) {
-    if (stamp->day > 12) {
-        return DATES_DMY;
-    }
-    return stamp->month > 12 ? DATES_MDY : DATES_AUTO;
-}
-
-DateOrder timestamp_date_order(Slice cell, bool *matters) {
-    Stamp stamp = {0};
-    if (!forms_read_date(cell, &stamp) || !stamp.open_order || stamp.open_year) {
-        return DATES_AUTO;
-    }
-    *matters = true;
-    return proven_order(&stamp);
 }
 
 double timestamp_from_number(double number, TimeUnit unit) {
@@ -112,71 +122,136 @@ static bool read_clock_cell(Slice cell, Stamp *stamp) {
     return forms_read_clock(cell, CLOCK_AFTER_DATE, stamp);
 }
 
-static bool read_parts(const Slice *cells, size_t count, Stamp *stamp) {
+static bool read_date_parts(const Slice *cells, size_t count, const TimeSpec *spec, Stamp *stamp) {
+    if (!read_whole(cells[0], 9999, &stamp->year)) {
+        return false;
+    }
+    stamp->year = stamp->year < 100 ? forms_full_year(stamp->year) : stamp->year;
+    stamp->day = 1;
+    if (spec->has_day_of_year) {
+        return read_whole(cells[1], 366, &stamp->day) && forms_set_day_of_year(stamp, stamp->day);
+    }
+    return (read_whole(cells[1], 12, &stamp->month) || forms_read_month(cells[1], stamp)) &&
+           (count < 3 || read_whole(cells[2], 31, &stamp->day));
+}
+
+/* None, or a time of day, or an hour with a minute and perhaps a second. */
+static bool read_clock_parts(const Slice *cells, size_t count, Stamp *stamp) {
     int minute = 0;
     double second = 0;
-    bool valid = read_whole(cells[0], 9999, &stamp->year) &&
-                 (read_whole(cells[1], 12, &stamp->month) || forms_read_month(cells[1], stamp)) &&
-                 read_whole(cells[2], 31, &stamp->day) &&
-                 (count < 4 || read_clock_cell(cells[3], stamp)) &&
-                 (count < 5 || read_whole(cells[4], 59, &minute)) &&
-                 (count < 6 || cell_read(cells[5], 0, &second) == CELL_NUMBER);
-    stamp->year = stamp->year < 100 ? forms_full_year(stamp->year) : stamp->year;
+    stamp->has_clock |= count > 0;
+    bool valid = (count < 1 || read_clock_cell(cells[0], stamp)) &&
+                 (count < 2 || read_whole(cells[1], 59, &minute)) &&
+                 (count < 3 || cell_read(cells[2], 0, &second) == CELL_NUMBER);
     stamp->clock_s += 60 * minute + second;
     return valid && second >= 0 && second < 61;
 }
 
-static const char *stamp_seconds(Stamp stamp, const TimeSpec *spec, DateOrder order,
-                                 double *time_s) {
-    order = order ? order : spec->order;
-    if (stamp.unknown_zone) {
-        return NAMED_ZONE;
-    }
-    if (stamp.open_year && order == DATES_AUTO) {
-        return SHORT_YEAR;
-    }
-    if (stamp.open_order && stamp.day != stamp.month) {
-        order = order ? order : proven_order(&stamp);
-        if (order == DATES_AUTO) {
+static const char *settle_date(Stamp *stamp, const TimeSpec *spec, DateOrder order) {
+    /* A few dates can seem to prove that the year is last, so the model's word goes first. */
+    if (stamp->is_short && (order == DATES_YMD || spec->order == DATES_YMD)) {
+        *stamp = forms_in_order(*stamp, DATES_YMD);
+        stamp->open_order = false;
+    } else if (stamp->open_order) {
+        order = order == DATES_AUTO || order == DATES_YMD ? spec->order : order;
+        if (stamp->open_year && order == DATES_AUTO) {
+            return SHORT_YEAR;
+        }
+        order = order == DATES_AUTO || order == DATES_YMD ? forms_proven_order(stamp) : order;
+        if (order == DATES_AUTO && stamp->day != stamp->month) {
             return AMBIGUOUS;
         }
-        if (order == DATES_MDY) {
-            int day = stamp.month;
-            stamp.month = stamp.day;
-            stamp.day = day;
+        *stamp = forms_in_order(*stamp, order);
+    }
+    if (forms_is_date(stamp->year, stamp->month, stamp->day)) {
+        return NULL;
+    }
+    return stamp->open_order ? "has day and month in the other order than expected" : NOT_A_TIME;
+}
+
+static double offset_of_abbreviation(Slice word, const TimeSpec *spec) {
+    double offset_s = spec->zone ? zone_abbreviation_s(spec->zone, word) : NAN;
+    for (size_t i = 0; isnan(offset_s) && i < COUNT_OF(ABBREVIATIONS); i++) {
+        if (scan_is_word(word, ABBREVIATIONS[i].words)) {
+            offset_s = ABBREVIATIONS[i].hours * HOUR_S;
         }
     }
-    if (!forms_is_date(stamp.year, stamp.month, stamp.day)) {
-        return stamp.open_order ? "has day and month in the other order than expected" : NOT_A_TIME;
+    return offset_s;
+}
+
+Moment timestamp_moment(double time_s, const TimeSpec *spec) {
+    return (Moment){.time_s = time_s,
+                    .offset_s = spec->zone ? zone_offset_s(spec->zone, time_s)
+                                           : spec->utc_offset_hours * HOUR_S};
+}
+
+/* `local_s` is what the stamp's clock shows, counted as if that were UTC. */
+static const char *place(double local_s, const Stamp *stamp, const TimeSpec *spec, Moment *moment) {
+    Slice name = stamp->zoned ? slice_of("") : stamp->zone_name;
+    bool is_region = name.size > 0 && memchr(name.data, '/', name.size);
+    bool is_written = stamp->zoned || name.size > 0;
+    const Zone *zone = is_region ? zone_find(name) : is_written ? NULL : spec->zone;
+    double again_s = 0;
+    double offset_s = zone           ? zone_local_offset_s(zone, local_s, &again_s)
+                      : stamp->zoned ? stamp->zone_s
+                      : is_written   ? offset_of_abbreviation(name, spec)
+                                     : spec->utc_offset_hours * HOUR_S;
+    if (isnan(offset_s)) {
+        return NAMED_ZONE;
     }
-    *time_s = (double)days_since_1970(stamp.year, stamp.month, stamp.day) * DAY_S + stamp.clock_s -
-              (stamp.zoned ? stamp.zone_s : spec->utc_offset_hours * HOUR_S);
+    *moment = timestamp_moment(local_s - offset_s, spec);
+    moment->again_s = again_s;
+    moment->has_zone = is_written;
+    if (spec->uses_written_zone && is_written && !stamp->is_utc) {
+        moment->offset_s = offset_s;
+    }
     return NULL;
+}
+
+static const char *read_count(double number, const Stamp *clock, const TimeSpec *spec,
+                              Moment *moment) {
+    if (spec->unit == TIME_AUTO && fabs(number) < 1e8) {
+        return SMALL_NUMBER;
+    }
+    double time_s = timestamp_from_number(number, spec->unit) + clock->clock_s;
+    if (!(time_s > -6e10 && time_s < 2.5e11)) {
+        return NOT_A_TIME;
+    }
+    *moment = timestamp_moment(time_s, spec);
+    return spec->unit == TIME_DAYS ? place(time_s, clock, spec, moment) : NULL;
+}
+
+const char *timestamp_read_moment(const Slice *cells, size_t count, const TimeSpec *spec,
+                                  DateOrder order, Moment *moment) {
+    Stamp stamp = {0};
+    double number = 0;
+    bool is_number = cell_read(cells[0], 0, &number) == CELL_NUMBER;
+    bool is_year =
+        is_number && number < 1e4 && count > 1 &&
+        (count > 2 || (number >= 1e3 && spec->unit == TIME_AUTO) || spec->has_day_of_year);
+    bool is_count =
+        is_number && !is_year && (spec->unit != TIME_AUTO || !read_compact(number, &stamp));
+    size_t date_count = is_year ? size_min(count, spec->has_day_of_year ? 2 : 3) : 1;
+    bool has_date = is_year ? read_date_parts(cells, count, spec, &stamp)
+                            : is_number || forms_read_date(cells[0], &stamp);
+    if (!has_date || !read_clock_parts(cells + date_count, count - date_count, &stamp)) {
+        return NOT_A_TIME;
+    }
+    if (is_count) {
+        return read_count(number, &stamp, spec, moment);
+    }
+    const char *problem = settle_date(&stamp, spec, order);
+    bool ends_day = spec->midnight_ends_day && stamp.has_clock && stamp.clock_s == 0;
+    double days = problem ? 0 : calendar_days(stamp.year, stamp.month, stamp.day + ends_day);
+    return problem ? problem : place(days * DAY_S + stamp.clock_s, &stamp, spec, moment);
 }
 
 const char *timestamp_read(const Slice *cells, size_t count, const TimeSpec *spec, DateOrder order,
                            double *time_s) {
-    Stamp stamp = {0};
-    if (count >= 3) {
-        return read_parts(cells, count, &stamp) ? stamp_seconds(stamp, spec, order, time_s)
-                                                : NOT_A_TIME;
-    }
-    double number = 0;
-    bool numeric = cell_read(cells[0], 0, &number) == CELL_NUMBER;
-    if (numeric && (spec->unit != TIME_AUTO || !read_compact(number, &stamp))) {
-        if (spec->unit == TIME_AUTO && fabs(number) < 1e8) {
-            return SMALL_NUMBER;
-        }
-        bool valid = count == 1 || read_clock_cell(cells[1], &stamp);
-        *time_s = timestamp_from_number(number, spec->unit) + stamp.clock_s -
-                  (spec->unit == TIME_DAYS ? spec->utc_offset_hours * HOUR_S : 0);
-        return valid && *time_s > -6e10 && *time_s < 2.5e11 ? NULL : NOT_A_TIME;
-    }
-    if ((!numeric && !forms_read_date(cells[0], &stamp)) ||
-        (count == 2 && !read_clock_cell(cells[1], &stamp))) {
-        return NOT_A_TIME;
-    }
-    return stamp_seconds(stamp, spec, order, time_s);
+    Moment moment = {0};
+    const char *problem = timestamp_read_moment(cells, count, spec, order, &moment);
+    *time_s = moment.time_s;
+    return problem;
 }
 
 /* By the mean Gregorian year, which stays within two days of the calendar. */
@@ -185,8 +260,8 @@ static double season(double days) {
     return years - floor(years);
 }
 
-double timestamp_derive(Derive derive, double time_s, const TimeSpec *spec) {
-    double local_s = time_s + spec->utc_offset_hours * HOUR_S;
+double timestamp_derive(Derive derive, Moment moment) {
+    double local_s = moment.time_s + moment.offset_s;
     double days = floor(local_s / DAY_S);
     double hour = (local_s - days * DAY_S) / HOUR_S;
     double weekday = days + 3 - 7 * floor((days + 3) / 7); /* 1970 began on a Thursday */

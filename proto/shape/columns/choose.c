@@ -57,6 +57,9 @@ static const char *reason_to_leave_out(const Plan *plan, const Profile *column) 
     if (usable == 0) {
         return "empty";
     }
+    if (plan_holds_ids(plan, column)) {
+        return "an id";
+    }
     if (plan_is_time(column) || name_list_has(&options->time_columns, column->name)) {
         return "a time";
     }
@@ -80,7 +83,8 @@ static const char *reason_to_leave_out(const Plan *plan, const Profile *column) 
     if (column->files < plan->files.count) {
         return "not in every file";
     }
-    if (plan->profiles.target_rows == 0 || options->resample_s > 0) {
+    if (plan->profiles.target_rows == 0 || options->resample_s > 0 ||
+        plan->verdicts[column - plan->profiles.columns].is_setting) {
         return NULL;
     }
     if (beside_targets * 2 < plan->profiles.target_rows) {
@@ -185,7 +189,7 @@ static bool add_targets(Plan *plan, Error *error) {
         if (verdict_of(plan, column)->role == ROLE_TARGET) {
             return error_set(error, ERROR_USAGE, "--target: \"%s\" is named twice", name);
         }
-        *verdict_of(plan, column) = (Verdict){ROLE_TARGET, NULL};
+        *verdict_of(plan, column) = (Verdict){.role = ROLE_TARGET};
         add_horizons(plan, column, name);
         if (plan->options.classifies && !plan_choose_classes(plan, column, error)) {
             return false;
@@ -271,6 +275,27 @@ static bool add_past_and_cycles(Plan *plan, Error *error) {
     return true;
 }
 
+/* A new id is to be expected, so it costs no row. */
+static void mark_inputs(Plan *plan, size_t asked_categories) {
+    const NameList *categorical = &plan->options.categorical;
+    size_t id_count = categorical->count - asked_categories;
+    NameList ids = {id_count ? categorical->items + asked_categories : NULL, id_count};
+    for (size_t i = 0; i < plan->spec.input_count; i++) {
+        ColumnSpec *input = &plan->spec.inputs[i];
+        const char *source = column_spec_source(input);
+        const Profile *column = source ? profiles_find(&plan->profiles, source) : NULL;
+        input->is_on_change = column && verdict_of(plan, column)->is_setting;
+        if (input->is_on_change && !input->column) {
+            tell(plan->options.listener.note,
+                 "%s comes only when it changes, so each reading holds until the next (on_change).",
+                 source);
+        }
+        if (column && name_list_has(&ids, column->name)) {
+            input->unseen = UNSEEN_ZERO;
+        }
+    }
+}
+
 static bool read_fill(ColumnSpec *input, const char *text) {
     for (size_t i = 0; i < input->level_count; i++) {
         if (cell_same_name(slice_of(input->levels[i]), slice_of(text))) {
@@ -325,10 +350,12 @@ static bool all_exist(const Plan *plan, const NameList *names, const char *flag,
 
 bool plan_choose_columns(Plan *plan, Error *error) {
     const InitOptions *options = &plan->options;
+    size_t asked_categories = options->categorical.count;
     if (!plan_choose_spelling(plan, error)) {
         return false;
     }
     plan->verdicts = mem_alloc(plan->profiles.count, sizeof *plan->verdicts);
+    plan_find_settings(plan);
     bool ok = add_targets(plan, error) && add_named_inputs(plan, error) &&
               all_exist(plan, &options->ignored, "ignore", error) &&
               all_exist(plan, &options->categorical, "categorical", error) &&
@@ -341,6 +368,7 @@ bool plan_choose_columns(Plan *plan, Error *error) {
         add_found_inputs(plan);
     }
     ok = ok && add_past_and_cycles(plan, error);
+    mark_inputs(plan, asked_categories);
     for (size_t i = 0; ok && i < plan->spec.input_count; i++) {
         ok = check_levels(&plan->spec.inputs[i], error);
     }

@@ -41,7 +41,23 @@ bool look_next(Look *look, Record *record, Error *error) {
     return true;
 }
 
+bool look_is_repeat(Look *look, const Record *record) {
+    uint64_t key = 0;
+    for (size_t i = 0; i < record->count; i++) {
+        Slice number = {(const char *)(record->numbers ? &record->numbers[i] : NULL),
+                        sizeof(double)};
+        key = 31 * key +
+              wire_hash(record->cells[i].size || !record->numbers ? record->cells[i] : number);
+    }
+    if (seen_find(&look->seen, key)) {
+        return true;
+    }
+    seen_add(&look->seen, key, 0);
+    return false;
+}
+
 bool look_close(Look *look, Error *error) {
+    seen_free(&look->seen);
     long_table_free(look->long_table);
     pass_close(look->pass);
     return error->kind == ERROR_NONE;

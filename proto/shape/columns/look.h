@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/rows/long_table.h"
+#include "proto/rows/series/seen.h"
 #include "proto/shape/input.h"
 #include "proto/shape/options.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     const Slice *written_names; /* of the last record, before a long table renamed its value */
     const SeriesSpec *series_spec;
     Slice series; /* of the last record */
+    SeenRows seen;
 } Look;
 
 /* Borrows all three. An error shows in look_close(). */
@@ -19,4 +21,6 @@ Look look_open(const Input *file, const InitOptions *options, const ModelSpec *d
 bool look_next(Look *look, Record *record, Error *error);
 /* How the last record's cells are spelled. */
 const Dialect *look_dialect(const Look *look);
+/* Whether a record with the same cells has been asked about before. */
+bool look_is_repeat(Look *look, const Record *record);
 bool look_close(Look *look, Error *error);

@@ -123,7 +123,7 @@ static void repair_readings(const Plan *plan, const Repair *repair, ColumnSpec *
 /* Returns whether the input got one. */
 static bool give_stand_in(const Repair *repair, ColumnSpec *input) {
     const Profile *profile = repair->profile;
-    if (!repair->has_gaps || !isnan(input->fill)) {
+    if (!repair->has_gaps || !isnan(input->fill) || input->is_on_change) {
         return false;
     }
     double typical = sketch_typical(&profile->sketch, input->level_count > 0);

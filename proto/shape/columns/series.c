@@ -58,6 +58,8 @@ static void count_clashes(const Plan *plan, const Input *file, SeriesEvidence *e
         double time_s = NAN;
         if (record_time_read(&times, &record, look_dialect(&look)->dates, &time_s)) {
             time_s = NAN;
+        } else if (look_is_repeat(&look, &record)) {
+            continue;
         }
         evidence->records++;
         evidence->clashes += time_s <= previous_s;

@@ -115,9 +115,43 @@ static bool look_again(Plan *plan, Error *error) {
     return profiles_read_again(&plan->files, &plan->options, &plan->spec, &plan->profiles, error);
 }
 
+/* A long whole number that names something, by its column's name or by coming again and again. */
+bool plan_holds_ids(const Plan *plan, const Profile *column) {
+    if (profile_is_text(column) || column->numbers == 0 || column->has_fractions ||
+        column->is_target || column->is_reading || profile_is_counter(column) ||
+        plan_takes_time_from(plan, column) || name_list_has(&plan->options.inputs, column->name)) {
+        return false;
+    }
+    if (plan_name_has(column, ID_WORDS)) {
+        return profile_min(column) >= 1e5;
+    }
+    size_t values = plan_count_values(column);
+    return profile_min(column) >= 1e9 && values <= FEW_LEVELS && values * 10 <= column->numbers &&
+           !plan_is_time(column) &&
+           !plan_name_has(column, "time ts at date start last boot bytes hz");
+}
+
+static bool find_ids(Plan *plan) {
+    NameList *categorical = &plan->options.categorical;
+    size_t asked = categorical->count;
+    for (size_t i = 0; i < plan->profiles.count; i++) {
+        const Profile *column = &plan->profiles.columns[i];
+        if (plan_holds_ids(plan, column) && plan_count_values(column) <= FEW_LEVELS) {
+            categorical->items =
+                mem_resize(categorical->items, categorical->count + 1, sizeof *categorical->items);
+            categorical->items[categorical->count++] = mem_strdup(column->name);
+        }
+    }
+    return categorical->count > asked;
+}
+
 bool plan_choose_spelling(Plan *plan, Error *error) {
-    return (!find_long_table(plan) || look_again(plan, error)) &&
-           (!find_prefixes(plan) || look_again(plan, error)) &&
-           (!plan_finds_classes(plan) || look_again(plan, error)) &&
-           (!find_spelled_numbers(plan) || look_again(plan, error));
+    bool ok = (!find_long_table(plan) || look_again(plan, error)) &&
+              (!find_prefixes(plan) || look_again(plan, error)) &&
+              (!plan_finds_classes(plan) || look_again(plan, error)) &&
+              (!find_spelled_numbers(plan) || look_again(plan, error));
+    if (ok) {
+        plan_find_time_columns(plan);
+    }
+    return ok && (!find_ids(plan) || look_again(plan, error));
 }

@@ -33,17 +33,19 @@ static void note_time(Gaps *gaps, double previous, double now) {
 }
 
 static bool collect_gaps(Plan *plan, const Input *file, Gaps *gaps, Error *error) {
-    TimeSpec *time = &plan->spec.time;
+    const TimeSpec *time = &plan->spec.time;
     RecordTime times = record_time_new(&plan->spec);
     size_t target = binding_want(&times.binding, plan->options.targets.items[0]);
     Look look = look_open(file, &plan->options, &plan->spec, error);
     RecentMap last_times = {.max_count = SPEC_DEFAULT_SERIES};
     for (Record record; gaps->count < MAX_GAPS && look_next(&look, &record, error);) {
         DateOrder order = look_dialect(&look)->dates;
-        time->order = time->order == DATES_AUTO ? order : time->order;
         double now = NAN;
         const char *problem = record_time_read(&times, &record, order, &now);
         const Slice *reading = binding_cell(&times.binding, target, &record);
+        if (!problem && look_is_repeat(&look, &record)) {
+            continue;
+        }
         if (plan_joins(plan) && (!reading || reading->size == 0)) {
             continue; /* a join makes one row for each reading of the target */
         }
@@ -148,7 +150,10 @@ static void choose_join(Plan *plan, double step_s) {
     uint64_t rarest = target->cells;
     for (size_t i = 0; i < plan->profiles.count; i++) {
         uint64_t cells = plan->profiles.columns[i].cells;
-        rarest = plan->verdicts[i].role == ROLE_INPUT && cells < rarest ? cells : rarest;
+        rarest =
+            plan->verdicts[i].role == ROLE_INPUT && !plan->verdicts[i].is_setting && cells < rarest
+                ? cells
+                : rarest;
     }
     char age[SPAN_TEXT_SIZE];
     plan->spec.join_max_age_s = step_s * round((double)target->cells / (double)rarest) / 2;

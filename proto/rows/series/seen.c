@@ -1,0 +1,103 @@
+/* Each row links to the one before it in its bucket, as in zlib's window. A link that leads past
+ * the oldest row ends the chain, so nothing is ever deleted. */
+#include "proto/rows/series/seen.h"
+
+#include "proto/base/memory.h"
+
+#include <stdlib.h>
+
+enum { FIRST_CAPACITY = 64 };
+
+typedef struct SeenRow {
+    uint64_t key;
+    uint32_t tag;
+    uint32_t older; /* the number of a row */
+} SeenRow;
+
+/* `age` is 0 for the newest. */
+static const SeenRow *row_aged(const SeenRows *seen, size_t age) {
+    return &seen->rows[(seen->last - age) & (seen->capacity - 1)];
+}
+
+const uint32_t *seen_find(const SeenRows *seen, uint64_t key) {
+    if (seen->count == 0) {
+        return NULL;
+    }
+    uint32_t age = seen->last - seen->newest[key & (seen->capacity - 1)];
+    for (uint32_t least = 0; age >= least && age < seen->count;) {
+        const SeenRow *row = row_aged(seen, age);
+        if (row->key == key) {
+            return &row->tag;
+        }
+        least = age + 1;
+        age = seen->last - row->older;
+    }
+    return NULL;
+}
+
+static void append(SeenRows *seen, uint64_t key, uint32_t tag) {
+    uint32_t *newest = &seen->newest[key & (seen->capacity - 1)];
+    seen->last++;
+    seen->rows[seen->last & (seen->capacity - 1)] = (SeenRow){key, tag, *newest};
+    *newest = seen->last;
+    seen->count += seen->count < seen->capacity;
+}
+
+static void append_all(SeenRows *seen, const SeenRows *more) {
+    for (size_t age = more->count; age-- > 0;) {
+        append(seen, row_aged(more, age)->key, row_aged(more, age)->tag);
+    }
+}
+
+static void make_room(SeenRows *seen, size_t added) {
+    size_t needed = size_min(seen->count + added, SEEN_MAX_ROWS);
+    if (needed <= seen->capacity) {
+        return;
+    }
+    SeenRows larger = {.capacity = FIRST_CAPACITY};
+    while (larger.capacity < needed) {
+        larger.capacity *= 2;
+    }
+    larger.rows = mem_alloc(larger.capacity, sizeof *larger.rows);
+    larger.newest = mem_alloc(larger.capacity, sizeof *larger.newest);
+    append_all(&larger, seen);
+    seen_free(seen);
+    *seen = larger;
+}
+
+void seen_add(SeenRows *seen, uint64_t key, uint32_t tag) {
+    make_room(seen, 1);
+    append(seen, key, tag);
+}
+
+void seen_add_all(SeenRows *seen, const SeenRows *more) {
+    make_room(seen, more->count);
+    append_all(seen, more);
+}
+
+void seen_clear(SeenRows *seen) {
+    seen->count = 0;
+}
+
+void seen_free(SeenRows *seen) {
+    free(seen->rows);
+    free(seen->newest);
+    *seen = (SeenRows){0};
+}
+
+void seen_encode(const SeenRows *seen, Buffer *out) {
+    wire_put_u32(out, (uint32_t)seen->count);
+    for (size_t age = seen->count; age-- > 0;) {
+        wire_put_u64(out, row_aged(seen, age)->key);
+        wire_put_u32(out, row_aged(seen, age)->tag);
+    }
+}
+
+void seen_decode(SeenRows *seen, WireReader *reader) {
+    size_t count = wire_get_count(reader, sizeof(uint64_t) + sizeof(uint32_t));
+    make_room(seen, count);
+    for (; count > 0; count--) {
+        uint64_t key = wire_get_u64(reader);
+        append(seen, key, wire_get_u32(reader));
+    }
+}
