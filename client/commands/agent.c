@@ -17,10 +17,12 @@ static void print_member(const Member *member) {
 
 /* A retired agent of that id may have left a certificate, for another host or from an authority
  * since replaced. One is kept only where this machine cannot sign. */
-static bool certify(const char *tls_dir, const Member *member, Error *error) {
+static bool certify(const Fleet *fleet, const Member *member, Error *error) {
+    const char *tls_dir = fleet->security.tls_dir;
     char *signer = tls_authority_path(tls_dir, ".key");
     bool ok = keys_make_member(tls_dir, member->id, member->http.host, key_file_exists(signer),
-                               NULL, error);
+                               NULL, error) &&
+              keys_hand_out_to(fleet, member->id, NULL, error);
     free(signer);
     return ok;
 }
@@ -47,7 +49,7 @@ static void note_obstacles(const Fleet *fleet, const Member *member) {
 static bool save_newcomer(const Arguments *arguments, const Fleet *fleet, Error *error) {
     const Member *member = &fleet->members[fleet->agent_count - 1];
     const char *tls_dir = fleet->security.tls_dir;
-    if ((tls_dir && !certify(tls_dir, member, error)) ||
+    if ((tls_dir && !certify(fleet, member, error)) ||
         !file_replace_json(fleet->path, fleet->document, error)) {
         return false;
     }
@@ -61,7 +63,7 @@ static bool save_newcomer(const Arguments *arguments, const Fleet *fleet, Error 
     note_obstacles(fleet, member);
     console_note("Next: copy the fleet file%s to its host, start it with `meshfitd agent`, and run "
                  "`meshfit apply`.",
-                 tls_dir ? " and its credentials" : "");
+                 tls_dir ? " and its .credentials file" : "");
     return true;
 }
 

@@ -37,7 +37,8 @@ static char *default_position(const Arguments *arguments, const Fleet *fleet, co
         mem_printf("%sfeed-%016" PRIx64, fleet ? "" : ".meshfit-", wire_hash(slice_of(identity)));
     char *sibling = fleet ? fleet_state_folder(fleet, NULL, NULL) : mem_strdup(log);
     char *root = file_beside(sibling, ".");
-    char *path = !fleet || file_make_folder(root, 0700, error) ? file_beside(sibling, name) : NULL;
+    char *path =
+        !fleet || file_make_private_folder(root, error) ? file_beside(sibling, name) : NULL;
     free(root);
     free(sibling);
     free(name);

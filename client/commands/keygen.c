@@ -5,7 +5,7 @@
 static const char *const STEPS[] = {"begin", "switch", "finish", NULL};
 
 static const Option OPTIONS[] = {
-    {"https", 0, NULL, "also serve HTTP over TLS, by setting security.https"},
+    {"https", 0, NULL, "use HTTPS on loopback too, by setting security.https"},
     {"renew", 0, NULL, "replace every certificate and its key, under the same authority"},
     {"agent", 0, "ID", "with --renew: only this agent's"},
     {"rotate", 0, "STEP", "replace the authority and the tokens: begin, then switch, then finish"},
@@ -45,23 +45,23 @@ static bool act(const Arguments *arguments, unsigned step, Fleet **fleet, cJSON 
                          "without options first",
                          (*fleet)->path);
     }
-    return cli_has(arguments, "renew") ? renew(*fleet, cli_text(arguments, "agent"), written, error)
-                                       : keys_rotate(*fleet, (RotationStep)step, written, error);
+    return (cli_has(arguments, "renew")
+                ? renew(*fleet, cli_text(arguments, "agent"), written, error)
+                : keys_rotate(*fleet, (RotationStep)step, written, error)) &&
+           keys_hand_out(*fleet, written, error);
 }
 
-static void advise(const Arguments *arguments, unsigned step, const Fleet *fleet, size_t count) {
+static void advise(const Arguments *arguments, unsigned step, size_t count) {
     if (count == 0) {
         console_note("Nothing was missing, and nothing was replaced.");
     } else if (cli_has(arguments, "rotate") && step != ROTATE_FINISH) {
-        console_note("Copy these files to the hosts and restart the daemons, one at a time. Then "
-                     "run `meshfit keygen --rotate %s`.",
-                     STEPS[step + 1]);
+        console_note(
+            "Copy each host its .credentials file and restart the daemons, one at a time. Then "
+            "run `meshfit keygen --rotate %s`.",
+            STEPS[step + 1]);
     } else {
-        console_note("A daemon reads its credentials when it starts. Each host needs the tokens, "
-                     "ca.pem and its own certificate and key; keep ca.key off them.");
-    }
-    if (count > 0 && fleet->security.https != TLS_ALWAYS && !cli_has(arguments, "rotate")) {
-        console_note("HTTP, and so its tokens, travel in the clear; --https changes that.");
+        console_note("Copy each host the fleet file and, beside it, its own .credentials file, "
+                     "which a daemon reads when it starts. Keep the rest here.");
     }
 }
 
@@ -81,7 +81,7 @@ static bool run(const Arguments *arguments, Error *error) {
         cJSON_ArrayForEach(path, written) {
             console_line("wrote %s", path->valuestring);
         }
-        advise(arguments, step, fleet, (size_t)cJSON_GetArraySize(written));
+        advise(arguments, step, (size_t)cJSON_GetArraySize(written));
     }
     cJSON_Delete(result);
     fleet_free(fleet);
@@ -92,13 +92,13 @@ const Command command_keygen = {
     .name = "keygen",
     .summary = "Make or replace a fleet's certificates and tokens",
     .synopsis = "-c FLEET [--https] [--force] | --renew [--agent ID] | --rotate STEP",
-    .details = "Makes what is missing: a certificate authority, a certificate for each agent and "
-               "the coordinator, and three tokens (full, read-only, and for the feed port). It "
-               "replaces nothing unless asked. Where the fleet file names no place for them, they "
-               "go into a folder beside it, and the file gains the keys under `security`.\n\n"
+    .details = "Makes what is missing: a certificate authority, a certificate for each daemon, and "
+               "the owner's three tokens. From these it writes one file for each host, and a token "
+               "for scrapers. It replaces nothing unless asked. Where the fleet file names no "
+               "place for secrets, they go into a folder beside it.\n\n"
                "To shut out a stolen key or token, run the three steps of --rotate. After each, "
-               "copy the files and restart the daemons one at a time; the fleet keeps running.",
-    .example = "meshfit keygen -c fleet.json --https\n"
+               "copy the hosts' files and restart the daemons one at a time.",
+    .example = "meshfit keygen -c fleet.json\n"
                "meshfit keygen -c fleet.json --renew --agent a3\n"
                "meshfit keygen -c fleet.json --rotate begin",
     .options = {FLEET_OPTIONS, OPTIONS},

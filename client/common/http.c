@@ -1,13 +1,16 @@
 #include "client/common/http.h"
 
 #include "client/common/console.h"
+#include "client/common/identify.h"
 #include "proto/base/clock.h"
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
+#include "proto/fleet/keyring.h"
 
 #include <curl/curl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     DEFAULT_TIMEOUT_S = 30,
@@ -32,8 +35,9 @@ const Option AGENT_OPTIONS[] = {{"agent", 0, "ID", "the agent to talk to"}, {0}}
 
 struct Remote {
     CURL *curl;
-    char *url;           /* with no final slash */
-    char *authorization; /* the whole header, or NULL */
+    char *url;                /* with no final slash */
+    char *token;              /* NULL if there is none */
+    char name[TLS_NAME_SIZE]; /* the daemon's; empty until it is known */
 };
 
 Fleet *cli_fleet(const Arguments *arguments, Error *error) {
@@ -50,45 +54,82 @@ Fleet *cli_fleet_for_edit(const Arguments *arguments, Error *error) {
     return !path || file_lock_for_edit(path, error) ? cli_fleet(arguments, error) : NULL;
 }
 
-static Remote *open_url(const char *url, const char *token_file, const char *ca_file,
-                        Error *error) {
-    char *token = token_file ? file_read_secret(token_file, error) : NULL;
-    if (token_file && !token) {
-        return NULL;
-    }
+static Remote *remote_new(const char *url) {
     size_t length = strlen(url);
     Remote *remote = mem_alloc(1, sizeof *remote);
     remote->url = slice_strdup((Slice){url, length - (length && url[length - 1] == '/')});
-    remote->authorization = token ? mem_printf("Authorization: Bearer %s", token) : NULL;
-    free(token);
     remote->curl = curl_easy_init();
     curl_easy_setopt(remote->curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(remote->curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(remote->curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    return remote;
+}
+
+static bool use_files(Remote *remote, const char *token_file, const char *ca_file, Error *error) {
     if (ca_file) {
         curl_easy_setopt(remote->curl, CURLOPT_CAINFO, ca_file);
         curl_easy_setopt(remote->curl, CURLOPT_CAPATH, NULL);
     }
-    return remote;
+    return !token_file || (remote->token = file_read_secret(token_file, error));
+}
+
+/* The owner's, or on a daemon's host that daemon's own. Flags come before both. */
+static bool use_fleets_files(Remote *remote, const Fleet *fleet, const char *id,
+                             const char *token_file, const char *ca_file, Error *error) {
+    const SecurityConfig *security = &fleet->security;
+    char *path = keyring_find(fleet, id);
+    bool is_owner = security->token_file && access(security->token_file, F_OK) == 0;
+    char *roots = security->tls_dir ? tls_authority_path(security->tls_dir, ".pem") : NULL;
+    Keyring keyring = {0};
+    bool ok = !path || is_owner || (token_file && ca_file) ||
+              keyring_read(fleet, id, path, &keyring, error);
+    if (!token_file && keyring.own[BEARER_OWN]) {
+        remote->token = mem_strdup(keyring.own[BEARER_OWN]);
+    } else if (!token_file) {
+        token_file = security->token_file;
+    }
+    ok = ok && use_files(remote, token_file, ca_file ? ca_file : roots, error);
+    char *authorities = keyring.tls.authorities;
+    if (!ca_file && authorities) {
+        struct curl_blob blob = {authorities, strlen(authorities), CURL_BLOB_COPY};
+        curl_easy_setopt(remote->curl, CURLOPT_CAINFO_BLOB, &blob);
+    }
+    keyring_free(&keyring);
+    free(roots);
+    free(path);
+    return ok;
+}
+
+static Remote *if_opened(Remote *remote, bool ok) {
+    if (!ok) {
+        remote_close(remote);
+    }
+    return ok ? remote : NULL;
+}
+
+static const char *id_at(const Fleet *fleet, const Address *address) {
+    for (size_t i = 0; i < fleet->agent_count; i++) {
+        if (address == &fleet->members[i].http) {
+            return fleet->members[i].id;
+        }
+    }
+    return NULL;
 }
 
 static Remote *open_member(const Fleet *fleet, const Address *address, const char *token_file,
                            const char *ca_file, Error *error) {
-    const SecurityConfig *security = &fleet->security;
+    const char *id = id_at(fleet, address);
     char text[ADDRESS_TEXT_SIZE];
-    char *url = mem_printf("http%s://%s", security->https == TLS_ALWAYS ? "s" : "",
-                           address_text(address, text));
-    char *fleet_ca =
-        security->https == TLS_ALWAYS ? mem_printf("%s/ca.pem", security->tls_dir) : NULL;
-    Remote *remote = open_url(url, token_file ? token_file : security->token_file,
-                              ca_file ? ca_file : fleet_ca, error);
-    if (remote) {
-        /* Gossip needs a direct route to the same hosts, so no proxy stands between. */
-        curl_easy_setopt(remote->curl, CURLOPT_NOPROXY, "*");
-    }
-    free(fleet_ca);
+    char *url =
+        mem_printf("%s://%s", security_scheme(fleet, id, address), address_text(address, text));
+    Remote *remote = remote_new(url);
     free(url);
-    return remote;
+    if (id || address == &fleet->coordinator) {
+        tls_member_name(id, remote->name);
+    }
+    /* Gossip needs a direct route to the same hosts, so no proxy stands between. */
+    curl_easy_setopt(remote->curl, CURLOPT_NOPROXY, "*");
+    return if_opened(remote, use_fleets_files(remote, fleet, id, token_file, ca_file, error));
 }
 
 Remote *remote_open(const Fleet *fleet, const Address *address, Error *error) {
@@ -125,7 +166,8 @@ static Remote *open_named(const Arguments *arguments, bool is_agent, Error *erro
         return NULL;
     }
     if (cli_has(arguments, "url")) {
-        return open_url(cli_text(arguments, "url"), token_file, ca_file, error);
+        Remote *remote = remote_new(cli_text(arguments, "url"));
+        return if_opened(remote, use_files(remote, token_file, ca_file, error));
     }
     Fleet *fleet = cli_fleet(arguments, error);
     if (!fleet) {
@@ -150,7 +192,7 @@ void remote_close(Remote *remote) {
     if (remote) {
         curl_easy_cleanup(remote->curl);
         free(remote->url);
-        free(remote->authorization);
+        free(remote->token);
         free(remote);
     }
 }
@@ -161,13 +203,23 @@ static size_t collect(char *data, size_t size, size_t count, void *context) {
     return answer->size <= MAX_ANSWER_BYTES ? size * count : 0;
 }
 
+static bool lacks_name(const Remote *remote) {
+    return remote->token && !token_is_derived(remote->token) && !remote->name[0];
+}
+
 static struct curl_slist *list_headers(const Remote *remote, const Request *request) {
     char *type = mem_printf("Content-Type: %s", request->content_type ? request->content_type : "");
-    const char *lines[] = {"Expect:", type, remote->authorization, request->header};
+    char *authorization = remote->token && !lacks_name(remote)
+                              ? identify_by_token(remote->token, remote->name)
+                              : NULL;
+    char *user = request->method ? identify_user() : NULL;
+    const char *lines[] = {"Expect:", type, authorization, user, request->header};
     struct curl_slist *list = NULL;
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         list = lines[i] ? curl_slist_append(list, lines[i]) : list;
     }
+    free(user);
+    free(authorization);
     free(type);
     return list;
 }
@@ -245,9 +297,28 @@ static bool try_once(Remote *remote, const Request *request, Buffer *body, Error
     return false;
 }
 
+static bool learn_name(Remote *remote, double timeout_s, Error *error) {
+    Buffer body = {0};
+    curl_easy_setopt(remote->curl, CURLOPT_CERTINFO, 1L);
+    bool ok =
+        try_once(remote, &(Request){.path = "/healthz", .timeout_s = timeout_s}, &body, error) &&
+        (identify_daemon(remote->curl, remote->name) ||
+         error_set(error, ERROR_INVALID,
+                   "%s does not say which daemon it is, so it gets no token; is it of an older "
+                   "release?",
+                   remote->url));
+    buffer_free(&body);
+    return ok;
+}
+
+static bool try_with_name(Remote *remote, const Request *request, Buffer *body, Error *error) {
+    return (!lacks_name(remote) || learn_name(remote, request->timeout_s, error)) &&
+           try_once(remote, request, body, error);
+}
+
 bool remote_call(Remote *remote, const Request *request, Buffer *body, Error *error) {
     double deadline_s = clock_seconds() + request->retry_s;
-    for (size_t pause_ms = FIRST_PAUSE_MS; !try_once(remote, request, body, error);
+    for (size_t pause_ms = FIRST_PAUSE_MS; !try_with_name(remote, request, body, error);
          pause_ms = size_min(2 * pause_ms, MAX_PAUSE_MS)) {
         if (error->kind != ERROR_UNAVAILABLE || clock_seconds() >= deadline_s) {
             return false;

@@ -21,6 +21,8 @@ typedef struct {
     uint64_t memory_mib;
 } Deployment;
 
+bool deployment_has_tls(const Deployment *deployment, PortKind kind);
+
 /* One process of the fleet. */
 typedef struct {
     const char *id; /* NULL for the coordinator */

@@ -4,6 +4,7 @@
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
 #include "proto/base/wire.h"
+#include "proto/fleet/keyring.h"
 #include "proto/fleet/tls_names.h"
 
 #include <stdlib.h>
@@ -76,37 +77,42 @@ static bool copy_own(Bundle *bundle, const Daemon *daemon, const char *source, c
     return ok;
 }
 
-static bool copy_identity(Bundle *bundle, const Daemon *daemon, cJSON *mounts, Error *error) {
-    const char *tls_dir = bundle->deployment->fleet->security.tls_dir;
-    char *roots = tls_authority_path(tls_dir, ".pem");
-    char *certificate = tls_member_path(tls_dir, daemon->id, ".pem");
-    char *key = tls_member_path(tls_dir, daemon->id, ".key");
-    bool ok = copy_file(bundle, roots, "ca.pem", "ca.pem", mounts, error) &&
-              copy_own(bundle, daemon, certificate, "pem", strrchr(certificate, '/') + 1, mounts,
-                       error) &&
-              copy_own(bundle, daemon, key, "key", strrchr(key, '/') + 1, mounts, error);
-    free(key);
-    free(certificate);
+/* It holds a random key, so its hash gives nothing away. The health check needs ca.pem. */
+static bool add_credentials(Bundle *bundle, const Daemon *daemon, cJSON *mounts, Error *error) {
+    const Fleet *fleet = bundle->deployment->fleet;
+    char *roots =
+        fleet->security.tls_dir ? tls_authority_path(fleet->security.tls_dir, ".pem") : NULL;
+    char *file = mem_printf("%s.credentials", daemon->service);
+    char *target = tls_member_path("", daemon->id, ".credentials");
+    char *name = NULL;
+    Keyring keyring;
+    Buffer text = {0};
+    if (keyring_make(fleet, daemon->id, &keyring, error)) {
+        keyring_print(&keyring, daemon->id, &text);
+        name = add_secret(bundle, file, buffer_slice(&text), wire_hash(buffer_slice(&text)), error);
+    }
+    if (name) {
+        bundle_mount(mounts, name, target + 1);
+    }
+    bool ok = name && copy_file(bundle, roots, "ca.pem", "ca.pem", mounts, error);
+    buffer_free(&text);
+    keyring_free(&keyring);
+    free(name);
+    free(target);
+    free(file);
     free(roots);
     return ok;
 }
 
-/* Each key of the fleet file that names a file, and that file's name in a container. */
-static const char *const TOKEN_FILES[][2] = {
-    {"token_file", "token"}, {"read_token_file", "read-token"}, {"feed_token_file", "feed-token"}};
+/* Each key of `mqtt` that names a file, and that file's name in a container. */
 static const char *const MQTT_FILES[][2] = {{"password_file", "mqtt-password"},
                                             {"ca_file", "mqtt-ca.pem"},
                                             {"cert_file", "mqtt.pem"},
                                             {"key_file", "mqtt.key"}};
 
 bool bundle_add_files(Bundle *bundle, const Daemon *daemon, cJSON *mounts, Error *error) {
-    const SecurityConfig *security = &bundle->deployment->fleet->security;
-    const char *tokens[] = {security->token_file, security->read_token_file,
-                            daemon->id ? security->feed_token_file : NULL};
-    bool ok = !security->tls_dir || copy_identity(bundle, daemon, mounts, error);
-    for (size_t i = 0; ok && i < COUNT_OF(tokens); i++) {
-        ok = copy_file(bundle, tokens[i], TOKEN_FILES[i][1], TOKEN_FILES[i][1], mounts, error);
-    }
+    bool ok = !security_has_secrets(&bundle->deployment->fleet->security) ||
+              add_credentials(bundle, daemon, mounts, error);
     const MqttConfig *mqtt = daemon->mqtt ? daemon->mqtt : &(MqttConfig){0};
     const char *files[] = {mqtt->password_file, mqtt->ca_file, mqtt->cert_file, mqtt->key_file};
     for (size_t i = 0; ok && i < COUNT_OF(files); i++) {
@@ -147,9 +153,12 @@ char *bundle_add_fleet(Bundle *bundle, Error *error) {
     const Fleet *fleet = bundle->deployment->fleet;
     cJSON *document = cJSON_Duplicate(fleet->document, true);
     cJSON *security = json_get(document, "security");
-    replace_text(security, "tls_dir", ".");
-    for (size_t i = 0; i < COUNT_OF(TOKEN_FILES); i++) {
-        replace_text(security, TOKEN_FILES[i][0], TOKEN_FILES[i][1]);
+    /* Containers' addresses are never loopback, and must be spoken to as the owner's file says. */
+    if (security && bundle->deployment->is_local) {
+        json_set(security, "https",
+                 cJSON_CreateBool(deployment_has_tls(bundle->deployment, PORT_HTTP)));
+        json_set(security, "feed_tls",
+                 cJSON_CreateBool(deployment_has_tls(bundle->deployment, PORT_FEED)));
     }
     for (size_t i = 0; i < daemon_count(fleet); i++) {
         Daemon daemon = daemon_at(fleet, i);

@@ -62,18 +62,21 @@ static bool check_hosts(const Fleet *fleet, bool is_local, Error *error) {
 
 /* Containers listen beyond loopback, so they need credentials unless the fleet waives them.
  * `init --hosts` names credentials without making them. */
-static bool provide_credentials(Fleet **fleet, Error *error) {
+static bool provide_credentials(const Deployment *deployment, Fleet **fleet, Error *error) {
     const SecurityConfig *security = &(*fleet)->security;
-    if (security->insecure ||
-        (security->token_file && security->tls_dir &&
-         (access(security->token_file, F_OK) == 0 || access(security->tls_dir, F_OK) == 0))) {
+    bool lacks_https = deployment->platform == PLATFORM_SWARM && deployment->is_local &&
+                       security->https == TLS_BEYOND_LOOPBACK;
+    bool has_credentials =
+        security->token_file && security->tls_dir &&
+        (access(security->token_file, F_OK) == 0 || access(security->tls_dir, F_OK) == 0);
+    if (has_credentials ? !lacks_https : security->insecure) {
         return true;
     }
-    if (!keys_make_all(fleet, false, false, NULL, error)) {
+    if (!keys_make_all(fleet, false, lacks_https, NULL, error)) {
         return false;
     }
-    console_note("Made credentials, as `meshfit keygen` does, and named them in %s.",
-                 (*fleet)->path);
+    console_note("Did what `meshfit keygen%s` does, and noted it in %s.",
+                 lacks_https ? " --https" : "", (*fleet)->path);
     return true;
 }
 
@@ -188,7 +191,8 @@ bool deploy_run(Platform platform, const Arguments *arguments, Error *error) {
     if (deployment.memory_mib == 0) {
         deployment.memory_mib = default_memory_mib(fleet);
     }
-    bool ok = check_hosts(fleet, deployment.is_local, error) && provide_credentials(&fleet, error);
+    bool ok = check_hosts(fleet, deployment.is_local, error) &&
+              provide_credentials(&deployment, &fleet, error);
     deployment.fleet = fleet;
     ok = ok && write_deployment(arguments, &deployment, error);
     fleet_free(fleet);

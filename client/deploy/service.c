@@ -28,6 +28,15 @@ static void name_service(const char *id, char name[SERVICE_NAME_SIZE]) {
     }
 }
 
+/* All daemons are on loopback or none, so the first speaks for all. Swarm publishes even a local
+ * fleet's ports beyond it. */
+bool deployment_has_tls(const Deployment *deployment, PortKind kind) {
+    const Member *first = &deployment->fleet->members[0];
+    const Address *address =
+        deployment->platform == PLATFORM_SWARM ? &(Address){.host = "0.0.0.0"} : &first->http;
+    return security_uses_tls(deployment->fleet, first->id, kind, address);
+}
+
 size_t daemon_count(const Fleet *fleet) {
     return fleet->agent_count + (fleet->coordinator.port != 0);
 }
@@ -93,7 +102,7 @@ static void add_port(cJSON *ports, const Deployment *deployment, const Address *
 
 /* By address, since Swarm resolves a service's name only once it is healthy. */
 static void add_health_check(cJSON *service, const Deployment *deployment, const Daemon *daemon) {
-    bool https = deployment->fleet->security.https == TLS_ALWAYS;
+    bool https = deployment_has_tls(deployment, PORT_HTTP);
     cJSON *check = cJSON_AddObjectToObject(service, "healthcheck");
     cJSON *test = ADD_LIST(check, "test", "CMD", "meshfit", "ping", "--url");
     append(test, "%s://127.0.0.1:%u", https ? "https" : "http", daemon->http->port);

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_BYTES = 1 << 20, FOLDER_MODE = 0700 };
+enum { MAX_BYTES = 1 << 20 };
 
 /* A file that cannot be reached counts as there, so that nothing tries to replace it. */
 bool key_file_exists(const char *path) {
@@ -23,7 +23,8 @@ bool key_file_read(const char *path, Buffer *out, Error *error) {
 
 bool key_file_write(const char *path, Slice contents, mode_t mode, cJSON *written, Error *error) {
     char *copy = mem_strdup(path);
-    bool ok = file_make_folder(dirname(copy), FOLDER_MODE, error) &&
+    const char *folder = dirname(copy);
+    bool ok = (key_file_exists(folder) || file_make_private_folder(folder, error)) &&
               file_replace(path, contents, mode, error);
     free(copy);
     if (ok && written) {

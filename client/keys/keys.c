@@ -141,11 +141,6 @@ static char *default_folder(const Fleet *fleet) {
     return mem_printf("%.*s.secrets", (int)length, name);
 }
 
-static void set_member(cJSON *object, const char *key, cJSON *value) {
-    cJSON_DeleteItemFromObjectCaseSensitive(object, key);
-    cJSON_AddItemToObject(object, key, value);
-}
-
 /* Returns whether any path was missing. */
 static bool add_default_paths(cJSON *security, const char *folder) {
     static const char *const DEFAULTS[][2] = {{"token_file", "token"},
@@ -156,7 +151,7 @@ static bool add_default_paths(cJSON *security, const char *folder) {
     for (size_t i = 0; i < COUNT_OF(DEFAULTS); i++) {
         if (!cJSON_IsString(json_get(security, DEFAULTS[i][0]))) {
             char *path = mem_printf("%s/%s", folder, DEFAULTS[i][1]);
-            set_member(security, DEFAULTS[i][0], cJSON_CreateString(path));
+            json_set(security, DEFAULTS[i][0], cJSON_CreateString(path));
             free(path);
             is_changed = true;
         }
@@ -164,32 +159,22 @@ static bool add_default_paths(cJSON *security, const char *folder) {
     return is_changed;
 }
 
-static bool keep_out_of_git(const Fleet *fleet, const char *folder, Error *error) {
-    char *name = mem_printf("%s/.gitignore", folder);
-    char *path = file_beside(fleet->path, name);
-    bool ok = key_file_exists(path) ||
-              key_file_write(path, slice_of("*\n"), KEY_FILE_PUBLIC, NULL, error);
-    free(path);
-    free(name);
-    return ok;
-}
-
 bool keys_make_all(Fleet **fleet, bool replace, bool https, cJSON *written, Error *error) {
     cJSON *document = cJSON_Duplicate((*fleet)->document, true);
     if (!cJSON_IsObject(json_get(document, "security"))) {
-        set_member(document, "security", cJSON_CreateObject());
+        json_set(document, "security", cJSON_CreateObject());
     }
     char *folder = default_folder(*fleet);
     bool uses_folder = add_default_paths(json_get(document, "security"), folder);
     bool turns_on_https = https && (*fleet)->security.https != TLS_ALWAYS;
     if (turns_on_https) {
-        set_member(json_get(document, "security"), "https", cJSON_CreateTrue());
+        json_set(json_get(document, "security"), "https", cJSON_CreateTrue());
     }
     Fleet *secured = fleet_from_json(document, (*fleet)->path, error);
-    bool ok = secured && (!uses_folder || keep_out_of_git(secured, folder, error)) &&
+    bool ok = secured && make_tokens(secured, replace, written, error) &&
               make_authority(secured, replace, written, error) &&
-              make_tokens(secured, replace, written, error) &&
-              issue_all(secured, ".key", replace, written, error);
+              issue_all(secured, ".key", replace, written, error) &&
+              keys_hand_out(secured, written, error);
     if (ok && (uses_folder || turns_on_https)) {
         ok = file_replace_json(secured->path, document, error);
         if (written) {

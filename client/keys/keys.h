@@ -16,6 +16,11 @@ bool keys_make_member(const char *tls_dir, const char *id, const char *host, boo
 /* Replaces every member's certificate and key. `signer` is the suffix of the authority's key. */
 bool keys_renew_members(const Fleet *fleet, const char *signer, cJSON *written, Error *error);
 
+/* Brings the hosts' files and the monitor's token up to date with the other secrets, and hides all
+ * of them from git. The second does it for one host. */
+bool keys_hand_out(const Fleet *fleet, cJSON *written, Error *error);
+bool keys_hand_out_to(const Fleet *fleet, const char *id, cJSON *written, Error *error);
+
 /* Daemons one step apart accept each other, so each step can reach them one at a time. */
 typedef enum {
     ROTATE_BEGIN,  /* accept a new authority and new tokens beside the old */

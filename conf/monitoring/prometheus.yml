@@ -8,10 +8,10 @@ rule_files:
 
 scrape_configs:
   - job_name: meshfit
-    # With security.token_file, give Prometheus the read-only token:
+    # After `meshfit keygen`, give Prometheus the monitor-token, which opens no model or rows:
     # authorization:
-    #   credentials_file: /etc/prometheus/meshfit-read-token
-    # With security.https:
+    #   credentials_file: /etc/prometheus/meshfit-monitor-token
+    # Beyond loopback, also:
     # scheme: https
     # tls_config:
     #   ca_file: /etc/prometheus/meshfit-ca.pem

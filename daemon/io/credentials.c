@@ -1,186 +1,164 @@
 #include "daemon/io/credentials.h"
 
-#include "daemon/io/log.h"
+#include "daemon/io/certificate.h"
+#include "daemon/io/local_user.h"
 #include "daemon/io/socket.h"
-#include "daemon/io/tokens.h"
-#include "proto/base/file.h"
 #include "proto/base/memory.h"
 #include "proto/fleet/tls_names.h"
 
-#include <gnutls/x509.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-enum { PEM_MAX_BYTES = 1 << 20, DAY_S = 24 * 60 * 60, EXPIRY_WARNING_DAYS = 30 };
-
-struct Credentials {
-    Tokens write;
-    Tokens read;
-    Tokens feed;
-    TlsIdentity tls;
-    bool https;
-    bool insecure;
+enum {
+    READER = ACCESS_WATCH | ACCESS_READ,
+    SITE = READER | ACCESS_ROWS | ACCESS_FEED,
+    EVERYTHING = SITE | ACCESS_ARRANGE | ACCESS_WRITE,
 };
 
-/* Frees `path`. */
-static bool read_pem(char *path, char **text, Error *error) {
-    Buffer contents = {0};
-    bool ok = file_read(path, PEM_MAX_BYTES, &contents, error);
-    *text = slice_strdup(buffer_slice(&contents));
-    buffer_free(&contents);
-    free(path);
-    return ok;
-}
-
-static gnutls_datum_t datum_of(char *text) {
-    return (gnutls_datum_t){(unsigned char *)text, (unsigned)strlen(text)};
-}
-
-/* Peers only ever see a failed handshake, so this is the one place that can say why. They are
- * warnings because the fault may be a clock that is about to be set. */
-static void warn_of_refusal(gnutls_certificate_credentials_t store, const char *id,
-                            const char *path) {
-    gnutls_x509_crt_t *chain = NULL;
-    unsigned length = 0;
-    if (gnutls_certificate_get_x509_crt(store, 0, &chain, &length) != 0) {
-        return;
-    }
-    gnutls_x509_trust_list_t authorities;
-    gnutls_certificate_get_trust_list(store, &authorities);
-    unsigned status = 0;
-    gnutls_x509_trust_list_verify_crt(authorities, chain, length, 0, &status, NULL);
-    gnutls_datum_t reason = {0};
+struct Credentials {
+    const Fleet *fleet;
+    const char *id;
     char name[TLS_NAME_SIZE];
-    long days_left = (long)(gnutls_x509_crt_get_expiration_time(chain[0]) - time(NULL)) / DAY_S;
-    if (status != 0 &&
-        gnutls_certificate_verification_status_print(status, GNUTLS_CRT_X509, &reason, 0) == 0) {
-        log_warning("%s: peers will refuse this certificate: %s", path, (char *)reason.data);
-    } else if (!gnutls_x509_crt_check_hostname(chain[0], tls_member_name(id, name))) {
-        log_warning("%s: peers will refuse this certificate: it is not made out to %s (%s)", path,
-                    id ? id : "the coordinator", name);
-    } else if (days_left < EXPIRY_WARNING_DAYS) {
-        log_warning("%s expires in %ld days; replace it with `meshfit keygen --renew`", path,
-                    days_left);
-    }
-    gnutls_free(reason.data);
-    for (unsigned i = 0; i < length; i++) {
-        gnutls_x509_crt_deinit(chain[i]);
-    }
-    gnutls_free(chain);
-}
+    Keyring keyring;
+    uid_t fleet_user;
+};
 
-static bool check_identity(const TlsIdentity *tls, const char *tls_dir, const char *id,
-                           Error *error) {
-    gnutls_certificate_credentials_t store;
-    if (gnutls_certificate_allocate_credentials(&store) != 0) {
-        return error_set(error, ERROR_SYSTEM, "GnuTLS cannot start");
-    }
-    char *path = tls_member_path(tls_dir, id, ".pem");
-    gnutls_datum_t authorities = datum_of(tls->authorities);
-    gnutls_datum_t certificate = datum_of(tls->certificate);
-    gnutls_datum_t key = datum_of(tls->key);
-    int result =
-        gnutls_certificate_set_x509_key_mem(store, &certificate, &key, GNUTLS_X509_FMT_PEM);
-    bool ok = true;
-    if (result < 0) {
-        ok = error_set(error, ERROR_INVALID, "%s and its key cannot be used: %s", path,
-                       gnutls_strerror(result));
-    } else if (gnutls_certificate_set_x509_trust_mem(store, &authorities, GNUTLS_X509_FMT_PEM) <
-               1) {
-        ok = error_set(error, ERROR_INVALID, "%s/ca.pem: holds no certificate", tls_dir);
-    } else {
-        warn_of_refusal(store, id, path);
+static bool load_keyring(Credentials *credentials, Error *error) {
+    const Fleet *fleet = credentials->fleet;
+    const char *id = credentials->id;
+    Keyring *keyring = &credentials->keyring;
+    char *path = keyring_find(fleet, id);
+    bool ok = path ? keyring_read(fleet, id, path, keyring, error)
+                   : keyring_make(fleet, id, keyring, error);
+    if (ok && keyring->tls.key) {
+        path = path ? path : tls_member_path(fleet->security.tls_dir, id, ".pem");
+        ok = certificate_check(&keyring->tls, id, path, error);
+    } else if (!ok && error->kind == ERROR_NOT_FOUND && !path) {
+        Error cause = *error;
+        path = tls_member_path("", id, ".credentials");
+        error_format(error, cause.kind,
+                     "%s; `meshfit keygen` makes the missing credentials, and another host needs "
+                     "only its %s, beside the fleet file",
+                     cause.message, path + 1);
     }
     free(path);
-    gnutls_certificate_free_credentials(store);
     return ok;
-}
-
-static bool load_identity(const char *tls_dir, const char *id, TlsIdentity *tls, Error *error) {
-    return read_pem(tls_authority_path(tls_dir, ".pem"), &tls->authorities, error) &&
-           read_pem(tls_member_path(tls_dir, id, ".pem"), &tls->certificate, error) &&
-           read_pem(tls_member_path(tls_dir, id, ".key"), &tls->key, error) &&
-           check_identity(tls, tls_dir, id, error);
 }
 
 Credentials *credentials_load(const Fleet *fleet, const char *id, Error *error) {
-    const SecurityConfig *security = &fleet->security;
+    struct stat file;
     Credentials *credentials = mem_alloc(1, sizeof *credentials);
-    credentials->https = security->https == TLS_ALWAYS;
-    credentials->insecure = security->insecure;
-    bool uses_tls = security->tls_dir && (id || credentials->https);
-    if (tokens_load(security->token_file, &credentials->write, error) &&
-        tokens_load(security->read_token_file, &credentials->read, error) &&
-        tokens_load(!id                         ? NULL
-                    : security->feed_token_file ? security->feed_token_file
-                                                : security->token_file,
-                    &credentials->feed, error) &&
-        (!uses_tls || load_identity(security->tls_dir, id, &credentials->tls, error))) {
-        return credentials;
+    *credentials = (Credentials){
+        .fleet = fleet, .id = id, .fleet_user = stat(fleet->path, &file) == 0 ? file.st_uid : 0};
+    tls_member_name(id, credentials->name);
+    if (!load_keyring(credentials, error)) {
+        credentials_free(credentials);
+        return NULL;
     }
-    if (error->kind == ERROR_NOT_FOUND) {
-        Error cause = *error;
-        error_format(error, cause.kind, "%s; `meshfit keygen` makes the missing credentials",
-                     cause.message);
-    }
-    credentials_free(credentials);
-    return NULL;
+    return credentials;
 }
 
 void credentials_free(Credentials *credentials) {
-    if (!credentials) {
-        return;
+    if (credentials) {
+        keyring_free(&credentials->keyring);
+        free(credentials);
     }
-    tokens_free(&credentials->write);
-    tokens_free(&credentials->read);
-    tokens_free(&credentials->feed);
-    free(credentials->tls.authorities);
-    free(credentials->tls.certificate);
-    free(credentials->tls.key);
-    free(credentials);
+}
+
+bool credentials_guard(const Credentials *credentials, PortKind kind) {
+    const SecurityConfig *security = &credentials->fleet->security;
+    return kind == PORT_GOSSIP
+               ? security->tls_dir != NULL
+               : security->token_file || (kind == PORT_FEED && security->feed_token_file);
 }
 
 bool credentials_allow_listening(const Credentials *credentials, PortKind kind,
                                  const Address *address, const char *listen, Error *error) {
-    bool is_guarded = kind == PORT_GOSSIP ? credentials->tls.key != NULL
-                      : kind == PORT_FEED ? credentials->feed.count > 0
-                                          : credentials->write.count > 0;
+    const SecurityConfig *security = &credentials->fleet->security;
     Address bound = socket_bound_address(address, listen);
-    if (is_guarded || credentials->insecure || host_is_loopback(bound.host)) {
+    bool lacks_token = kind != PORT_GOSSIP && !credentials_guard(credentials, kind);
+    bool waives_tls = kind != PORT_GOSSIP &&
+                      (kind == PORT_FEED ? security->feed_tls : security->https) == TLS_NEVER;
+    if (security->insecure || host_is_loopback(bound.host) ||
+        (!lacks_token && (security->tls_dir || waives_tls))) {
         return true;
     }
     char text[ADDRESS_TEXT_SIZE];
     return error_set(error, ERROR_INVALID,
                      "refusing to listen for %s on %s, beyond loopback, without security.%s; run "
-                     "`meshfit keygen`, or set security.insecure to let anyone in",
+                     "`meshfit keygen`, or set %s",
                      socket_port_name(kind), address_text(&bound, text),
-                     kind == PORT_GOSSIP ? "tls_dir" : "token_file");
+                     lacks_token ? "token_file" : "tls_dir",
+                     lacks_token || kind == PORT_GOSSIP
+                         ? "security.insecure to let anyone in"
+                         : "security.https to false to send tokens and rows in the clear");
 }
 
-Access credentials_access(const Credentials *credentials, Slice token) {
-    if (credentials->write.count == 0 && credentials->read.count == 0) {
-        return ACCESS_WRITE;
+Grant credentials_grant_token(const Credentials *credentials, Slice token) {
+    static const unsigned ACCESS_OF[] = {
+        [BEARER_OWN] = SITE,
+        [BEARER_OWN_READER] = READER,
+        [BEARER_OWN_FEEDER] = ACCESS_FEED,
+        [BEARER_OWNER] = EVERYTHING,
+        [BEARER_READER] = READER,
+        [BEARER_FEEDER] = ACCESS_FEED,
+        [BEARER_MONITOR] = ACCESS_WATCH,
+        [BEARER_COORDINATOR] = ACCESS_WATCH | ACCESS_ARRANGE,
+    };
+    Bearer bearer = keyring_bearer(&credentials->keyring, token);
+    if (bearer == BEARER_NOBODY) {
+        return (Grant){ACCESS_OPEN, "nobody"};
     }
-    bool may_write = tokens_contain(&credentials->write, token);
-    bool may_read = tokens_contain(&credentials->read, token);
-    return may_write ? ACCESS_WRITE : may_read ? ACCESS_READ : ACCESS_OPEN;
+    if (bearer == BEARER_OWN && !credentials->id) {
+        bearer = BEARER_COORDINATOR;
+    }
+    Grant grant = {.access = ACCESS_OF[bearer]};
+    snprintf(grant.who, sizeof grant.who, "the %s%s", bearer <= BEARER_OWN_FEEDER ? "host's " : "",
+             BEARER_NAMES[bearer]);
+    return grant;
 }
 
-bool credentials_guard_feed(const Credentials *credentials) {
-    return credentials->feed.count > 0;
+/* Other users may watch, since a scraper usually runs as one. */
+Grant credentials_grant_user(const Credentials *credentials, const Address *own,
+                             const Address *other) {
+    if (credentials->fleet->security.insecure) {
+        return (Grant){EVERYTHING, "anyone"};
+    }
+    uid_t user = local_user_at(own, other);
+    bool is_ours = user == 0 || user == geteuid() || user == credentials->fleet_user;
+    Grant grant = {is_ours ? EVERYTHING : ACCESS_WATCH, "an unknown user"};
+    if (user != LOCAL_USER_UNKNOWN) {
+        snprintf(grant.who, sizeof grant.who, "user %u", (unsigned)user);
+    }
+    return grant;
 }
 
-bool credentials_allow_feed(const Credentials *credentials, Slice token) {
-    return credentials->feed.count == 0 || tokens_contain(&credentials->feed, token) ||
-           tokens_contain(&credentials->write, token);
+const char *credentials_name(const Credentials *credentials) {
+    return credentials->name;
 }
 
-const char *credentials_token(const Credentials *credentials) {
-    return credentials->write.first ? credentials->write.first : credentials->read.first;
+const char *credentials_pass(const Credentials *credentials, const char *id, const char *viewer,
+                             char pass[DERIVED_TOKEN_SIZE]) {
+    const char *own = credentials->keyring.own[BEARER_OWN];
+    char name[TLS_NAME_SIZE];
+    return own ? token_derive(viewer ? viewer : own, DERIVED_PASS, tls_member_name(id, name), pass)
+               : NULL;
 }
 
-const TlsIdentity *credentials_tls(const Credentials *credentials, PortKind kind) {
-    bool is_wanted = kind == PORT_GOSSIP || (kind == PORT_HTTP && credentials->https);
-    return is_wanted && credentials->tls.key ? &credentials->tls : NULL;
+const TlsIdentity *credentials_tls(const Credentials *credentials, PortKind kind,
+                                   const Address *address) {
+    return security_uses_tls(credentials->fleet, credentials->id, kind, address)
+               ? &credentials->keyring.tls
+               : NULL;
+}
+
+const TlsIdentity *credentials_tls_to(const Credentials *credentials, PortKind kind,
+                                      const Member *peer) {
+    const Address *address = kind == PORT_HTTP ? &peer->http : &peer->gossip;
+    return security_uses_tls(credentials->fleet, peer->id, kind, address)
+               ? &credentials->keyring.tls
+               : NULL;
 }

@@ -1,5 +1,6 @@
 #include "daemon/io/endpoint.h"
 
+#include "daemon/io/local_user.h"
 #include "proto/fleet/tls_names.h"
 
 #include <arpa/inet.h>
@@ -74,7 +75,7 @@ static int configure_tls(const TlsIdentity *identity, const char *peer, nng_tls_
 
 int endpoint_dialer(const Credentials *credentials, const Member *peer, Spelling spelling,
                     nng_stream_dialer **dialer) {
-    const TlsIdentity *identity = credentials_tls(credentials, PORT_GOSSIP);
+    const TlsIdentity *identity = credentials_tls_to(credentials, PORT_GOSSIP, peer);
     char url[URL_SIZE];
     *dialer = NULL;
     int result = nng_stream_dialer_alloc(dialer, url_of(&peer->gossip, identity, spelling, url));
@@ -91,7 +92,7 @@ int endpoint_dialer(const Credentials *credentials, const Member *peer, Spelling
 
 int endpoint_listen(const Credentials *credentials, const Address *bound,
                     nng_stream_listener **listener) {
-    const TlsIdentity *identity = credentials_tls(credentials, PORT_GOSSIP);
+    const TlsIdentity *identity = credentials_tls(credentials, PORT_GOSSIP, bound);
     char url[URL_SIZE];
     Spelling spelling = SPELLING_OWN_FAMILY;
     int result = 0;
@@ -110,6 +111,32 @@ int endpoint_listen(const Credentials *credentials, const Address *bound,
     return result != 0 ? result : nng_stream_listener_listen(*listener);
 }
 
+static Address end_of(nng_stream *stream, const char *option) {
+    nng_sockaddr end = {0};
+    nng_stream_get_addr(stream, option, &end);
+    bool is_ipv4 = end.s_family == NNG_AF_INET;
+    Address address = {.port = ntohs(is_ipv4 ? end.s_in.sa_port : end.s_in6.sa_port)};
+    inet_ntop(is_ipv4 ? AF_INET : AF_INET6,
+              is_ipv4 ? (void *)&end.s_in.sa_addr : (void *)end.s_in6.sa_addr, address.host,
+              sizeof address.host);
+    return address;
+}
+
+/* The far end of a dialled stream has no owner until it is accepted, so its listener answers for
+ * it. One on another machine is there by its own fleet file's leave. */
+bool endpoint_is_trusted(const Credentials *credentials, nng_stream *stream, bool is_dialled) {
+    if (credentials_guard(credentials, PORT_GOSSIP)) {
+        return true;
+    }
+    Address peer = end_of(stream, NNG_OPT_REMADDR);
+    Address own = end_of(stream, NNG_OPT_LOCADDR);
+    if (is_dialled && local_user_at(&peer, NULL) == LOCAL_USER_UNKNOWN) {
+        return true;
+    }
+    return credentials_grant_user(credentials, &peer, is_dialled ? NULL : &own).access &
+           ACCESS_WRITE;
+}
+
 static const char *cause_of(int result, bool has_answered) {
     switch (result) {
     case NNG_ECONNREFUSED:
@@ -122,7 +149,9 @@ static const char *cause_of(int result, bool has_answered) {
     case NNG_ECONNABORTED:
         return has_answered ? "the connection was closed"
                             : "the connection was closed during the handshake; if that persists, "
-                              "the two sides differ in their use of TLS or in their certificates";
+                              "the two sides differ in their use of TLS, their certificates or their users";
+    case NNG_EPERM:
+        return "another user's program listens there";
     case NNG_EPROTO:
         return "it answers in another protocol; is the port right, and do both sides use TLS?";
     default:

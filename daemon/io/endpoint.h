@@ -19,6 +19,8 @@ int endpoint_dialer(const Credentials *credentials, const Member *peer, Spelling
                     nng_stream_dialer **dialer);
 int endpoint_listen(const Credentials *credentials, const Address *bound,
                     nng_stream_listener **listener);
+/* Whether the other end has a certificate of the fleet, or else is one of the fleet's users. */
+bool endpoint_is_trusted(const Credentials *credentials, nng_stream *stream, bool is_dialled);
 /* Moves on to the next spelling, if the result calls for one. */
 bool endpoint_respell(const Address *address, int result, Spelling *spelling);
 

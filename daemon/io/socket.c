@@ -44,6 +44,15 @@ Address socket_numeric_address(const struct sockaddr *address, socklen_t size) {
     return numeric;
 }
 
+void socket_ends(int descriptor, Address *peer, Address *own) {
+    struct sockaddr_storage ends[2] = {0};
+    socklen_t sizes[] = {sizeof ends[0], sizeof ends[1]};
+    (void)getpeername(descriptor, (struct sockaddr *)&ends[0], &sizes[0]);
+    (void)getsockname(descriptor, (struct sockaddr *)&ends[1], &sizes[1]);
+    *peer = socket_numeric_address((struct sockaddr *)&ends[0], sizes[0]);
+    *own = socket_numeric_address((struct sockaddr *)&ends[1], sizes[1]);
+}
+
 bool socket_resolve(Address *address, Error *error) {
     struct addrinfo *found = look_up(address, error);
     if (!found) {

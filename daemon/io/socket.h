@@ -12,6 +12,8 @@ Address socket_bound_address(const Address *address, const char *listen);
 /* Replaces the host by its IP address. Blocks, on any thread. */
 bool socket_resolve(Address *address, Error *error);
 Address socket_numeric_address(const struct sockaddr *address, socklen_t size);
+/* The two ends of a connected socket. */
+void socket_ends(int descriptor, Address *peer, Address *own);
 
 /* The numeric address to bind, once the credentials allow it. */
 bool socket_plan_listener(const Credentials *credentials, PortKind kind, const Address *address,

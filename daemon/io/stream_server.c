@@ -1,9 +1,12 @@
 #include "daemon/io/stream_server.h"
 
+#include "daemon/io/certificate.h"
+#include "daemon/io/log.h"
 #include "daemon/io/loop_private.h"
 #include "daemon/io/socket.h"
-#include "daemon/io/tokens.h"
+#include "daemon/io/tls_session.h"
 #include "proto/base/memory.h"
+#include "proto/base/scan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +33,7 @@ struct Stream {
     bool is_shut;   /* nothing more will be written */
     int failure;    /* a libuv error that on_end has yet to report */
     Timer *timer;
+    TlsSession *tls; /* NULL on a port without TLS */
     Buffer token;
     char peer[ADDRESS_TEXT_SIZE];
     TAILQ_ENTRY(Stream) entry;
@@ -40,6 +44,9 @@ struct StreamServer {
     Loop *loop;
     StreamServerConfig config;
     char *scratch; /* every stream reads into this */
+    Buffer plain;  /* and decrypts into this */
+    gnutls_certificate_credentials_t certificate; /* NULL without TLS */
+    bool has_refused_user;
     size_t count;
     size_t max_count;
     TAILQ_HEAD(, Stream) streams;
@@ -63,6 +70,7 @@ static void destroy(Stream *stream) {
     TAILQ_REMOVE(&stream->server->streams, stream, entry);
     stream->server->count--;
     timer_free(stream->timer);
+    tls_session_free(stream->tls);
     buffer_free(&stream->token);
     uv_close((uv_handle_t *)&stream->tcp, free_owner);
 }
@@ -95,8 +103,9 @@ static Slice read_token(Stream *stream, Slice bytes) {
         return bytes;
     }
     buffer_append(&stream->token, bytes.data, length);
-    if (newline && credentials_allow_feed(stream->server->config.credentials,
-                                          token_trim(buffer_slice(&stream->token)))) {
+    const Credentials *credentials = stream->server->config.credentials;
+    Slice token = scan_trim(buffer_slice(&stream->token));
+    if (newline && (credentials_grant_token(credentials, token).access & ACCESS_FEED)) {
         open_stream(stream);
     } else if (newline) {
         refuse_token(stream);
@@ -121,7 +130,33 @@ static void end_input(Stream *stream, int cause) {
 static void lend_scratch(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
     (void)suggested;
     Stream *stream = handle->data;
-    *buffer = uv_buf_init(stream->server->scratch, READ_BYTES);
+    *buffer = uv_buf_init(stream->server->scratch, READ_BYTES - TLS_RECORD_BYTES);
+}
+
+static void take_bytes(Stream *stream, Slice bytes) {
+    if (stream->phase == STREAM_AWAITING_TOKEN && bytes.size > 0) {
+        bytes = read_token(stream, bytes);
+    }
+    if (stream->phase == STREAM_OPEN && bytes.size > 0) {
+        stream->server->config.on_data(stream->state, bytes);
+    }
+}
+
+static void take_encrypted(Stream *stream, Slice bytes) {
+    Buffer *plain = &stream->server->plain;
+    buffer_truncate(plain, 0);
+    TlsState state = tls_session_receive(stream->tls, bytes, plain);
+    take_bytes(stream, buffer_slice(plain));
+    if (state == TLS_FOREIGN) {
+        tls_session_free(stream->tls);
+        stream->tls = NULL;
+    }
+    if (state == TLS_FOREIGN && stream->phase == STREAM_AWAITING_TOKEN) {
+        refuse(stream, ERROR_UNAUTHORIZED,
+               "this port speaks TLS; security.feed_tls set to false would allow plain text");
+    } else if (state != TLS_OPEN) {
+        end_input(stream, state == TLS_ENDED ? UV_EOF : UV_EPROTO);
+    }
 }
 
 static void on_read(uv_stream_t *handle, ssize_t count, const uv_buf_t *buffer) {
@@ -131,11 +166,10 @@ static void on_read(uv_stream_t *handle, ssize_t count, const uv_buf_t *buffer) 
         return;
     }
     Slice bytes = {buffer->base, (size_t)count};
-    if (stream->phase == STREAM_AWAITING_TOKEN) {
-        bytes = read_token(stream, bytes);
-    }
-    if (stream->phase == STREAM_OPEN && bytes.size > 0) {
-        stream->server->config.on_data(stream->state, bytes);
+    if (stream->tls && stream->phase != STREAM_LINGERING) {
+        take_encrypted(stream, bytes);
+    } else {
+        take_bytes(stream, bytes);
     }
 }
 
@@ -162,6 +196,25 @@ static bool make_room(StreamServer *server) {
     return false;
 }
 
+/* A sender that has closed its socket reads no refusal, so the log has the first. */
+static void admit_user(Stream *stream, const Address *peer, const Address *own) {
+    StreamServer *server = stream->server;
+    Grant grant = credentials_grant_user(server->config.credentials, peer, own);
+    if (grant.access & ACCESS_FEED) {
+        open_stream(stream);
+        return;
+    }
+    if (!server->has_refused_user) {
+        log_warning("the feed port refused rows from %s: " NOT_THE_FLEETS_USER
+                    ". A sender is known only while it waits for the answer",
+                    grant.who);
+    }
+    server->has_refused_user = true;
+    refuse(stream, ERROR_FORBIDDEN, "this user may not send rows: " NOT_THE_FLEETS_USER);
+}
+
+static void transmit(void *context, Slice bytes);
+
 static void on_connection(uv_stream_t *listener, int status) {
     StreamServer *server = listener->data;
     if (status < 0) {
@@ -175,24 +228,28 @@ static void on_connection(uv_stream_t *listener, int status) {
     stream->timer = timer_new(server->loop, on_timer, stream);
     TAILQ_INSERT_TAIL(&server->streams, stream, entry);
     server->count++;
-    struct sockaddr_storage peer;
-    int peer_size = sizeof peer;
+    int descriptor = -1;
     if (uv_accept(listener, as_uv(stream)) != 0 ||
-        uv_tcp_getpeername(&stream->tcp, (struct sockaddr *)&peer, &peer_size) != 0) {
+        uv_fileno((uv_handle_t *)&stream->tcp, &descriptor) != 0) {
         destroy(stream);
         return;
     }
-    Address address = socket_numeric_address((struct sockaddr *)&peer, (socklen_t)peer_size);
-    address_text(&address, stream->peer);
+    Address peer;
+    Address own;
+    socket_ends(descriptor, &peer, &own);
+    address_text(&peer, stream->peer);
+    if (server->certificate) {
+        stream->tls = tls_session_new(server->certificate, transmit, stream);
+    }
     uv_tcp_nodelay(&stream->tcp, 1);
     uv_tcp_keepalive(&stream->tcp, 1, KEEPALIVE_S);
     stream_resume(stream);
     if (!has_room) {
         refuse(stream, ERROR_UNAVAILABLE, "the feed port has too many connections");
-    } else if (credentials_guard_feed(server->config.credentials)) {
+    } else if (credentials_guard(server->config.credentials, PORT_FEED)) {
         timer_start(stream->timer, TOKEN_TIMEOUT_MS, 0);
     } else {
-        open_stream(stream);
+        admit_user(stream, &peer, &own);
     }
 }
 
@@ -221,6 +278,11 @@ StreamServer *stream_server_new(Loop *loop, const StreamServerConfig *config, Er
         stream_server_free(server);
         return NULL;
     }
+    const TlsIdentity *tls = credentials_tls(config->credentials, PORT_FEED, &config->address);
+    if (tls && !(server->certificate = certificate_open(tls, error))) {
+        stream_server_free(server);
+        return NULL;
+    }
     return server;
 }
 
@@ -231,6 +293,10 @@ void stream_server_free(StreamServer *server) {
     while (!TAILQ_EMPTY(&server->streams)) {
         destroy(TAILQ_FIRST(&server->streams));
     }
+    if (server->certificate) {
+        gnutls_certificate_free_credentials(server->certificate);
+    }
+    buffer_free(&server->plain);
     free(server->scratch);
     uv_close((uv_handle_t *)&server->listener, free_owner);
 }
@@ -269,7 +335,8 @@ static void on_written(uv_write_t *request, int status) {
     }
 }
 
-void stream_write(Stream *stream, Slice bytes) {
+static void transmit(void *context, Slice bytes) {
+    Stream *stream = context;
     if (stream->failure != 0 || bytes.size == 0) {
         return;
     }
@@ -286,6 +353,14 @@ void stream_write(Stream *stream, Slice bytes) {
     }
 }
 
+void stream_write(Stream *stream, Slice bytes) {
+    if (stream->tls) {
+        tls_session_send(stream->tls, bytes);
+    } else {
+        transmit(stream, bytes);
+    }
+}
+
 static void on_shut(uv_shutdown_t *request, int status) {
     Stream *stream = request->handle->data;
     stream->is_shut = true;
@@ -296,6 +371,9 @@ static void on_shut(uv_shutdown_t *request, int status) {
 
 void stream_close(Stream *stream) {
     stream->phase = STREAM_LINGERING;
+    if (stream->tls) {
+        tls_session_end(stream->tls);
+    }
     stream_resume(stream);
     bool is_shutting = uv_shutdown(&stream->shutdown, as_uv(stream), on_shut) == 0;
     timer_start(stream->timer, is_shutting ? LINGER_MS : 0, 0);

@@ -1,5 +1,5 @@
-/* The feed port's TCP server. Where the fleet has a feed token, a connection's first line must be
- * that token. The server checks and removes the line, and answers a wrong one itself, so the
+/* The feed port's server, over TCP or TLS. Where the fleet has tokens, a connection's first line
+ * must be one. The server checks and removes the line, and answers a wrong one itself, so the
  * callbacks see only connections that were let in. */
 #pragma once
 

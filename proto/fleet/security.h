@@ -22,6 +22,10 @@ typedef struct {
 void security_read(JsonNode node, const Fleet *fleet, SecurityConfig *security);
 void security_free(SecurityConfig *security);
 
+static inline bool security_has_secrets(const SecurityConfig *security) {
+    return security->token_file || security->feed_token_file || security->tls_dir;
+}
+
 /* Whether the port at `address` of the agent `id`, or of the coordinator when that is NULL, speaks
  * TLS. The agent need not be in the file. */
 bool security_uses_tls(const Fleet *fleet, const char *id, PortKind kind, const Address *address);

@@ -29,7 +29,7 @@ const char *tls_member_name(const char *id, char name[TLS_NAME_SIZE]) {
         length += (size_t)snprintf(name + length, TLS_NAME_SIZE - length, "%02x%s",
                                    (unsigned char)id[i], ends_label ? "." : "");
     }
-    snprintf(name + length, TLS_NAME_SIZE - length, "%s.meshfit.invalid",
+    snprintf(name + length, TLS_NAME_SIZE - length, "%s" TLS_NAME_SUFFIX,
              id ? "agent" : "coordinator");
     return name;
 }

@@ -6,6 +6,10 @@
 
 enum { TLS_NAME_SIZE = 160 };
 
+#define TLS_NAME_SUFFIX ".meshfit.invalid"
+/* Open routes give the name in this header, for a client that knows only an address. */
+#define HOLDER_HEADER "Meshfit-Name"
+
 /* TLS_DIR/agent-ID`suffix` or TLS_DIR/coordinator`suffix`, for free(). The suffix is ".pem" for the
  * certificate and ".key" for its key. */
 char *tls_member_path(const char *tls_dir, const char *id, const char *suffix);

@@ -31,7 +31,7 @@ class Demo(Compose):
         self.token = ""
 
     def read_token(self):
-        return self("exec", "-T", "coordinator", "cat", "/var/lib/meshfit-secrets/token")
+        return self("exec", "-T", "sensors", "cat", "/var/lib/meshfit-secrets/token")
 
     def get(self, url):
         status, body = http(url, headers={"Authorization": f"Bearer {self.token}"})
@@ -101,6 +101,8 @@ def test_is_closed_to_strangers_and_not_root(demo):
         bindings = inspect(container)["HostConfig"]["PortBindings"].values()
         assert {binding["HostIp"] for each in bindings for binding in each} == {"127.0.0.1"}
         assert run("docker", "exec", container, "id", "-u") == "10001"
+        held = run("docker", "exec", container, "find", "/var/lib/meshfit-secrets", "-type", "f")
+        assert held.endswith(f"{service}.credentials") and "\n" not in held
     run("docker", "start", "--attach", demo.container("keygen"))
     assert demo.read_token() == demo.token
 

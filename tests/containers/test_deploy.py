@@ -36,7 +36,7 @@ def test_a_lockstep_fleet_with_awkward_ids_runs_and_names_who_stalls_it(image, f
         container = project.container(services[2])
         assert inspect(container)["HostConfig"]["Memory"] >= 512 << 20
         secrets = run("docker", "exec", container, "ls", "/run/secrets").split()
-        assert [name for name in secrets if name.endswith(".key")] == ["agent-plain.key"]
+        assert secrets == ["agent-plain.credentials", "ca.pem", "fleet.json"]
 
         for i in (0, 1):
             fleet.feed(AWKWARD_IDS[i], "--end", f"rows/object-{i}.csv")
@@ -59,7 +59,7 @@ def test_deployments_for_several_hosts_are_valid():
     files = meshfit_json("deploy", "compose", "-c", "fleet.json")["files"]
     counts = [len(Compose(file)("config", "--services").split()) for file in files]
     assert counts == [1, 2]
-    assert len(list(Path(files[0]).parent.glob("secrets/*.key"))) == 1
+    assert len(list(Path(files[0]).parent.glob("secrets/*.credentials"))) == 1
 
     [stack] = meshfit_json("deploy", "swarm", "-c", "fleet.json")["files"]
     text = run("docker", "stack", "config", "--compose-file", stack)

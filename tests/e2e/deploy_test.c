@@ -17,8 +17,9 @@ Test(deploy, each_host_gets_only_its_own_secrets) {
     ASSERT_CONTAINS(shell("meshfit deploy compose -c fleet.json -o out").err, "password");
     shell_ok("echo hunter2 >password && meshfit deploy compose -c fleet.json -o out");
     cr_assert_str_eq(shell_ok("cd out && grep -rl hunter2 . | cut -d/ -f2"), "south.example\n");
-    cr_assert_str_eq(shell_ok("cd out/north.example/secrets && echo *.key"),
-                     "agent-a0.key coordinator.key\n");
+    cr_assert_str_eq(shell_ok("cd out/north.example/secrets && echo *"),
+                     "agent-a0.credentials ca.pem coordinator.credentials fleet.json\n");
+    shell_ok("! cat fleet.secrets/*token | grep -rFf - out");
     cr_assert_str_eq(shell_ok("stat -c %%a out/north.example/secrets"), "700\n");
     ASSERT_CONTAINS(test_read("out/south.example/docker-compose.yml"), "\"--id\", \"$$A 0\"");
 }
@@ -27,7 +28,9 @@ Test(deploy, follows_init_with_no_step_between) {
     test_write("a.csv", slice_of(test_rows(1, 100)));
     shell_ok("meshfit init a.csv --target y --count 8 --hosts a.example,b.example -o fleet.json");
     shell_ok("meshfit deploy compose -c fleet.json -o out");
-    shell_ok("cmp secrets/token out/b.example/secrets/token");
+    shell_ok("cmp secrets/hosts/agent-a1.credentials out/b.example/secrets/agent-a1.credentials");
+    shell_ok("cd out/b.example/secrets && meshfitd agent -c fleet.json --id a1 --check");
+    ASSERT_CONTAINS(test_read("out/b.example/docker-compose.yml"), "https://127.0.0.1");
 }
 
 Test(deploy, the_file_changes_only_when_a_secret_does) {

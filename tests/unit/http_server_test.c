@@ -55,10 +55,10 @@ static bool is_full(void *context, const HttpRequest *request, Error *error) {
 static const HttpRoute ROUTES[] = {
     {"GET", "/open", ACCESS_OPEN, 0, .handle = report},
     {"GET", "/read", ACCESS_READ, 0, .handle = report},
-    {"POST", "/echo", ACCESS_WRITE, MAX_BODY, .handle = echo},
-    {"POST", "/hold", ACCESS_WRITE, MAX_BODY, .handle = hold},
-    {"POST", "/release", ACCESS_WRITE, 0, .handle = release},
-    {"POST", "/full", ACCESS_WRITE, MAX_BODY, echo, .admit = is_full},
+    {"POST", "/echo", ACCESS_ROWS, MAX_BODY, .handle = echo},
+    {"POST", "/hold", ACCESS_ROWS, MAX_BODY, .handle = hold},
+    {"POST", "/release", ACCESS_ROWS, 0, .handle = release},
+    {"POST", "/full", ACCESS_ROWS, MAX_BODY, echo, .admit = is_full},
     {0},
 };
 
@@ -287,6 +287,7 @@ static Called call(Site *site, HttpClient *client, const char *id, const char *p
                         .method = "POST",
                         .path = path,
                         .body = slice_of("{}"),
+                        .viewer = test_token("fleet/token"),
                         .timeout_ms = timeout_ms};
     http_client_call(client, &request, note_result, &called);
     RUN_UNTIL(site->loop, called.is_done);

@@ -1,6 +1,6 @@
 #include "daemon/io/log.h"
-#include "daemon/io/tokens.h"
 #include "proto/base/memory.h"
+#include "proto/fleet/tokens.h"
 #include "tests/support/test_io.h"
 
 #include <signal.h>
@@ -78,9 +78,9 @@ Test(daemon_io, token_files_may_be_untidy_but_not_empty) {
     Error error;
     cr_assert(
         tokens_load(test_write("t", slice_of("\xef\xbb\xbf one \r\n\r\ntwo")), &tokens, &error));
-    cr_assert_str_eq(tokens.first, "one");
-    cr_assert(tokens_contain(&tokens, slice_of("two")));
-    cr_assert_not(tokens_contain(&tokens, slice_of("")));
+    cr_assert_eq(tokens.count, 2);
+    cr_assert_str_eq(tokens.items[0], "one");
+    cr_assert_str_eq(tokens.items[1], "two");
     tokens_free(&tokens);
     cr_assert_not(tokens_load(test_write("t", slice_of(" \n")), &tokens, &error));
     ASSERT_CONTAINS(error.message, "holds no token");
@@ -93,16 +93,19 @@ Test(daemon_io, each_port_needs_its_own_guard_beyond_loopback) {
         bool allowed[3];
     } cases[] = {
         {{0}, {false, false, false}},
-        {{.token_file = token, .feed_token_file = token}, {[PORT_HTTP] = true, [PORT_FEED] = true}},
-        {{.feed_token_file = token}, {[PORT_FEED] = true}},
+        {{.token_file = token}, {false, false, false}},
+        {{.token_file = token, .https = TLS_NEVER, .feed_tls = TLS_NEVER},
+         {[PORT_HTTP] = true, [PORT_FEED] = true}},
+        {{.feed_token_file = token, .https = TLS_NEVER, .feed_tls = TLS_NEVER},
+         {[PORT_FEED] = true}},
         {{.insecure = true}, {true, true, true}},
     };
     Address loopback = test_address(7000);
     Address named = {"sensor.example", 7000};
     Error error;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        Credentials *credentials =
-            credentials_load(&(Fleet){.path = token, .security = cases[i].security}, "a0", &error);
+        Fleet fleet = {.path = token, .security = cases[i].security};
+        Credentials *credentials = credentials_load(&fleet, "a0", &error);
         for (PortKind kind = PORT_HTTP; kind <= PORT_FEED; kind++) {
             bool allowed = cases[i].allowed[kind];
             cr_assert(credentials_allow_listening(credentials, kind, &named, "::1", &error));

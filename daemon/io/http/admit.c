@@ -1,11 +1,12 @@
 /* Everything that is decided from a request's head. */
 #include "daemon/io/http/private.h"
-#include "daemon/io/tokens.h"
+#include "daemon/io/log.h"
+#include "proto/base/scan.h"
+#include "proto/fleet/tls_names.h"
 
 #include <gnutls/gnutls.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { DEFAULT_BODY_BYTES = 64 << 10 };
 
@@ -42,51 +43,59 @@ static bool find_route(HttpRequest *request, const char *method, const char *pat
 }
 
 /* The token is the password, and the user's name is ignored. */
-static Access access_of_basic(const Credentials *credentials, Slice encoded) {
+static void take_password(Slice encoded, Buffer *token) {
     gnutls_datum_t input = {(unsigned char *)encoded.data, (unsigned)encoded.size};
     gnutls_datum_t pair = {0};
-    Slice password = {"", 0};
     if (encoded.size > 0 && gnutls_base64_decode2(&input, &pair) == 0 && pair.size > 0) {
         const unsigned char *colon = memchr(pair.data, ':', pair.size);
         if (colon) {
-            password =
-                (Slice){(const char *)colon + 1, pair.size - (size_t)(colon - pair.data) - 1};
+            buffer_append(token, colon + 1, pair.size - (size_t)(colon - pair.data) - 1);
         }
     }
-    Access access = credentials_access(credentials, password);
     gnutls_free(pair.data);
-    return access;
 }
 
-static Access access_of(const Credentials *credentials, const char *authorization) {
-    Slice value = token_trim(slice_of(authorization + strcspn(authorization, " ")));
-    if (strncasecmp(authorization, "Basic ", strlen("Basic ")) == 0) {
-        return access_of_basic(credentials, value);
+static void take_token(const char *authorization, Buffer *token) {
+    Slice scheme = {authorization, strcspn(authorization, " ")};
+    Slice value = scan_trim(slice_of(authorization + scheme.size));
+    if (scan_is_word(scheme, "Basic")) {
+        take_password(value, token);
+    } else if (scan_is_word(scheme, "Bearer Token")) {
+        buffer_append(token, value.data, value.size);
     }
-    bool is_token = strncasecmp(authorization, "Bearer ", strlen("Bearer ")) == 0 ||
-                    strncasecmp(authorization, "Token ", strlen("Token ")) == 0;
-    return credentials_access(credentials, is_token ? value : slice_of(""));
 }
 
-static bool check_access(const HttpRequest *request, Error *error) {
+static bool check_token(HttpRequest *request, const char *authorization, Error *error) {
+    const char *password = request->route->is_influx ? http_query(request, "p") : NULL;
+    if (authorization) {
+        take_token(authorization, &request->token);
+    } else if (password) {
+        buffer_append_text(&request->token, password);
+    }
+    request->grant =
+        credentials_grant_token(request->server->config.credentials, buffer_slice(&request->token));
+    return (request->grant.access & ACCESS_WATCH) ||
+           error_set(error, ERROR_UNAUTHORIZED, "%s",
+                     authorization || password
+                         ? "the token is not one of this fleet's, or not for this port"
+                         : "this route wants the header Authorization: Bearer TOKEN");
+}
+
+static bool check_access(HttpRequest *request, Error *error) {
     Access needed = request->route->access;
     if (needed == ACCESS_OPEN) {
+        http_add_header(request, HOLDER_HEADER,
+                        credentials_name(request->server->config.credentials));
         return true;
     }
     const char *authorization = http_header(request, "Authorization");
-    const char *password = request->route->is_influx ? http_query(request, "p") : NULL;
-    const Credentials *credentials = request->server->config.credentials;
-    Access granted = password && !authorization
-                         ? credentials_access(credentials, slice_of(password))
-                         : access_of(credentials, authorization ? authorization : "");
-    if (granted == ACCESS_OPEN) {
-        return error_set(error, ERROR_UNAUTHORIZED, "%s",
-                         authorization || password
-                             ? "the token is not one of this fleet's"
-                             : "this route wants the header Authorization: Bearer TOKEN");
+    bool has_tokens = credentials_guard(request->server->config.credentials, PORT_HTTP);
+    if (has_tokens && !check_token(request, authorization, error)) {
+        return false;
     }
-    if (granted < needed) {
-        return error_set(error, ERROR_FORBIDDEN, "the token is read-only");
+    if (!(request->grant.access & needed)) {
+        return error_set(error, ERROR_FORBIDDEN, "%s may not use this route%s", request->grant.who,
+                         has_tokens ? "" : ": " NOT_THE_FLEETS_USER);
     }
     /* Otherwise any web page could post rows to a fleet on its visitor's loopback. */
     const char *site = http_header(request, "Sec-Fetch-Site");
@@ -125,4 +134,16 @@ void http_admit(HttpRequest *request, const char *method, const char *path) {
 
 const char *http_token(const HttpRequest *request) {
     return buffer_slice(&request->token).data;
+}
+
+void http_log_change(const HttpRequest *request) {
+    const HttpRoute *route = request->route;
+    const char *dry_run = http_query(request, "dry_run");
+    if (request->status / 100 != 2 || !(route->access & (ACCESS_ARRANGE | ACCESS_WRITE)) ||
+        strcmp(route->method, "GET") == 0 || (dry_run && strcmp(dry_run, "true") == 0)) {
+        return;
+    }
+    const char *claim = http_header(request, "From");
+    log_info("%s %s by %s, from %s%s%.100s", route->method, route->path, request->grant.who,
+             request->peer->host, claim ? ", as " : "", claim ? claim : "");
 }

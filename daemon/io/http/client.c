@@ -177,7 +177,7 @@ static void add_line(struct curl_slist **list, char *line) {
 
 /* Over TLS the URL has the agent's own name, which its certificate must prove. */
 static void set_destination(Call *call, const HttpCall *request) {
-    const TlsIdentity *tls = credentials_tls(call->client->credentials, PORT_HTTP);
+    const TlsIdentity *tls = credentials_tls_to(call->client->credentials, PORT_HTTP, request->agent);
     char name[TLS_NAME_SIZE];
     char *url =
         tls ? mem_printf("https://%s%s", tls_member_name(request->agent->id, name), request->path)
@@ -197,7 +197,8 @@ static void set_destination(Call *call, const HttpCall *request) {
 }
 
 static void set_request(Call *call, const HttpCall *request) {
-    const char *token = credentials_token(call->client->credentials);
+    char pass[DERIVED_TOKEN_SIZE];
+    const char *token = credentials_pass(call->client->credentials, request->agent->id, request->viewer, pass);
     if (token) {
         add_line(&call->headers, mem_printf("Authorization: Bearer %s", token));
     }

@@ -1,4 +1,4 @@
-/* Asynchronous requests to agents, with the fleet's token and TLS. Connections are kept and reused,
+/* Asynchronous requests to agents, with a token for each and the fleet's TLS. Connections are kept and reused,
  * and calls to one agent may overlap. */
 #pragma once
 

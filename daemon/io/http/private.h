@@ -20,6 +20,8 @@ struct HttpRequest {
     struct MHD_Connection *connection;
     RequestState state;
     const HttpRoute *route;
+    const Address *peer;
+    Grant grant;
     Buffer token;
     HttpBody body;
     uint64_t discard_until_ms;
@@ -31,6 +33,8 @@ struct HttpRequest {
 
 typedef struct HttpConnection {
     int descriptor;
+    Address peer;
+    Grant user; /* in a fleet without tokens */
     bool is_evicted;
     HttpRequest *request; /* NULL between requests */
     TAILQ_ENTRY(HttpConnection) entry;
@@ -51,6 +55,8 @@ struct HttpServer {
 /* Finds the route, checks credentials and limits, and prepares for the body. Answers the request
  * if it is refused. */
 void http_admit(HttpRequest *request, const char *method, const char *path);
+/* Says who asked, if an answered request has changed the fleet. */
+void http_log_change(const HttpRequest *request);
 
 /* An error with a status and code that no ErrorKind stands for. */
 void http_answer_problem(HttpRequest *request, unsigned status, const char *code,

@@ -90,6 +90,7 @@ void http_answer_buffer(HttpRequest *request, unsigned status, const char *conte
         http_add_header(request, "X-Content-Type-Options", "nosniff");
     }
     request->status = status;
+    http_log_change(request);
     request->answer = buffer_take(body);
     http_body_free(&request->body);
     HttpServer *server = request->server;

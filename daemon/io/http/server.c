@@ -1,6 +1,7 @@
 /* libmicrohttpd on the loop: its epoll descriptor, its connections, and each request's course. */
 #include "daemon/io/http/private.h"
 #include "daemon/io/socket.h"
+#include "daemon/io/tls_session.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
@@ -55,6 +56,12 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
     HttpConnection *connection = mem_alloc(1, sizeof *connection);
     connection->descriptor =
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    Address own;
+    socket_ends(connection->descriptor, &connection->peer, &own);
+    if (!credentials_guard(server->config.credentials, PORT_HTTP)) {
+        connection->user =
+            credentials_grant_user(server->config.credentials, &connection->peer, &own);
+    }
     TAILQ_INSERT_TAIL(&server->connections, connection, entry);
     *slot = connection;
 }
@@ -73,6 +80,8 @@ static bool on_head(HttpRequest *request, const char *method, const char *path) 
     HttpServer *server = request->server;
     HttpConnection *connection = connection_of(request->connection);
     connection->request = request;
+    request->peer = &connection->peer;
+    request->grant = connection->user;
     TAILQ_REMOVE(&server->connections, connection, entry);
     TAILQ_INSERT_TAIL(&server->connections, connection, entry);
 
@@ -180,11 +189,11 @@ static void run(void *context) {
 }
 
 static struct MHD_Daemon *start_daemon(HttpServer *server, int listener) {
-    const TlsIdentity *tls = credentials_tls(server->config.credentials, PORT_HTTP);
+    const TlsIdentity *tls = credentials_tls(server->config.credentials, PORT_HTTP, &server->config.address);
     struct MHD_OptionItem tls_options[] = {
         {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, tls ? tls->certificate : NULL},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, tls ? tls->key : NULL},
-        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
         {MHD_OPTION_END, 0, NULL},
     };
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0);

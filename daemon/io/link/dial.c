@@ -1,5 +1,6 @@
 #include "daemon/io/link/dial.h"
 
+#include "daemon/io/certificate.h"
 #include "daemon/io/endpoint.h"
 #include "daemon/io/link/operation.h"
 #include "proto/base/memory.h"
@@ -32,10 +33,15 @@ static void on_dialed(void *context) {
     int result = dial->refusal ? dial->refusal : nng_aio_result(dial->dialing.aio);
     if (endpoint_respell(&dial->peer.gossip, result, &dial->spelling)) {
         start(dial);
-    } else {
-        dial->on_end(dial->context, result == 0 ? nng_aio_get_output(dial->dialing.aio, 0) : NULL,
-                     result);
+        return;
     }
+    nng_stream *stream = result == 0 ? nng_aio_get_output(dial->dialing.aio, 0) : NULL;
+    if (stream && !endpoint_is_trusted(dial->credentials, stream, true)) {
+        nng_stream_free(stream);
+        stream = NULL;
+        result = NNG_EPERM;
+    }
+    dial->on_end(dial->context, stream, result);
 }
 
 GossipDial *gossip_dial_new(Loop *loop, const Credentials *credentials, const Member *peer,
@@ -46,6 +52,13 @@ GossipDial *gossip_dial_new(Loop *loop, const Credentials *credentials, const Me
     operation_init(&dial->dialing, loop, on_dialed, dial);
     start(dial);
     return dial;
+}
+
+void gossip_dial_sign(const GossipDial *dial, const char *id, Buffer *frame) {
+    const TlsIdentity *tls = credentials_tls_to(dial->credentials, PORT_GOSSIP, &dial->peer);
+    if (tls) {
+        certificate_add_proof(tls, id, dial->peer.id, frame);
+    }
 }
 
 void gossip_dial_free(GossipDial *dial) {

@@ -15,3 +15,5 @@ GossipDial *gossip_dial_new(Loop *loop, const Credentials *credentials, const Me
                             GossipDialed on_end, void *context);
 /* Calls nothing back, and takes NULL too. Free the stream that it made first. */
 void gossip_dial_free(GossipDial *dial);
+/* Completes the connection's first frame, which proves the id of its sender. */
+void gossip_dial_sign(const GossipDial *dial, const char *id, Buffer *frame);

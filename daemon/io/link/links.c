@@ -137,6 +137,7 @@ static void on_dialed(void *context, nng_stream *stream, int result) {
     link->channel =
         channel_new(links->loop, stream, links->config.max_frame_bytes, events_of(link));
     on_progress(link);
+    gossip_dial_sign(link->dial, links->config.id, &link->request);
     send_waiting_request(link);
 }
 

@@ -28,7 +28,7 @@ typedef struct {
     void (*on_failure)(void *context, const char *peer, const Error *cause);
     /* The peer has lent a line, which the next request takes; or one lent to it has closed. */
     void (*on_line)(void *context, const char *peer, LineEvent event);
-    const char *id;        /* under which lines are lent */
+    const char *id;        /* this agent's */
     uint64_t heartbeat_ms; /* how long an idle peer goes without asking */
 } LinksConfig;
 

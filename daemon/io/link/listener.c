@@ -1,5 +1,6 @@
 #include "daemon/io/link/listener.h"
 
+#include "daemon/io/certificate.h"
 #include "daemon/io/endpoint.h"
 #include "daemon/io/link/dial.h"
 #include "daemon/io/link/operation.h"
@@ -28,6 +29,7 @@ typedef struct Caller {
     Channel *channel;             /* NULL while a line is being dialled */
     GossipDial *line;             /* NULL if the peer dialled */
     char borrower[AGENT_ID_SIZE]; /* of a line */
+    char proven[AGENT_ID_SIZE];   /* by its certificate */
     bool has_asked;
     uint64_t opened_ms;
     Timer *deadline;
@@ -75,6 +77,11 @@ static void on_progress(void *context) {
     timer_start(caller->deadline, caller->has_asked ? idle_ms : OPENING_MS, 0);
 }
 
+static const TlsIdentity *identity_of(const Caller *caller) {
+    const LinksConfig *config = caller->listener->config;
+    return credentials_tls(config->credentials, PORT_GOSSIP, &config->address);
+}
+
 /* Returns false if the frame is not the opening of a line. */
 static bool hand_over_line(Caller *caller, Slice frame) {
     WireReader reader = {.rest = frame};
@@ -84,10 +91,12 @@ static bool hand_over_line(Caller *caller, Slice frame) {
         return false;
     }
     wire_get_text(&reader, lender, sizeof lender);
+    bool is_sound =
+        wire_finished(&reader) && (!identity_of(caller) || strcmp(lender, caller->proven) == 0);
     Caller taken = *caller;
     caller->channel = NULL;
     caller_free(caller);
-    taken.listener->take_line(taken.listener->context, wire_finished(&reader) ? lender : "",
+    taken.listener->take_line(taken.listener->context, is_sound ? lender : "",
                               taken.channel, clock_now().monotonic_ms - taken.opened_ms);
     return true;
 }
@@ -96,6 +105,10 @@ static void on_request(void *context, Slice frame) {
     Caller *caller = context;
     LinkListener *listener = caller->listener;
     const LinksConfig *config = listener->config;
+    const TlsIdentity *identity = identity_of(caller);
+    if (identity && !caller->line && !caller->has_asked) {
+        certificate_take_proof(identity, config->id, &frame, caller->proven);
+    }
     if (hand_over_line(caller, frame)) {
         return;
     }
@@ -103,7 +116,7 @@ static void on_request(void *context, Slice frame) {
     TAILQ_REMOVE(&listener->callers, caller, entry);
     TAILQ_INSERT_TAIL(&listener->callers, caller, entry);
     Buffer reply = {0};
-    config->on_request(config->context, NULL, frame, &reply);
+    config->on_request(config->context, identity ? caller->proven : NULL, frame, &reply);
     if (reply.size <= config->max_frame_bytes) {
         channel_send(caller->channel, buffer_slice(&reply));
     } else {
@@ -133,6 +146,10 @@ static void connect_caller(Caller *caller, nng_stream *stream) {
 }
 
 static void add_caller(LinkListener *listener, nng_stream *stream) {
+    if (!endpoint_is_trusted(listener->config->credentials, stream, false)) {
+        nng_stream_free(stream);
+        return;
+    }
     if (listener->caller_count >= socket_connection_limit(MAX_CALLERS)) {
         hang_up(TAILQ_FIRST(&listener->callers));
     }
@@ -149,6 +166,7 @@ static void on_line_dialed(void *context, nng_stream *stream, int result) {
     wire_put_u32(&opening, LINE_MARK);
     wire_put_u8(&opening, LINE_VERSION);
     wire_put_text(&opening, caller->listener->config->id);
+    gossip_dial_sign(caller->line, caller->listener->config->id, &opening);
     connect_caller(caller, stream);
     channel_send(caller->channel, buffer_slice(&opening));
     buffer_free(&opening);
@@ -163,6 +181,7 @@ void link_listener_lend(LinkListener *listener, const Member *peer) {
     }
     caller = caller_new(listener);
     memcpy(caller->borrower, peer->id, AGENT_ID_SIZE);
+    memcpy(caller->proven, peer->id, AGENT_ID_SIZE); /* the dial checks its certificate */
     caller->line = gossip_dial_new(listener->loop, listener->config->credentials, peer,
                                    on_line_dialed, caller);
 }
