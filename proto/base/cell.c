@@ -193,9 +193,24 @@ bool cell_is_sentinel(Slice cell, char decimal, char *const *sentinels, size_t c
     return false;
 }
 
+/* What no folding changes further: a digit, an ASCII letter in lower case, or 0 at the end. */
+static int plain_at(Slice name, size_t at) {
+    if (at == name.size) {
+        return 0;
+    }
+    char c = name.data[at];
+    return scan_is_digit(c) || scan_is_letter(c) ? c | 0x20 : -1;
+}
+
 bool cell_same_name(Slice a, Slice b) {
-    if (slice_equal(a, b)) {
-        return true;
+    size_t at = 0;
+    while (at < a.size && at < b.size && a.data[at] == b.data[at]) {
+        at++;
+    }
+    int in_a = plain_at(a, at);
+    int in_b = plain_at(b, at);
+    if (in_a >= 0 && in_b >= 0 && (in_a != in_b || in_a == 0)) {
+        return in_a == in_b;
     }
     Buffer both = {0};
     name_key(a, &both);

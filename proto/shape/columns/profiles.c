@@ -294,6 +294,19 @@ static void note_record(Profiler *profiler, const Look *look, const Record *reco
     }
 }
 
+/* Before the rows are read, which for so many columns takes long. */
+static bool check_width(const InitOptions *options, size_t columns, Error *error) {
+    size_t others = options->targets.count + options->ignored.count + SPEC_MAX_TIME_COLUMNS + 1;
+    if (options->inputs.count > SPEC_MAX_INPUTS) {
+        return error_set(error, ERROR_TOO_LARGE, "%zu inputs are past the limit of %d",
+                         options->inputs.count, SPEC_MAX_INPUTS);
+    }
+    return options->inputs.count > 0 || columns <= SPEC_MAX_INPUTS + others ||
+           error_set(error, ERROR_TOO_LARGE,
+                     "%zu columns are past the limit of %d inputs; pick some with --inputs",
+                     columns, SPEC_MAX_INPUTS);
+}
+
 static bool profile_file(Profiler *profiler, const Input *file, Error *error) {
     Look look = look_open(file, profiler->options, profiler->draft, error);
     recent_map_free(&profiler->previous);
@@ -301,6 +314,11 @@ static bool profile_file(Profiler *profiler, const Input *file, Error *error) {
     Error first_problem = {.message = "it has no rows"};
     Record record;
     while (look_next(&look, &record, error)) {
+        if (!check_width(profiler->options, size_max(record.count, profiler->profiles->count),
+                         error)) {
+            error_format_prefix(error, "%s", file->name);
+            break;
+        }
         if (!record.problem) {
             note_record(profiler, &look, &record);
         } else if (first_problem.kind == ERROR_NONE) {
