@@ -21,6 +21,6 @@ $(LIBRARY): $(BUILD)/lib/$(SONAME)
 library: $(LIBRARY) ## Build libmeshfit into build/lib
 
 wheel: $(VENV)/requirements.txt ## Build the Python package into build/wheel
-	@$(SUBMAKE) $(LIBRARY) $(BUILD)/bin/meshfit
+	@$(SUBMAKE) $(LIBRARY) $(PROGRAMS)
 	rm -rf build/wheel
 	$(VENV)/bin/pip wheel --quiet --no-deps --wheel-dir build/wheel client/python

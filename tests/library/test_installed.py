@@ -97,6 +97,25 @@ def test_the_manuals_examples_run_from_the_wheel(from_wheel, examples, fleets):
     assert "True 1000" in run(from_wheel, "-I", "-c", offline + online, PATH="")
 
 
+def test_the_wheel_brings_the_commands(from_wheel, readings):
+    readings.to_csv("rows.csv", index=False)
+    words = ["meshfit", "run", "rows.csv", "--target=power", "--agents=2", "--count=8", "--json"]
+    assert json.loads(run(*words, PATH=str(from_wheel.parent)))["converged"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "bytes_", "tag"),
+    [("aarch64", 4, "armv7l"), ("armv7l", 4, "armv7l"), ("aarch64", 8, "aarch64")],
+)
+def test_the_wheels_tag_goes_by_python_and_not_by_the_kernel(kernel, bytes_, tag):
+    script = f"""import runpy, struct, sysconfig
+size = struct.calcsize
+struct.calcsize = lambda form: {bytes_} if form == "P" else size(form)
+sysconfig.get_platform = lambda: "linux-{kernel}"
+print(runpy.run_path("{ROOT}/client/python/hatch_build.py")["platform_tag"]())"""
+    assert run(sys.executable, "-c", script) == f"linux_{tag}\n"
+
+
 def test_pip_builds_the_package_from_a_git_url(from_wheel, readings):
     for part in "proto", "client", "daemon", "conf":
         shutil.copytree(ROOT / part, Path("repository", part))
