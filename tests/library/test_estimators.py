@@ -76,8 +76,8 @@ def test_probabilities_are_the_clients_in_the_order_of_the_classes(readings):
     assert list(classifier.model_.predict(X)["band"]) == list(theirs["band"])
     with pytest.raises(MeshfitError, match="row 1 of X"):
         classifier.predict(X[:2].assign(temp=[1, "warm"]))
-    with pytest.raises(MeshfitError, match="'NA'"):
-        classifier.fit(X, y.cat.rename_categories({"high": "NA"}))
+    with pytest.raises(MeshfitError, match="''"):
+        classifier.fit(X, y.cat.rename_categories({"high": ""}))
 
 
 def test_a_spreadsheets_names_and_durations_are_taken_as_they_are():
@@ -93,3 +93,42 @@ def test_dates_are_no_inputs_and_texts_that_look_like_numbers_are_categories():
     X = pd.DataFrame({"day": hours.date, "clock": hours.time, "line": ["1", "2", "3", "2b"] * 25})
     y = np.tile([0, 5, 1, 3], 25)
     assert MeshfitRegressor(features="linear").fit(X, y).score(X, y) > 0.999
+
+
+REGIONS = {"NA": 0, "EU": 10, "a": 20, "A": 30, " a": 40, "null": 50, "unavailable": 60, "1": 70}
+
+
+@pytest.mark.parametrize("dtype", ["category", "str", object])
+def test_categories_are_taken_as_they_are(dtype):
+    X = pd.DataFrame({"region": [*REGIONS] * 30}, dtype=dtype)
+    regressor = MeshfitRegressor(features="linear", alpha=1e-6)
+    regressor.fit(X, np.tile([*REGIONS.values()], 30))
+    np.testing.assert_allclose(regressor.predict(X[:8]), [*REGIONS.values()], atol=0.01)
+    assert regressor.predict(X[:1]) == pytest.approx([0], abs=0.01)
+
+
+def test_labels_are_taken_as_they_are():
+    X = np.repeat(np.eye(4), 25, axis=0) + np.random.default_rng(4).normal(0, 0.05, (100, 4))
+    y = np.repeat(["NA", "a", "A", "null"], 25)
+    assert list(MeshfitClassifier(features="linear").fit(X, y).predict(X)) == list(y)
+
+
+def test_the_answer_for_a_row_is_the_same_beside_any_others():
+    random = np.random.default_rng(5)
+    time = pd.date_range("2024-01-01", periods=600, freq="min")
+    slow = np.sin(np.arange(600) / 30)
+    X = pd.DataFrame({"time": time, "slow": slow, "side": np.where(slow > 0, "up", "down")})
+    X = X.mask(random.random(X.shape) < [0, 0.1, 0.1])
+    regressor = MeshfitRegressor(count=32).fit(X, 3 * slow)
+    in_order = regressor.predict(X)
+    order = random.permutation(600)
+    np.testing.assert_allclose(regressor.predict(X.iloc[order]), in_order[order], atol=1e-5)
+    gaps = np.flatnonzero(X.isna().any(axis=1))[:20]
+    alone = [regressor.predict(X.iloc[[row]])[0] for row in gaps]
+    np.testing.assert_allclose(alone, in_order[gaps], atol=1e-5)
+
+
+def test_too_many_columns_are_refused_before_any_is_looked_at():
+    X = np.random.default_rng(6).normal(size=(20, 5000))
+    with pytest.raises(MeshfitError, match="5000 inputs are past the limit of 4096"):
+        MeshfitRegressor().fit(X, X[:, 0])

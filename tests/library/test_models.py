@@ -78,11 +78,37 @@ def test_types_of_columns_and_the_index_mean_what_their_text_does(readings):
 def test_a_large_frame_keeps_each_row_in_its_place():
     x = np.random.default_rng(2).normal(size=150_000)
     frame = pd.DataFrame({"x": x, "y": 3 * x + 1})
-    model = fit(tune(frame[:99], target="y", features="linear", penalty="none", plain=True), frame)
+    model = fit(tune(frame[:99], target="y", features="linear", penalty="none"), frame)
     frame.loc[::1000, "x"] = np.nan
     with pytest.warns(MeshfitWarning, match="150 skipped"):
         predicted = model.predict(frame[["x"]])["y"]
     np.testing.assert_allclose(predicted, 3 * frame["x"] + 1, atol=1e-9)
+
+
+def test_a_named_model_is_fitted_as_if_it_were_alone(readings):
+    other = tune(readings, target="temp", features="linear", penalty="lasso")
+    fleet = tune(readings, target="power", count=16)
+    fleet["models"] = {"weather": {key: other[key] for key in ("model", "learning")}}
+    named = fit(fleet, readings, name="weather")
+    assert_same(named.predict(readings), fit(other, readings).predict(readings))
+    with pytest.raises(MeshfitError, match='no model "wether".*weather'):
+        fit(fleet, readings, name="wether")
+
+
+def test_numpys_booleans_are_flags(readings):
+    quick = {"target": "power", "features": "linear"}
+    assert tune(readings, no_intercept=np.False_, **quick) == tune(readings, **quick)
+    fleet = tune(readings, no_intercept=np.True_, **quick)
+    assert fleet["model"]["intercept"] is False
+    assert "trust" in fit(fleet, readings).predict(readings, trust=np.True_)
+
+
+def test_a_file_of_too_many_columns_needs_its_inputs_named():
+    frame = pd.DataFrame(np.random.default_rng(3).normal(size=(20, 5000))).add_prefix("x")
+    with pytest.raises(MeshfitError, match="5000 columns are past the limit of 4096 inputs"):
+        tune(frame, target="x0")
+    fleet = tune(frame, target="x0", inputs=["x7", "x4999"], features="linear")
+    assert [column["name"] for column in fleet["model"]["inputs"]] == ["x7", "x4999"]
 
 
 def test_threads_share_a_pickled_model(readings):
@@ -120,7 +146,8 @@ def test_refusals_name_their_cause_and_nothing_is_printed(readings, capfd):
     with pytest.raises(FileNotFoundError, match="absent.json"):
         load("absent.json")
     readings.loc[4, "temp"] = 1e9
-    with pytest.warns(MeshfitWarning, match="rows: line 5: .*temp"):
+    next(column for column in fleet["model"]["inputs"] if column["name"] == "temp")["max"] = 100
+    with pytest.warns(MeshfitWarning, match='rows: line 5: temp: "1000000000" is outside'):
         fit(fleet, readings)
     assert capfd.readouterr() == ("", "")
 

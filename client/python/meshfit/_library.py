@@ -23,7 +23,7 @@ class Report(ctypes.Structure):
 
 
 class Column(ctypes.Structure):
-    _fields_ = [("name", c_char_p), ("numbers", POINTER(c_double)), ("texts", POINTER(c_char_p))]
+    _fields_ = [("name", c_char_p), ("numbers", c_void_p), ("texts", c_void_p)]
 
 
 class Table(ctypes.Structure):
@@ -87,9 +87,9 @@ def encode(text: str) -> bytes:
     return text.encode()
 
 
-def c_texts(texts: Iterable[str | None]) -> "ctypes.Array[c_char_p]":
+def c_texts(texts: Iterable[str]) -> "ctypes.Array[c_char_p]":
     """Ended by NULL."""
-    encoded = [None if text is None else encode(text) for text in texts]
+    encoded = [encode(text) for text in texts]
     return (c_char_p * (len(encoded) + 1))(*encoded)
 
 

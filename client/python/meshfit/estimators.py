@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +15,9 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from meshfit._library import MeshfitError
-from meshfit.model import FilePath, fit, tune
+from meshfit._library import MeshfitError, warn
+from meshfit._table import Named, columns_of
+from meshfit.model import FilePath, Predictor, fit, tune
 
 FEW_LEVELS = 32
 
@@ -31,12 +33,19 @@ def _is_codes(values: pd.Series) -> bool:
 
 
 def _stand_in_for_gaps(fleet: dict[str, Any]) -> None:
-    """init provides only for the gaps that it saw, but an estimator is to answer every row."""
-    for column in fleet["model"]["inputs"]:
+    """init provides only for the gaps that it saw, and fills short ones from the row before. An
+    estimator is to answer every row, and by that row alone, unless lags were asked for."""
+    inputs = fleet["model"]["inputs"]
+    has_lags = any(column.get("lag") for column in inputs)
+    for column in inputs:
+        if not has_lags:
+            column.pop("hold", None)
         if "levels" in column:
             column["unseen"] = "zero"
             column.setdefault("fill", column["levels"][0])
-        elif "derive" not in column and "transform" not in column:
+        elif "transform" in column:
+            column.setdefault("fill", math.exp(column.get("center", 0)) - column.get("shift", 0))
+        elif "derive" not in column:
             column.setdefault("fill", column.get("center", 0))
 
 
@@ -92,9 +101,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _rows(self, X: Any, reset: bool) -> pd.DataFrame:
+    def _checked(self, X: Any, reset: bool) -> Any:
         """A DataFrame keeps its texts and times; anything else must be numbers."""
-        checked = validate_data(
+        return validate_data(
             self,
             X,
             reset=reset,
@@ -102,8 +111,26 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             ensure_all_finite="allow-nan",
             ensure_min_samples=2 if reset else 1,
         )
-        unnamed = [f"x{i}" for i in range(self.n_features_in_)]
-        return pd.DataFrame(checked).set_axis(getattr(self, "feature_names_in_", unnamed), axis=1)
+
+    def _names(self) -> list[str]:
+        names = getattr(self, "feature_names_in_", None)
+        return [f"x{i}" for i in range(self.n_features_in_)] if names is None else names.tolist()
+
+    def _rows(self, X: Any) -> pd.DataFrame:
+        return pd.DataFrame(self._checked(X, reset=True)).set_axis(self._names(), axis=1)
+
+    def _columns(self, X: Any) -> tuple[list[Named], int]:
+        """The checks take far longer than a row's prediction, so what plainly passes skips them."""
+        names = self._names()
+        has_names = hasattr(self, "feature_names_in_")
+        if isinstance(X, pd.DataFrame):
+            if not (has_names and X.columns.tolist() == names):
+                X = self._checked(X, reset=False).set_axis(names, axis=1)
+            return columns_of(X), len(X)
+        is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (len(names),)
+        if has_names or not (is_plain and len(X) and np.isfinite(X).all()):
+            X = self._checked(X, reset=False)
+        return list(zip(names, np.ascontiguousarray(X.T), strict=True)), len(X)
 
     def _fit(self, rows: pd.DataFrame, y: Any, targets: NDArray[Any], **flags: object) -> None:
         """`targets` is rows x targets, and `y` is asked only for their names."""
@@ -115,17 +142,21 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             for name, values in rows.items()
             if not _is_time(values) and values.notna().any() and name != options.get("series")
         ]
-        frame = rows.astype({name: "category" for name in inputs if _is_codes(rows[name])})
-        frame = frame.assign(**dict(zip(names, targets.T, strict=True)))
+        codes = {name: rows[name].astype("category") for name in inputs if _is_codes(rows[name])}
+        frame = rows.assign(**codes, **dict(zip(names, targets.T, strict=True)))
         flags |= {"features": self.features, "count": self.count, "lambda": self.alpha}
         flags |= {"tune": self.tune, "seed": self.seed, "target": names, "inputs": inputs}
         fleet = tune(frame, **flags | options)
         _stand_in_for_gaps(fleet)
+        self._answer_names: list[str] | None = None
         self.fleet_, self.model_ = fleet, fit(_without_valid_ranges(fleet), frame)
 
-    def _predict(self, X: Any) -> pd.DataFrame:
-        check_is_fitted(self)
-        return self.model_.predict(self._rows(X, reset=False))
+    def _predict(self, X: Any) -> NDArray[np.float64]:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        answer, notes = Predictor(self.model_)._columns(*self._columns(X), self._answer_names)
+        warn(notes)
+        return np.column_stack(list(answer.values()))
 
     def save_fleet(self, path: FilePath) -> None:
         """Writes the fleet file, for `meshfit up`."""
@@ -164,12 +195,11 @@ class MeshfitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         targets = validate_data(self, y=y, multi_output=True, y_numeric=True)
         self._target_shape = targets.shape[1:]
         columns = targets.reshape(len(targets), -1).astype(np.float64)
-        self._fit(self._rows(X, reset=True), y, columns)
+        self._fit(self._rows(X), y, columns)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        values: NDArray[np.float64] = self._predict(X).to_numpy(copy=True)
-        return values.reshape(-1, *self._target_shape)
+        return self._predict(X).reshape(-1, *self._target_shape)
 
 
 class MeshfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -181,19 +211,17 @@ class MeshfitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.classes_, codes = np.unique(labels, return_inverse=True)
         names = [str(label) for label in self.classes_]
         texts = np.array(names, dtype=object)[codes, np.newaxis]
-        self._fit(self._rows(X, reset=True), y, texts, classify=True)
+        self._fit(self._rows(X), y, texts, classify=True)
         target = self.fleet_["model"]["targets"][0]
         if lost := sorted(set(names) - set(target["classes"])):
             del self.model_
             raise MeshfitError(f"the labels {lost} read as missing, or as others; rename them")
-        self._probability_names = [f"{target['name']}_p_{name}" for name in names]
+        self._answer_names = [f"{target['name']}_p_{name}" for name in names]
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A column for each of `classes_`."""
-        answer = self._predict(X)[self._probability_names]
-        probabilities: NDArray[np.float64] = answer.to_numpy(copy=True)
-        return probabilities
+        return self._predict(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
         probabilities = self.predict_proba(X)

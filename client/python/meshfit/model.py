@@ -8,12 +8,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from meshfit._library import Query, c_texts, call, encode, library, take_text, warn
-from meshfit._table import flat, to_frame, to_table
+from meshfit._library import MeshfitError, Query, c_texts, call, encode, library, take_text, warn
+from meshfit._table import Named, as_frame, columns_of, from_table, to_table
 
 FilePath = str | os.PathLike[str]
+DEFAULT_NAME = "default"
 
 
 class Model:
@@ -69,18 +71,24 @@ class Predictor:
         trust: bool = False,
         keep: Iterable[str] = (),
     ) -> None:
-        query = Query(level or 0, trust, c_texts([keep] if isinstance(keep, str) else keep))
+        query = Query(level or 0, bool(trust), c_texts([keep] if isinstance(keep, str) else keep))
         self._handle, _ = call(library.meshfit_predictor_new, model._handle, query)
         self._lock = threading.Lock()
         weakref.finalize(self, library.meshfit_predictor_free, self._handle).atexit = False
 
-    def _answer(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-        frame = pd.DataFrame(frame)
+    def _columns(
+        self, columns: list[Named], row_count: int, names: list[str] | None = None
+    ) -> tuple[dict[str, Any], str]:
         with self._lock:
-            table, notes = call(library.meshfit_predict, self._handle, to_table(flat(frame)))
-            answer = to_frame(table.contents)
+            table, notes = call(library.meshfit_predict, self._handle, to_table(columns, row_count))
+            return from_table(table.contents, names), notes
+
+    def _answer(self, rows: Any) -> tuple[pd.DataFrame, str]:
+        frame = as_frame(rows)
+        columns, notes = self._columns(columns_of(frame), len(frame))
         # Joined and resampled records make fewer rows than they are.
-        return answer.set_axis(frame.index) if len(answer) == len(frame) else answer, notes
+        index = frame.index if len(next(iter(columns.values()))) == len(frame) else None
+        return pd.DataFrame(columns, index, copy=False), notes
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """As Model.predict()."""
@@ -104,9 +112,9 @@ def command_flags(options: Mapping[str, object]) -> list[str]:
         flag = "--" + name.strip("_").replace("_", "-")
         is_list = isinstance(given, Iterable) and not isinstance(given, str)
         for value in given if is_list else [given]:  # type: ignore[attr-defined]
-            if value is True:
-                words.append(flag)
-            elif value is not None and value is not False:
+            if isinstance(value, bool | np.bool_):
+                words += [flag] if value else []
+            elif value is not None:
                 # The reader tidies the blanks in a column's name, and a comma would split it.
                 text = " ".join(str(value).split()).replace(",", "\\,") if is_list else value
                 words.append(f"{flag}={text}")
@@ -118,20 +126,39 @@ def tune(frame: pd.DataFrame, **options: object) -> dict[str, Any]:
 
     A column of pandas' category type is a category, even if it holds numbers.
     """
-    frame = flat(frame)
-    codes = [name for name, values in frame.items() if values.dtype == "category"]
+    frame = as_frame(frame)
+    columns = columns_of(frame)
+    codes = [name for name, values in columns if isinstance(values, pd.Categorical)]
     flags = command_flags({"categorical": codes}) + command_flags(options)
-    text, notes = call(library.meshfit_tune, to_table(frame), c_texts(flags))
+    text, notes = call(library.meshfit_tune, to_table(columns, len(frame)), c_texts(flags))
     fleet: dict[str, Any] = json.loads(take_text(text))
     # The other notes only describe choices that the fleet file shows.
     warn("\n".join(line for line in notes.splitlines() if line.startswith("Warning")))
     return fleet
 
 
-def fit(fleet: Mapping[str, Any] | FilePath, frame: pd.DataFrame) -> Model:
+def _with_model(text: str, name: str) -> str:
+    """The fleet file with the named model in the place of its own."""
+    fleet = json.loads(text)
+    models = fleet.pop("models", {})
+    if name not in models:
+        raise MeshfitError(f'the fleet has no model "{name}"; it has {[DEFAULT_NAME, *models]}')
+    fleet.pop("learning", None)
+    return json.dumps(fleet | models[name])
+
+
+def fit(
+    fleet: Mapping[str, Any] | FilePath, frame: pd.DataFrame, *, name: str = DEFAULT_NAME
+) -> Model:
     """`meshfit fit`: the model of all rows, under a fleet file or its contents."""
-    text = json.dumps(dict(fleet)) if isinstance(fleet, Mapping) else Path(fleet).read_text("utf-8")
-    handle, notes = call(library.meshfit_fit, encode(text), to_table(flat(frame)))
+    text = (
+        json.dumps(dict(fleet))
+        if isinstance(fleet, Mapping)
+        else Path(fleet).read_text("utf-8-sig")
+    )
+    text = text if name == DEFAULT_NAME else _with_model(text, name)
+    frame = as_frame(frame)
+    handle, notes = call(library.meshfit_fit, encode(text), to_table(columns_of(frame), len(frame)))
     model = Model(handle)
     warn(notes)
     return model
