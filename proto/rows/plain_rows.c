@@ -88,6 +88,9 @@ void plain_rows_read(RowReader *reader, Rows *rows) {
                block->input_count * sizeof(double));
         memcpy(block->targets + row * block->target_count, reader->values + block->input_count,
                block->target_count * sizeof(double));
+        if (timed && reader->has_own_time) {
+            block_set_note(block, row, (RowNote){.time_s = reader->moment.time_s});
+        }
         rows->counts.accepted++;
     }
 }

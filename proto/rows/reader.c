@@ -95,14 +95,42 @@ static double fetch(RowReader *reader, size_t index, size_t back, bool counting)
     return fill;
 }
 
-/* The inputs as they stood `back` rows ago. False unless all are there. */
-static bool gather_inputs(RowReader *reader, size_t back, bool counting, double *inputs) {
+/* As in RowNote, of an input `back` rows ago; 0 for a reading. Of the gaps that `hold` has bridged,
+ * the memory knows only one that is still open. */
+static double staleness_of(const RowReader *reader, size_t index, size_t back) {
+    const MemoryPlace *place = &reader->layout.places[index];
+    if (back >= reader->memory->depth ||
+        !isfinite(stream_memory_value(&reader->layout, reader->memory, index, back))) {
+        return 1;
+    }
+    double hold = (double)place->spec->hold;
+    if (hold == 0 || place->spec->is_on_change) {
+        return 0;
+    }
+    double rows_left = reader->memory->values[place->held + 1];
+    return fmin(fmax(hold - rows_left - (double)back, 0) / hold, 1);
+}
+
+/* Sets a row's inputs as they stood `back` rows ago, and its note. False unless all are there. */
+static bool gather_inputs(RowReader *reader, size_t back, bool counting, RowBlock *block,
+                          size_t row) {
     const ModelSpec *spec = reader->spec;
+    double *inputs = block->inputs + row * spec->input_count;
+    RowNote note = ROW_NOTE_NONE;
+    if (reader->has_own_time) {
+        note.time_s = reader->memory->newest_time_s - (double)back * spec->time.step_s;
+    }
     bool complete = true;
     for (size_t i = 0; i < spec->input_count; i++) {
         inputs[i] = fetch(reader, i, back + spec->inputs[i].lag, counting);
         complete &= !isnan(inputs[i]);
+        double staleness = staleness_of(reader, i, back + spec->inputs[i].lag);
+        if (staleness > 0 && !isnan(inputs[i])) {
+            note.stand_ins |= UINT64_C(1) << i % 64;
+            note.staleness = fmax(note.staleness, staleness);
+        }
     }
+    block_set_note(block, row, note);
     return complete;
 }
 
@@ -120,7 +148,7 @@ static bool add_learnable(RowReader *reader, Rows *rows) {
     size_t row = block_extend(&rows->block, 1);
     double *targets = rows->block.targets + row * spec->target_count;
     double *inputs = rows->block.inputs + row * spec->input_count;
-    bool complete = gather_inputs(reader, ahead, true, inputs);
+    bool complete = gather_inputs(reader, ahead, true, &rows->block, row);
     for (size_t i = 0; i < spec->target_count; i++) {
         targets[i] = fetch(reader, spec->input_count + i, ahead - spec->targets[i].ahead, true);
         complete &= !isnan(targets[i]);
@@ -158,7 +186,7 @@ static bool add_question(RowReader *reader, const Record *record, bool usable, R
         targets[i] = present ? fetch(reader, spec->input_count + i, 0, false) : NAN;
         all_known &= !isnan(targets[i]);
     }
-    usable = usable && gather_inputs(reader, 0, predicting, inputs);
+    usable = usable && gather_inputs(reader, 0, predicting, &rows->questions, row);
     if (usable && predicting) {
         values_count_far(reader, inputs);
     }

@@ -20,7 +20,8 @@ static Channel channel_new(RowReader *reader, const ColumnSpec *spec, bool is_in
         .low = fmax(spec->min, fmax(column_unscaled(spec, -SPEC_MAX_SCALED), -DBL_MAX)),
         .high = fmin(spec->max, fmin(column_unscaled(spec, SPEC_MAX_SCALED), DBL_MAX)),
         .level_numbers = mem_alloc(spec->level_count, sizeof(double))};
-    bool is_measured = is_input && spec->level_count == 0 && spec->derive == DERIVE_NONE;
+    bool is_measured = is_input && spec->level_count == 0 && spec->derive == DERIVE_NONE &&
+                       column_period(spec) == 0;
     double reach = is_measured ? ROW_COUNTS_FAR_SCALES : INFINITY;
     channel.near_low = fmax(channel.low, column_unscaled(spec, -reach));
     channel.near_high = fmin(channel.high, column_unscaled(spec, reach));
