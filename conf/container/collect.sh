@@ -22,6 +22,11 @@ for library in $libraries; do
     cp --dereference --parents "$library" "$root"
 done
 
+# The modules that iconv loads for --encoding, which lie beside the C library.
+libc=$(echo "$libraries" | grep '/libc\.so')
+modules=/usr/lib/$(basename "$(dirname "$libc")")/gconv
+cp --recursive --parents "$modules" "$root"
+
 # The licence and version of each package that a file came from.
 for file in $libraries /bin/busybox; do
     dpkg-query --search "*/$(basename "$(realpath "$file")")" | cut -d: -f1
