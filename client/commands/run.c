@@ -38,10 +38,10 @@ static bool check_usage(const Arguments *arguments, Error *error) {
 }
 
 /* Gradient steps favour the latest rows, so in the files' order they end on a fit of the last
- * season. A forecast or a half-life says that the latest rows should count most. */
+ * season. A half-life says that the latest rows should count most. */
 static bool should_shuffle(const Plan *plan, const Arguments *arguments) {
     return !method_traits(&plan->learning)->fits_pooled && !cli_has(arguments, "in-order") &&
-           !cli_has(arguments, "ahead") && !cli_has(arguments, "half-life");
+           !dataset_needs_order(&plan->spec) && !cli_has(arguments, "half-life");
 }
 
 static bool prepare(Run *run, const Arguments *arguments, Error *error) {
@@ -54,6 +54,9 @@ static bool prepare(Run *run, const Arguments *arguments, Error *error) {
         plan->learning.schedule = SCHEDULE_LOCKSTEP;
     }
     plan->is_shuffled = should_shuffle(plan, arguments);
+    for (size_t i = 0; plan->is_shuffled && i < plan->spec.input_count; i++) {
+        plan->spec.inputs[i].hold = 0; /* the reading before would be any row's */
+    }
     plan_print_columns(plan, true);
     plan_advise(plan);
     while (cli_text_at(arguments, "test", run->test_file_count)) {
@@ -63,9 +66,6 @@ static bool prepare(Run *run, const Arguments *arguments, Error *error) {
         return false;
     }
     run->sample = dataset_sample(&run->dataset);
-    if (plan->is_shuffled) {
-        dataset_shuffle(&run->dataset);
-    }
     bool ok = plan_finish(plan, &run->sample, error);
     bool is_paired = run->test_file_count == plan->agent_count;
     for (size_t i = 0; ok && i < run->test_file_count; i++) {
@@ -89,6 +89,10 @@ static void judge(Run *run) {
                   "The forecast does not beat repeating the last reading (%s %.4g against %.4g).",
                   loss_of(&run->plan.spec)->score_title, errors[WAY_FLEET],
                   errors[WAY_LAST_READING]);
+    }
+    if (run->trial.accepted_rows != run->dataset.rows) {
+        plan_warn(&run->plan, "The agents took %" PRIu64 " rows, and their rivals %" PRIu64 ".",
+                  run->trial.accepted_rows, run->dataset.rows);
     }
     if (run->trial.withheld_rows > 0) {
         plan_warn(&run->plan,
@@ -195,7 +199,8 @@ const Command command_run = {
         "Several files are one agent each. One file is cut into --agents consecutive parts, "
         "or dealt out by its --series. As many --test files as agents pair up with them in order. "
         "Consensus runs in lockstep unless --schedule says otherwise, and learns each agent's rows "
-        "shuffled unless --in-order, --ahead or --half-life is given. All rows are held in "
+        "shuffled unless they have lags or joins, or --in-order or --half-life is given. All rows "
+        "are held in "
         "memory; for more than that, use init, up and feed.",
     .example = "meshfit run north.csv south.csv east.csv --target power\n"
                "meshfit run log.csv --target temp --agents 8 -o model.json --report report.html",

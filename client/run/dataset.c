@@ -1,12 +1,15 @@
 #include "client/run/dataset.h"
 
 #include "proto/base/memory.h"
-#include "proto/fit/shuffle.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { HELD_ONE_IN = 5, BLOCKS = 50 };
+enum {
+    HELD_ONE_IN = 5,
+    BLOCKS = 50,
+    HANDS = 4, /* of each agent: records to learn and to test on, in order and shuffled */
+};
 
 typedef struct {
     RowBlock *rows;
@@ -18,175 +21,180 @@ static void append_rows(void *context, const Rows *rows) {
     if (rows->block.count) {
         block_append(to->rows, &rows->block);
     }
-    if (rows->last_readings.count) {
+    if (rows->last_readings.count && to->last_readings) {
         block_append(to->last_readings, &rows->last_readings);
     }
 }
 
-/* A forecast is judged on what comes after all that it has learned. */
-static bool is_held_out(const Plan *plan, size_t row, size_t count) {
-    if (plan->options.ahead) {
-        return row >= count - count / HELD_ONE_IN;
-    }
-    bool in_blocks = plan->options.hold_out == HOLD_BLOCKS && count > BLOCKS;
-    return (in_blocks ? row * BLOCKS / count : row) % HELD_ONE_IN == HELD_ONE_IN - 1;
+typedef enum { HOLD_LAST, HOLD_EACH_BLOCK, HOLD_EACH_ROW } HoldRule;
+
+static bool makes_rows_of_records(const ModelSpec *spec) {
+    return spec->join_max_age_s > 0 || spec->time.resample;
+}
+
+static bool has_lags(const ModelSpec *spec) {
+    return spec_max_lag(spec) + spec_max_ahead(spec) > 0;
+}
+
+bool dataset_needs_order(const ModelSpec *spec) {
+    return has_lags(spec) || makes_rows_of_records(spec);
+}
+
+/* Holes would rob the agents of lags, and a forecast is judged on what follows all it learned. */
+static HoldRule hold_rule(const Plan *plan) {
+    bool in_blocks = plan->options.hold_out == HOLD_BLOCKS || makes_rows_of_records(&plan->spec);
+    return has_lags(&plan->spec) ? HOLD_LAST : in_blocks ? HOLD_EACH_BLOCK : HOLD_EACH_ROW;
 }
 
 const char *dataset_hold_out_rule(const Plan *plan) {
-    bool has_series = spec_has_series(&plan->spec);
-    if (plan->options.ahead) {
-        return has_series ? "the last fifth of each series" : "the last fifth of each file";
-    }
-    if (plan->options.hold_out == HOLD_BLOCKS) {
-        return has_series ? "every fifth block of each series" : "every fifth block of each file";
-    }
-    return "every fifth row";
+    static const char *const WORDS[][2] = {
+        {"the last fifth of each file", "the last fifth of each series"},
+        {"every fifth block of each file", "every fifth block of each series"},
+        {"every fifth row", "every fifth row"}};
+    return WORDS[hold_rule(plan)][spec_has_series(&plan->spec)];
 }
 
-/* Each series gives its own share, however the file orders them. For free(). */
-static bool *choose_held_rows(const Plan *plan, const RowBlock *stream) {
-    NameIndex names = {0};
-    size_t *series = mem_alloc(stream->count, sizeof *series);
-    for (size_t i = 0; i < stream->count; i++) {
-        series[i] = names_add(&names, slice_of(block_series(stream, i)));
+static bool is_held_out(HoldRule rule, size_t record, size_t count) {
+    if (rule == HOLD_LAST) {
+        return record >= count - count / HELD_ONE_IN;
     }
-    size_t *counts = mem_alloc(2 * names.count, sizeof *counts);
-    size_t *passed = counts + names.count;
-    for (size_t i = 0; i < stream->count; i++) {
-        counts[series[i]]++;
+    bool in_blocks = rule == HOLD_EACH_BLOCK && count > BLOCKS;
+    return (in_blocks ? record * BLOCKS / count : record) % HELD_ONE_IN == HELD_ONE_IN - 1;
+}
+
+/* Sets each card's hand to 1 if it is held out. Each series gives its own share, however the file
+ * orders them. Returns how many are left to learn. */
+static size_t hold_cards_out(Deck *deck, HoldRule rule) {
+    size_t *counts = mem_alloc(2 * deck->series.count, sizeof *counts);
+    size_t *passed = counts + deck->series.count;
+    size_t left = deck->count;
+    for (size_t i = 0; i < deck->count; i++) {
+        counts[deck->cards[i].series]++;
     }
-    bool *held = mem_alloc(stream->count, sizeof *held);
-    for (size_t i = 0; i < stream->count; i++) {
-        held[i] = is_held_out(plan, passed[series[i]]++, counts[series[i]]);
+    for (Card *card = deck->cards; card < deck->cards + deck->count; card++) {
+        card->hand = is_held_out(rule, passed[card->series]++, counts[card->series]);
+        left -= card->hand;
     }
     free(counts);
-    free(series);
-    names_free(&names);
-    return held;
+    return left;
 }
 
-/* Splits rows into those to learn and those to test on. `owners` then holds, for each new test row,
- * how many rows to learn came before it. */
-static void hold_rows_out(Dataset *dataset, const Plan *plan, RowBlock *stream,
-                          const RowBlock *last_readings) {
-    RowBlock kept = block_new(stream->input_count, stream->target_count);
-    dataset->owners =
-        mem_resize(dataset->owners, dataset->test.count + stream->count, sizeof(size_t));
-    bool *is_held = choose_held_rows(plan, stream);
-    for (size_t i = 0; i < stream->count; i++) {
-        bool held = is_held[i];
-        RowBlock row = block_view(stream, i, 1);
-        if (held) {
-            dataset->owners[dataset->test.count] = kept.count;
-        }
-        block_append(held ? &dataset->test : &kept, &row);
-        if (held && last_readings->count) {
-            RowBlock last = block_view(last_readings, i, 1);
-            block_append(&dataset->last_readings, &last);
-        }
-    }
-    free(is_held);
-    block_free(stream);
-    *stream = kept;
-}
-
-/* A test row of a file that is cut belongs to the part that holds the row before it. */
-static void assign_held_rows(Dataset *dataset, size_t first, size_t stream, size_t agents) {
-    size_t rows = dataset->streams[stream].count;
-    size_t part = 0;
-    for (size_t i = first; i < dataset->test.count; i++) {
-        while (rows * (part + 1) / agents < dataset->owners[i]) {
+/* Each of several files is one agent's. A single file's series go to the agents in turn, if there
+ * is one for each. Otherwise it is cut, and a held record stays with the record before it. */
+static bool deal_file(Dataset *dataset, const Plan *plan, size_t file, bool hold_out,
+                      Error *error) {
+    size_t agents = plan->agent_count;
+    Deck deck = {0};
+    bool ok =
+        deck_read(&deck, plan->files.items[file].state, &plan->options.dialect, &plan->spec, error);
+    size_t to_learn = hold_out ? hold_cards_out(&deck, hold_rule(plan)) : deck.count;
+    bool by_series = plan->files.count == 1 && deck.series.count >= size_max(agents, 2);
+    dataset->stream_count = by_series ? agents : plan->files.count;
+    for (size_t i = 0, learned = 0, part = 0; i < deck.count; i++) {
+        Card *card = &deck.cards[i];
+        learned += !card->hand;
+        while (to_learn * (part + 1) / agents < learned) {
             part++;
         }
-        dataset->owners[i] = dataset->stream_count == 1 ? part : stream;
+        size_t agent = by_series ? card->series % agents : plan->files.count > 1 ? file : part;
+        card->hand = card->hand * agents + agent;
+    }
+    deck_deal(&deck, &plan->spec, dataset->hands, 2 * agents);
+    if (plan->is_shuffled) { /* tuning still needs the files' order */
+        deck_shuffle(&deck, file);
+        deck_deal(&deck, &plan->spec, dataset->feeds, 2 * agents);
+    }
+    for (size_t i = 0; by_series && i < deck.series.count; i++) {
+        names_add(&dataset->series, slice_of(names_at(&deck.series, i)));
+    }
+    deck_free(&deck);
+    return ok;
+}
+
+static bool read_hand(RowReader *reader, const Pieces *hand, RowHistory *history, Destination to,
+                      Error *error) {
+    Rows rows = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < hand->count; i++) {
+        ok = reader_read(reader, &hand->items[i], 0, history, &rows, error);
+        if (ok) {
+            append_rows(&to, &rows);
+        }
+    }
+    rows_free(&rows);
+    return ok;
+}
+
+static void own_new_tests(Dataset *dataset, size_t first, size_t owner) {
+    dataset->owners = mem_resize(dataset->owners, dataset->test.count, sizeof(size_t));
+    for (size_t i = first; i < dataset->test.count; i++) {
+        size_t series =
+            names_find(&dataset->series, slice_of(block_series(&dataset->test, i)), NULL);
+        dataset->owners[i] = series == NAME_NONE ? owner : series % dataset->part_count;
     }
 }
 
-/* Replaces one file's rows by a stream for each agent, if they hold a series for each. Series go to
- * the agents in turn, in the order of their first rows. */
-static void deal_series(Dataset *dataset, size_t agents, RowBlock **last_readings) {
-    RowBlock *file = dataset->streams;
-    for (size_t i = 0; file->series && i < file->count; i++) {
-        names_add(&dataset->series, slice_of(block_series(file, i)));
-    }
-    if (agents == 0 || dataset->series.count < size_max(agents, 2)) {
-        names_free(&dataset->series);
-        return;
-    }
-    RowBlock *streams = mem_alloc(agents, sizeof *streams);
-    RowBlock *lasts = mem_alloc(agents, sizeof *lasts);
-    for (size_t i = 0; i < agents; i++) {
-        streams[i] = block_new(file->input_count, file->target_count);
-        lasts[i] = block_new(0, file->target_count);
-    }
-    for (size_t i = 0; i < file->count; i++) {
-        size_t agent = names_add(&dataset->series, slice_of(block_series(file, i))) % agents;
-        RowBlock row = block_view(file, i, 1);
-        RowBlock last = block_view(*last_readings, i, (*last_readings)->count > 0);
-        block_append(&streams[agent], &row);
-        block_append(&lasts[agent], &last);
-    }
-    block_free(file);
-    free(file);
-    block_free(*last_readings);
-    free(*last_readings);
-    dataset->streams = streams;
-    dataset->stream_count = agents;
-    *last_readings = lasts;
+/* Reads an agent's records as the agent will. The last fifth takes its lags from them. */
+static bool read_agent(Dataset *dataset, const Plan *plan, size_t agent, Error *error) {
+    RowReader *reader = reader_new(&plan->spec, NULL);
+    RowHistory history = {0};
+    RowHistory apart = {0};
+    RowBlock *stream = &dataset->streams[dataset->stream_count > 1 ? agent : 0];
+    size_t rows_before = stream->count;
+    size_t tests_before = dataset->test.count;
+    bool ok =
+        read_hand(reader, &dataset->hands[agent], &history, (Destination){.rows = stream}, error) &&
+        read_hand(reader, &dataset->hands[dataset->part_count + agent],
+                  hold_rule(plan) == HOLD_LAST ? &history : &apart,
+                  (Destination){&dataset->test, &dataset->last_readings}, error);
+    dataset->parts[agent].count = stream->count - rows_before;
+    dataset->rows += dataset->parts[agent].count;
+    own_new_tests(dataset, tests_before, agent);
+    row_history_free(&apart);
+    row_history_free(&history);
+    reader_free(reader);
+    return ok;
 }
 
-static bool deal_out(Dataset *dataset, size_t agents, Error *error) {
-    if (dataset->rows < agents) {
-        return error_set(error, ERROR_INVALID,
-                         "%" PRIu64 " rows to learn are too few for %zu agents; lower --agents",
-                         dataset->rows, agents);
-    }
-    dataset->parts = mem_alloc(agents, sizeof *dataset->parts);
-    dataset->part_count = agents;
-    for (size_t i = 0; i < agents; i++) {
-        bool is_cut = dataset->stream_count == 1;
-        const RowBlock *stream = &dataset->streams[is_cut ? 0 : i];
-        size_t first = is_cut ? stream->count * i / agents : 0;
-        size_t end = is_cut ? stream->count * (i + 1) / agents : stream->count;
-        dataset->parts[i] = block_view(stream, first, end - first);
-    }
-    return true;
+static void ignore_rows(void *context, const Rows *rows) {
+    (void)context;
+    (void)rows;
 }
 
 bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error) {
-    size_t inputs = plan->spec.input_count;
-    size_t targets = plan->spec.target_count;
-    dataset->test = block_new(inputs, targets);
-    dataset->last_readings = block_new(0, targets);
-    dataset->stream_count = plan->files.count;
-    dataset->streams = mem_alloc(dataset->stream_count, sizeof *dataset->streams);
-    RowBlock *last_readings = mem_alloc(dataset->stream_count, sizeof *last_readings);
+    size_t agents = plan->agent_count;
+    dataset->test = block_new(plan->spec.input_count, plan->spec.target_count);
+    dataset->last_readings = block_new(0, plan->spec.target_count);
+    dataset->part_count = agents;
+    dataset->hands = mem_alloc(HANDS * agents, sizeof *dataset->hands);
+    dataset->feeds = dataset->hands + (plan->is_shuffled ? 2 * agents : 0);
+    dataset->parts = mem_alloc(agents, sizeof *dataset->parts);
+    dataset->streams = mem_alloc(agents, sizeof *dataset->streams);
     bool ok = true;
-    for (size_t i = 0; ok && i < dataset->stream_count; i++) {
-        dataset->streams[i] = block_new(inputs, targets);
-        last_readings[i] = block_new(0, targets);
-        Destination to = {&dataset->streams[i], &last_readings[i]};
-        ok = plan_read(plan, &plan->files.items[i], &plan->counts, append_rows, &to, error);
+    for (size_t i = 0; ok && i < plan->files.count; i++) {
+        /* Whole, so that what is wrong with a file is told by its own lines. */
+        ok = plan_read(plan, &plan->files.items[i], &plan->counts, ignore_rows, NULL, error) &&
+             deal_file(dataset, plan, i, hold_out, error);
     }
-    if (ok && dataset->stream_count == 1) {
-        deal_series(dataset, plan->agent_count, &last_readings);
+    for (size_t i = 0; ok && i < agents; i++) {
+        dataset->streams[i] = block_new(plan->spec.input_count, plan->spec.target_count);
+        ok = read_agent(dataset, plan, i, error);
     }
-    for (size_t i = 0; i < dataset->stream_count; i++) {
-        size_t first = dataset->test.count;
-        if (ok && hold_out) {
-            hold_rows_out(dataset, plan, &dataset->streams[i], &last_readings[i]);
-            assign_held_rows(dataset, first, i, plan->agent_count);
-        }
-        dataset->rows += dataset->streams[i].count;
-        block_free(&last_readings[i]);
+    for (size_t i = 0, first = 0; ok && i < agents; i++) {
+        bool is_cut = dataset->stream_count == 1;
+        dataset->parts[i] =
+            block_view(&dataset->streams[is_cut ? 0 : i], first, dataset->parts[i].count);
+        first += is_cut ? dataset->parts[i].count : 0;
     }
-    free(last_readings);
     if (ok && hold_out && dataset->test.count == 0) {
         return error_set(error, ERROR_INVALID,
-                         "no %s has the %d complete rows needed to hold one out; give --test FILE",
-                         spec_has_series(&plan->spec) ? "series" : "file", HELD_ONE_IN);
+                         "no complete row is among those held out (%s); give --test FILE",
+                         dataset_hold_out_rule(plan));
     }
-    return ok && deal_out(dataset, plan->agent_count, error);
+    return ok && (dataset->rows >= agents ||
+                  error_set(error, ERROR_INVALID,
+                            "%" PRIu64 " rows to learn are too few for %zu agents; lower --agents",
+                            dataset->rows, agents));
 }
 
 bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, size_t owner, Error *error) {
@@ -198,12 +206,7 @@ bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, size_t own
               plan_read(plan, &files.items[0], &counts, append_rows, &to, error) &&
               (counts.accepted > 0 ||
                error_set(error, ERROR_INVALID, "%s: it has no complete row to score", name));
-    dataset->owners = mem_resize(dataset->owners, dataset->test.count, sizeof(size_t));
-    for (size_t i = first; i < dataset->test.count; i++) {
-        size_t series =
-            names_find(&dataset->series, slice_of(block_series(&dataset->test, i)), NULL);
-        dataset->owners[i] = series == NAME_NONE ? owner : series % dataset->part_count;
-    }
+    own_new_tests(dataset, first, owner);
     row_counts_free(&counts);
     inputs_free(&files);
     return ok;
@@ -218,16 +221,14 @@ Sample dataset_sample(const Dataset *dataset) {
     return sample;
 }
 
-void dataset_shuffle(Dataset *dataset) {
-    for (size_t i = 0; i < dataset->part_count; i++) {
-        shuffle_rows(&dataset->parts[i], i);
-    }
-}
-
 void dataset_free(Dataset *dataset) {
-    for (size_t i = 0; i < dataset->stream_count; i++) {
+    for (size_t i = 0; i < dataset->part_count; i++) {
         block_free(&dataset->streams[i]);
     }
+    for (size_t i = 0; i < HANDS * dataset->part_count; i++) {
+        pieces_free(&dataset->hands[i]);
+    }
+    free(dataset->hands);
     free(dataset->streams);
     free(dataset->parts);
     free(dataset->owners);

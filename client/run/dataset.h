@@ -2,13 +2,15 @@
 #pragma once
 
 #include "client/init/plan.h"
-#include "proto/base/names.h"
+#include "client/run/deck.h"
 
 /* The owner of a test row that is no more one agent's than another's. */
 #define OWNER_ALL SIZE_MAX
 
 typedef struct {
-    RowBlock *streams; /* the rows to learn, of each file or of each agent's series */
+    Pieces *hands;
+    Pieces *feeds;     /* among those: the records that each agent is sent */
+    RowBlock *streams; /* the rows that they make, of each file or of each agent's series */
     size_t stream_count;
     RowBlock *parts; /* each agent's; views of the streams */
     size_t part_count;
@@ -19,7 +21,7 @@ typedef struct {
     NameIndex series;       /* of a single file that is dealt out by them; else empty */
 } Dataset;
 
-/* Reads the plan's files, holds a fifth of their rows out if `hold_out`, and deals out the rest.
+/* Reads the plan's files, holds a fifth of their records out if `hold_out`, and deals out the rest.
  * `dataset` starts as {0}. Free it also after an error. */
 bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error);
 /* Adds a file to the test rows. The plan must be finished, so that its valid ranges apply. Rows of
@@ -27,9 +29,9 @@ bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error);
 bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, size_t owner, Error *error);
 /* Of the rows to learn alone. */
 Sample dataset_sample(const Dataset *dataset);
-/* Puts each agent's rows in a random order. Sample first: tuning needs the files' order. */
-void dataset_shuffle(Dataset *dataset);
 void dataset_free(Dataset *dataset);
 
+/* Whether a row is made of several records, which then cannot be shuffled. */
+bool dataset_needs_order(const ModelSpec *spec);
 /* Which rows are held out, in words. */
 const char *dataset_hold_out_rule(const Plan *plan);

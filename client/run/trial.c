@@ -39,8 +39,7 @@ static bool write_fleet(Session *session, const Plan *plan, Error *error) {
              supervisor_reserve(session->supervisor, &members[i].http, error);
     }
     if (ok) {
-        ModelSpec plain = feeder_plain_spec(&plan->spec);
-        cJSON *document = plan_document(plan, &plain, &coordinator, members);
+        cJSON *document = plan_document(plan, &plan->spec, &coordinator, members);
         if (!json_get(document, "storage")) {
             cJSON_AddObjectToObject(document, "storage");
         }
@@ -50,7 +49,6 @@ static bool write_fleet(Session *session, const Plan *plan, Error *error) {
         ok = session->fleet && file_replace_json(path, document, error);
         free(path);
         cJSON_Delete(document);
-        spec_free(&plain);
     }
     return ok;
 }
@@ -98,7 +96,7 @@ static bool watch(Session *session, uint64_t duration_ms, Error *error) {
 }
 
 static bool feed(Session *session, const Plan *plan, const Dataset *dataset, Error *error) {
-    Feeder *feeder = feeder_start(session->agents, dataset->parts, dataset->part_count,
+    Feeder *feeder = feeder_start(session->agents, dataset->feeds, dataset->part_count,
                                   !method_traits(&plan->learning)->fits_pooled);
     Error ignored;
     while (!feeder_is_done(feeder) && watch(session, WATCH_MS, error)) {
@@ -113,6 +111,7 @@ static bool feed(Session *session, const Plan *plan, const Dataset *dataset, Err
             cJSON_Delete(status);
         }
     }
+    session->trial->accepted_rows = feeder_rows_sent(feeder);
     if (session->is_broken) {
         supervisor_kill(session->supervisor);
     }

@@ -17,9 +17,10 @@ typedef struct {
 
 typedef struct {
     size_t agent_count;
-    Member *members;        /* for their ids */
-    FeatureMap *features;   /* of the plan's model */
-    Model **models;         /* what each agent serves, under those features */
+    Member *members;      /* for their ids */
+    FeatureMap *features; /* of the plan's model */
+    Model **models;       /* what each agent serves, under those features */
+    uint64_t accepted_rows;
     uint64_t withheld_rows; /* by the agents' guards */
     bool converged;
     Error why_not;  /* if it has not converged */

@@ -30,6 +30,7 @@ struct Records {
     uint64_t line;
     bool in_array;
     size_t items;
+    Slice header_text;
     Fields header;
     size_t named_width; /* header cells up to the last that has a name */
     bool new_names;
@@ -74,6 +75,7 @@ static bool start_piece(Records *records, const Piece *piece) {
     records->items = 0;
     records->new_names = true;
     records->first_cell_was_value = false;
+    records->header_text = (Slice){0};
     if (piece->dialect.format != FORMAT_CSV) {
         records->dialect.decimal = 0;
         return true;
@@ -82,6 +84,7 @@ static bool start_piece(Records *records, const Piece *piece) {
     records->whole_lines_end = newline ? newline + 1 : records->rest.data;
     Slice header = {records->rest.data,
                     csv_record_size(records->rest, piece->dialect.separator, true)};
+    records->header_text = header;
     records->rest = scan_after(records->rest, header.size);
     const char *problem = csv_split(header, piece->dialect.separator, &records->header);
     records->named_width = fields_filled_width(&records->header);
@@ -160,6 +163,10 @@ bool records_finish(const Records *records, Error *error) {
 
 const Dialect *records_dialect(const Records *records) {
     return &records->dialect;
+}
+
+Piece records_heading(const Records *records) {
+    return (Piece){.text = records->header_text, .dialect = records->dialect};
 }
 
 size_t records_header(const Records *records, const Slice **names) {
@@ -330,9 +337,14 @@ bool records_next_as_written(Records *records, Record *record) {
     if (records->table_end) {
         return next_of_table(records, record);
     }
+    const char *start = NULL;
     while (records->failure.kind == ERROR_NONE && (records->rest.size > 0 || next_piece(records))) {
         record->line = records->line;
-        if (records->rest.size > 0 && next_record(records, record)) {
+        start = start ? start : records->rest.data;
+        bool found = records->rest.size > 0 && next_record(records, record);
+        record->text = scan_between(start, records->rest.data);
+        start = records->rest.size > 0 ? start : NULL;
+        if (found) {
             record->cells = records->fields.cells;
             record->count = record->problem ? 0 : record->count;
             record->new_names = records->new_names;
@@ -362,7 +374,8 @@ size_t records_position(const Records *records, size_t turn) {
     return records->long_table ? long_table_position(records->long_table, turn) : turn;
 }
 
-bool records_peek_numbers(Records *records, const uint32_t *places, double *values, Record *record) {
+bool records_peek_numbers(Records *records, const uint32_t *places, double *values,
+                          Record *record) {
     CsvPlan plan = {records->dialect.separator, records->dialect.decimal, records->header.count,
                     places, NULL};
     if (!plan.decimal) {
@@ -378,8 +391,12 @@ bool records_peek_numbers(Records *records, const uint32_t *places, double *valu
         while (records->fields.capacity < plan.cell_count && fields_grow(&records->fields)) {
         }
         plan.cells = records->fields.cells;
-        *record = (Record){.line = records->line, .count = plan.cell_count, .names = records->header.cells,
-                           .cells = plan.cells, .scope = records->topic, .time_s = NAN};
+        *record = (Record){.line = records->line,
+                           .count = plan.cell_count,
+                           .names = records->header.cells,
+                           .cells = plan.cells,
+                           .scope = records->topic,
+                           .time_s = NAN};
     }
     records->peeked_size = csv_read_numbers(lines, &plan, values);
     return records->peeked_size > 0 && records->peeked_size <= ROWS_MAX_RECORD_BYTES;

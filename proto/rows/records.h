@@ -12,6 +12,8 @@ typedef struct {
     uint64_t line;
     size_t item; /* its place in a JSON array, from 1; else 0 */
     size_t count;
+    Slice text; /* as written, with the lines passed over before it; not of a long table's or a
+                   table */
     const Slice *names; /* in CSV the same for every record, and possibly empty or repeated */
     const Slice *cells;
     const char *problem; /* why the record is malformed, and then it has no cells; else NULL */
@@ -44,6 +46,8 @@ void records_free(Records *records);
 bool records_open(Records *records, const Piece *piece, const ModelSpec *spec, Error *error);
 /* The dialect in force, for reading cells. */
 const Dialect *records_dialect(const Records *records);
+/* A piece with no records, of the header and the dialect in force. It borrows the header. */
+Piece records_heading(const Records *records);
 /* The names of the first CSV header; none in other formats. */
 size_t records_header(const Records *records, const Slice **names);
 /* For a table, a flag for each name; else NULL. Set it where record_read_cell() is all that reads
