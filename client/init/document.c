@@ -16,13 +16,17 @@ cJSON *plan_document(const Plan *plan, const ModelSpec *spec, const Address *coo
     cJSON *document = cJSON_CreateObject();
     json_add_count(document, "version", FLEET_VERSION);
     json_set(document, "model", spec_to_json(spec));
-    json_set(document, "learning", learning_to_json(&plan->learning));
+    if (spec->intercept) {
+        cJSON_DeleteItemFromObjectCaseSensitive(json_get(document, "model"), "intercept");
+    }
+    json_set(document, "learning", learning_to_file(&plan->learning, spec));
     if (plan->metric) {
         json_set(json_get(document, "learning"), "metric", metric_to_json(plan->metric, spec));
     }
-    cJSON *topology = cJSON_AddObjectToObject(document, "topology");
-    cJSON_AddStringToObject(topology, "graph", GRAPH_NAMES[plan->graph]);
-    cJSON_AddStringToObject(topology, "weights", "metropolis");
+    if (plan->graph != graph_default(plan->agent_count)) {
+        cJSON_AddStringToObject(cJSON_AddObjectToObject(document, "topology"), "graph",
+                                GRAPH_NAMES[plan->graph]);
+    }
     plan_add_economy(plan, document);
     cJSON_AddStringToObject(cJSON_AddObjectToObject(document, "coordinator"), "http",
                             address_text(coordinator, text));

@@ -39,7 +39,6 @@ const Option COLUMN_OPTIONS[] = {
 };
 
 const Option LEARNING_OPTIONS[] = {
-    {"plain", 0, NULL, "write only keys that release 0.1 knows, unless a flag asks for another"},
     {"agents", 0, "N", "how many agents (default: one for each file, or 4 for one file)"},
     {"ids", 0, "HOW", "name the agents by numbers (default: a0, a1, ...), or after their files"},
     {"graph", 0, "GRAPH", "ring, path, star, grid, complete or expander (default: ring, to 32)"},
@@ -239,16 +238,16 @@ static bool refuse(const Arguments *arguments, const char *const *names, const c
 }
 
 static bool read_consensus(const Arguments *arguments, Learning *learning, Error *error) {
-    static const char *const OTHERS[] = {"penalty", "lambda", "exponent", "hac-lags", NULL};
+    static const char *const FLAGS[] = {"schedule", "batch", "step", NULL};
+    if (method_traits(learning)->fits_pooled) {
+        return refuse(arguments, FLAGS, "--method consensus", error);
+    }
     unsigned schedule = learning->schedule;
-    size_t batch = learning->batch;
-    bool ok = refuse(arguments, OTHERS, "--method exact", error) &&
-              cli_choice(arguments, "schedule", SCHEDULE_NAMES, &schedule, error) &&
-              cli_size(arguments, "batch", 1, MAX_BATCH, &batch, error) &&
+    bool ok = cli_choice(arguments, "schedule", SCHEDULE_NAMES, &schedule, error) &&
+              cli_size(arguments, "batch", 1, MAX_BATCH, &learning->batch, error) &&
               (says(arguments, "step", "auto") ||
                cli_number(arguments, "step", 1e-12, 1e6, &learning->step, error));
     learning->schedule = (Schedule)schedule;
-    learning->batch = batch;
     return ok;
 }
 
@@ -256,7 +255,7 @@ static bool read_penalty(const Arguments *arguments, InitOptions *options, Error
     static const char *const OF_POWER[] = {"exponent", NULL};
     static const char *const OF_ANY[] = {"lambda", NULL};
     Penalty *penalty = &options->learning.penalty;
-    unsigned kind = PENALTY_RIDGE;
+    unsigned kind = cli_has(arguments, "lambda") ? PENALTY_RIDGE : penalty->kind;
     if (!cli_choice(arguments, "penalty", PENALTY_NAMES, &kind, error)) {
         return false;
     }
@@ -274,49 +273,35 @@ static bool read_penalty(const Arguments *arguments, InitOptions *options, Error
             cli_number(arguments, "lambda", 0, 1e15, &penalty->lambda, error));
 }
 
-/* Only a ridge with a known weight can be shared out among agents that keep their sums. */
-static bool refuse_what_needs_sums(const Arguments *arguments, const InitOptions *options,
-                                   Error *error) {
-    static const char *const OTHERS[] = {"hac-lags", NULL};
-    const Learning *learning = &options->learning;
-    return refuse(arguments, OTHERS, "--method exact", error) &&
-           (options->tune_lambda || penalty_is_fixed_ridge(&learning->penalty) ||
-            error_set(error, ERROR_USAGE,
-                      "that penalty needs --method exact; %s takes a ridge, with a --lambda that "
-                      "is tuned, or a number above 0",
-                      METHOD_NAMES[learning->method]));
-}
-
-static bool read_pooled(const Arguments *arguments, InitOptions *options, Error *error) {
-    static const char *const OTHERS[] = {"schedule", "batch", "step", NULL};
-    size_t lags = 0;
+static bool read_hac_lags(const Arguments *arguments, InitOptions *options, Error *error) {
     if (cli_has(arguments, "hac-lags")) {
         options->hac = says(arguments, "hac-lags", "auto") ? HAC_AUTO : HAC_GIVEN;
     }
-    bool ok = refuse(arguments, OTHERS, "--method consensus", error) &&
-              read_penalty(arguments, options, error) &&
-              (options->hac != HAC_GIVEN ||
-               cli_size(arguments, "hac-lags", 0, MAX_HAC_LAGS, &lags, error));
-    options->learning.hac_lags = lags;
-    return ok && (method_traits(&options->learning)->shares_sums ||
-                  refuse_what_needs_sums(arguments, options, error));
+    return options->hac != HAC_GIVEN ||
+           cli_size(arguments, "hac-lags", 0, MAX_HAC_LAGS, &options->learning.hac_lags, error);
 }
 
-static bool read_guard(const Arguments *arguments, InitOptions *options, Error *error) {
+static bool read_learning(const Arguments *arguments, InitOptions *options, Error *error) {
     static const char *const SWITCH[] = {"off", "on", NULL};
-    bool is_possible = method_traits(&options->learning)->fits_pooled;
-    unsigned is_on = is_possible && !options->is_plain;
-    if (!cli_choice(arguments, "guard", SWITCH, &is_on, error)) {
-        return false;
-    }
-    options->learning.guard = is_on;
-    return is_possible || !is_on ||
-           error_set(error, ERROR_USAGE, "--guard on needs the method exact or admm");
+    static const char *const PERSONAL_NAMES[] = {"auto", "on", "off", NULL};
+    Learning *learning = &options->learning;
+    HalfLife *half_life = &learning->half_life;
+    unsigned guard = learning->guard;
+    unsigned personal = PERSONAL_AUTO;
+    bool ok = read_age(arguments, "half-life", &half_life->rows, &half_life->seconds, error) &&
+              read_consensus(arguments, learning, error) &&
+              read_penalty(arguments, options, error) && read_hac_lags(arguments, options, error) &&
+              cli_choice(arguments, "guard", SWITCH, &guard, error) &&
+              cli_choice(arguments, "personal", PERSONAL_NAMES, &personal, error);
+    learning->guard = guard;
+    options->personal = personal == PERSONAL_AUTO && !method_traits(learning)->fits_pooled
+                            ? PERSONAL_OFF
+                            : (PersonalChoice)personal;
+    return ok;
 }
 
 static FeatureKind default_kind(const Arguments *arguments, const Learning *learning) {
-    bool asks_for_fourier = cli_has(arguments, "plain") || cli_has(arguments, "count") ||
-                            cli_has(arguments, "lengthscale");
+    bool asks_for_fourier = cli_has(arguments, "count") || cli_has(arguments, "lengthscale");
     return method_traits(learning)->fits_pooled && !asks_for_fourier ? FEATURES_AUTO
                                                                      : FEATURES_FOURIER;
 }
@@ -329,7 +314,7 @@ static bool read_model(const Arguments *arguments, InitOptions *options, Error *
         return false;
     }
     options->is_metered = link > 0;
-    unsigned method = options->is_metered ? METHOD_ADMM : METHOD_EXACT;
+    unsigned method = options->is_metered ? METHOD_ADMM : DEFAULT_METHOD;
     unsigned kind = FEATURES_FOURIER;
     static const char *const ID_NAMES[] = {"numbers", "files", NULL};
     unsigned ids = 0;
@@ -358,30 +343,12 @@ static bool read_model(const Arguments *arguments, InitOptions *options, Error *
     options->has_file_ids = ids != 0;
     options->has_graph = cli_has(arguments, "graph");
     options->graph = (GraphKind)graph;
-    options->is_plain = cli_has(arguments, "plain");
     options->intercept = !cli_has(arguments, "no-intercept");
-    HalfLife *half_life = &options->learning.half_life;
-    return ok && read_age(arguments, "half-life", &half_life->rows, &half_life->seconds, error) &&
-           (method_traits(&options->learning)->fits_pooled
-                ? read_pooled(arguments, options, error)
-                : read_consensus(arguments, &options->learning, error)) &&
-           read_guard(arguments, options, error);
-}
-
-static bool read_personal(const Arguments *arguments, InitOptions *options, Error *error) {
-    static const char *const NAMES[] = {"auto", "on", "off", NULL};
-    bool is_possible = method_traits(&options->learning)->fits_pooled;
-    unsigned choice = options->is_plain ? PERSONAL_OFF : PERSONAL_AUTO;
-    if (!cli_choice(arguments, "personal", NAMES, &choice, error)) {
-        return false;
-    }
-    options->personal = is_possible ? (PersonalChoice)choice : PERSONAL_OFF;
-    return is_possible || choice != PERSONAL_ON ||
-           error_set(error, ERROR_USAGE, "--personal on needs --method exact or admm");
+    return ok;
 }
 
 bool init_options_read(const Arguments *arguments, InitOptions *options, Error *error) {
     return source_dialect(arguments, &options->dialect, error) &&
            read_columns(arguments, options, error) && read_model(arguments, options, error) &&
-           read_personal(arguments, options, error);
+           read_learning(arguments, options, error) && init_options_check(options, false, error);
 }

@@ -6,7 +6,6 @@
 
 enum {
     AGENTS_FOR_ONE_FILE = 4,
-    LARGEST_RING = 32, /* news needs n / 2 hops round a ring, and about log n in an expander */
 };
 
 bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Error *error) {
@@ -22,8 +21,7 @@ bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Erro
                         : agent_count                        ? agent_count
                         : files > 1 || options->has_file_ids ? files
                                                              : AGENTS_FOR_ONE_FILE;
-    plan->graph =
-        options->has_graph || plan->agent_count <= LARGEST_RING ? options->graph : GRAPH_EXPANDER;
+    plan->graph = options->has_graph ? options->graph : graph_default(plan->agent_count);
     bool ok = (plan->files.count > 0 ||
                input_files_open(cli_operands(arguments), files, &plan->files, error)) &&
               plan_check_ids(plan, error) && plan_draft(plan, error);

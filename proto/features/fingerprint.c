@@ -56,9 +56,8 @@ static void drop_ranges(cJSON *columns) {
 /* How rows reach an agent, and how many series it has room for, may change under a model. */
 static cJSON *canonical(const ModelSpec *spec) {
     ModelSpec meaning = *spec;
-    meaning.time.warm_start = false;
+    meaning.time.warm_start = spec_warms_by_default(spec);
     meaning.edge = meaning.fade_edge = meaning.held_out.rmse = 0;
-    meaning.fade = false;
     cJSON *json = spec_to_json(&meaning);
     cJSON *series = json_get(json, "series");
     cJSON_DeleteItemFromObjectCaseSensitive(series, "topic_level");

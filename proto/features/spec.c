@@ -105,6 +105,10 @@ bool spec_has_series(const ModelSpec *spec) {
     return spec->series.column || spec->series.topic_level > 0;
 }
 
+bool spec_warms_by_default(const ModelSpec *spec) {
+    return spec_max_lag(spec) + spec_max_ahead(spec) > 0 && !spec_has_series(spec);
+}
+
 RecentMap spec_series_table(const ModelSpec *spec) {
     return (RecentMap){.max_count = spec_has_series(spec) ? spec->series.max_count : MAX_STREAMS,
                        .max_bytes = spec_has_series(spec) ? MAX_SERIES_BYTES : MAX_STREAM_BYTES,

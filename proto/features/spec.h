@@ -174,6 +174,8 @@ size_t spec_max_ahead(const ModelSpec *spec);
 /* Whether a row depends on earlier records of its stream. */
 bool spec_needs_history(const ModelSpec *spec);
 bool spec_has_series(const ModelSpec *spec);
+/* The default of `time.warm_start`. */
+bool spec_warms_by_default(const ModelSpec *spec);
 /* An empty table with the model's limits, for what is kept for each series. Its keys are their
  * names, and its tags the times of their last rows' arrival, in seconds since 1970. */
 RecentMap spec_series_table(const ModelSpec *spec);

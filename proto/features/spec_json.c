@@ -264,7 +264,6 @@ static void read_time(JsonNode node, TimeSpec *time) {
     if (time->resample && time->step_s == 0) {
         json_fail(json_member(node, "resample"), "needs `step_seconds`");
     }
-    time->warm_start = json_bool(json_member(node, "warm_start"), false);
     if (fabs(time->utc_offset_hours) > 24) {
         json_fail(json_member(node, "utc_offset_hours"), "expected a number from -24 to 24");
     }
@@ -352,6 +351,12 @@ static void check_whole(JsonNode node, const ModelSpec *spec) {
     }
 }
 
+/* Normal rows lie about the root of their dimension from their mean, give or take 0.7. */
+static double default_edge(const ModelSpec *spec) {
+    enum { MARGIN = 3, MAX_JOINT = 64 /* so many are judged together */ };
+    return ceil(sqrt((double)size_min(spec_dimension(spec), MAX_JOINT))) + MARGIN;
+}
+
 void spec_read(JsonNode node, ModelSpec *spec) {
     *spec = (ModelSpec){0};
     if (!json_object(json_require(node), "inputs targets missing intercept features time series "
@@ -373,11 +378,10 @@ void spec_read(JsonNode node, ModelSpec *spec) {
     read_long_table(json_member(node, "long"), spec);
     spec->prefixes =
         read_names(json_member(node, "prefixes"), read_name, SPEC_MAX_INPUTS, &spec->prefix_count);
-    spec->edge = json_positive(json_member(node, "edge"), 0);
-    spec->fade = json_bool(json_member(node, "fade"), false);
-    if (spec->fade && spec->edge == 0) {
-        json_fail(json_member(node, "fade"), "needs `edge`, the distance at which fading starts");
-    }
+    spec->time.warm_start = json_bool(json_member(json_member(node, "time"), "warm_start"),
+                                      spec_warms_by_default(spec));
+    spec->edge = json_positive(json_member(node, "edge"), default_edge(spec));
+    spec->fade = json_bool(json_member(node, "fade"), true);
     spec->fade_edge = json_positive(json_member(node, "fade_edge"), 0);
     JsonNode held_out = json_member(node, "held_out");
     if (json_object(held_out, "rmse rows")) {
@@ -508,7 +512,9 @@ cJSON *spec_to_json(const ModelSpec *spec) {
     add_flag(time, "day_of_year", spec->time.has_day_of_year);
     add_flag(time, "midnight_ends_day", spec->time.midnight_ends_day);
     add_flag(time, "resample", spec->time.resample);
-    add_flag(time, "warm_start", spec->time.warm_start);
+    if (spec->time.warm_start != spec_warms_by_default(spec)) {
+        cJSON_AddBoolToObject(time, "warm_start", spec->time.warm_start);
+    }
     if (cJSON_GetArraySize(time) == 0) {
         cJSON_DeleteItemFromObjectCaseSensitive(json, "time");
     }
@@ -526,8 +532,8 @@ cJSON *spec_to_json(const ModelSpec *spec) {
     }
     add_texts(json, "prefixes", spec->prefixes, spec->prefix_count);
     add_unless(json, "edge", spec->edge, 0);
-    if (spec->fade) {
-        cJSON_AddTrueToObject(json, "fade");
+    if (!spec->fade && spec->edge > 0 && spec->features.kind != FEATURES_LINEAR) {
+        cJSON_AddFalseToObject(json, "fade");
     }
     add_unless(json, "fade_edge", spec->fade_edge, 0);
     if (spec->held_out.rmse > 0) {

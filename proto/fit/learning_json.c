@@ -1,5 +1,9 @@
 #include "proto/fit/learning_json.h"
 
+#include "proto/fit/publish_rule.h"
+#include "proto/fit/settings_check.h"
+
+#include <math.h>
 #include <string.h>
 
 const char *const PENALTY_NAMES[] = {"none", "ridge", "lasso", "power", NULL};
@@ -7,14 +11,29 @@ static const char *const RULE_NAMES[] = {"auto", "hoerl-kennard", NULL};
 
 enum { MAX_BATCH = 65536, MAX_TICK_MS = 60000, MAX_HAC_LAGS = 10000 };
 
+static const Penalty UNIT_RIDGE = {.kind = PENALTY_RIDGE, .rule = LAMBDA_FIXED, .lambda = 1};
+
 Learning learning_default(Method method) {
     Learning learning = {
         .method = method, .batch = 4, .tick_ms = 100, .max_silence_s = 120, .min_new_rows = 1};
     const MethodTraits *traits = method_traits(&learning);
     learning.tolerance = traits->tolerance;
     learning.penalty.kind = traits->fits_pooled ? PENALTY_RIDGE : PENALTY_NONE;
-    if (traits->approaches_fit) {
-        learning.penalty = (Penalty){.kind = PENALTY_RIDGE, .rule = LAMBDA_FIXED, .lambda = 1};
+    learning.penalty = traits->approaches_fit ? UNIT_RIDGE : learning.penalty;
+    learning.guard = traits->fits_pooled;
+    learning.publish = traits->shares_sums ? PUBLISH_DEFAULT : (PublishRule){0};
+    return learning;
+}
+
+/* What init would choose for that model before it has seen a row. */
+static Learning default_for(Method method, const ModelSpec *spec) {
+    Learning learning = learning_default(method);
+    bool has_classes = spec_class_count(spec) > 0;
+    learning.guard = false;
+    learning.publish = (PublishRule){0};
+    if (method_traits(&learning)->fits_pooled) {
+        learning.penalty = has_classes ? UNIT_RIDGE : learning.penalty;
+        learning.personal = spec_has_series(spec) && !has_classes;
     }
     return learning;
 }
@@ -38,9 +57,6 @@ static void read_lambda(JsonNode node, Penalty *penalty) {
     }
     if (penalty->lambda < 0) {
         json_fail(node, "must not be negative");
-    }
-    if (penalty->rule == LAMBDA_HOERL_KENNARD && penalty->kind != PENALTY_RIDGE) {
-        json_fail(node, "\"hoerl-kennard\" is a rule for the ridge penalty only");
     }
 }
 
@@ -72,56 +88,33 @@ static HalfLife read_half_life(JsonNode node) {
     return half_life;
 }
 
-static PublishRule read_publish(JsonNode node) {
-    PublishRule rule = {0};
-    if (json_object(node, "growth max_age_s early_per_day")) {
-        rule.growth = json_positive(json_require(json_member(node, "growth")), 0);
-        rule.max_age_s = json_positive(json_require(json_member(node, "max_age_s")), 0);
-        rule.early_per_day = json_positive(json_member(node, "early_per_day"), 0);
+static PublishRule read_publish(JsonNode node, PublishRule fallback) {
+    PublishRule rule = PUBLISH_DEFAULT;
+    if (cJSON_IsBool(node.json)) {
+        return cJSON_IsTrue(node.json) ? rule : (PublishRule){0};
+    }
+    if (!json_object(node, "growth max_age_s early_per_day")) {
+        return fallback;
+    }
+    JsonNode early = json_member(node, "early_per_day");
+    rule.growth = json_positive(json_member(node, "growth"), rule.growth);
+    rule.max_age_s = json_positive(json_member(node, "max_age_s"), rule.max_age_s);
+    rule.early_per_day = json_number(early, rule.early_per_day);
+    if (rule.early_per_day < 0) {
+        json_fail(early, "must not be negative");
     }
     return rule;
 }
 
-/* Settings of the other method are allowed to stay in a file, so that switching takes one edit,
- * unless they promise something that this method does not do. */
-static void refuse_false_promises(JsonNode node, const Learning *learning) {
-    const char *key = learning->penalty.kind != PENALTY_NONE ? "penalty"
-                      : learning->personal                   ? "personal"
-                      : learning->guard                      ? "guard"
-                      : learning->hac_lags > 0               ? "hac_lags"
-                      : learning->min_new_rows > 1           ? "min_new_rows"
-                                                             : NULL;
-    if (!method_traits(learning)->fits_pooled && key) {
-        json_fail(json_member(node, key), "needs \"method\": \"exact\"; remove it for consensus");
-    }
-}
-
-bool penalty_is_fixed_ridge(const Penalty *penalty) {
-    return penalty->kind == PENALTY_RIDGE && penalty->rule == LAMBDA_FIXED && penalty->lambda > 0;
-}
-
-/* Without the pooled sums, nobody can choose a penalty or find standard errors. */
-static void refuse_what_needs_sums(JsonNode node, const Learning *learning) {
-    const char *key = learning->hac_lags > 0       ? "hac_lags"
-                      : learning->min_new_rows > 1 ? "min_new_rows"
-                                                   : NULL;
-    const char *method = METHOD_NAMES[learning->method];
-    if (key) {
-        json_fail(json_member(node, key), "needs \"method\": \"exact\"; remove it for %s", method);
-    }
-    if (!penalty_is_fixed_ridge(&learning->penalty)) {
-        json_fail(json_member(node, "penalty"),
-                  "needs \"method\": \"exact\"; %s takes a ridge whose lambda is a number above 0",
-                  method);
-    }
-}
-
-Learning learning_read(JsonNode node) {
+static Method read_method(JsonNode node) {
     json_object(node,
                 "method guard schedule batch step tick_ms tolerance penalty hac_lags half_life "
                 "min_new_rows personal metric max_silence_s publish");
-    Learning learning = learning_default(
-        (Method)json_choice(json_member(node, "method"), METHOD_NAMES, METHOD_EXACT));
+    return (Method)json_choice(json_member(node, "method"), METHOD_NAMES, DEFAULT_METHOD);
+}
+
+/* Keys of another method may stay in a file, so that switching takes one edit. */
+static Learning read_over(JsonNode node, Learning learning) {
     Schedule schedule =
         (Schedule)json_choice(json_member(node, "schedule"), SCHEDULE_NAMES, SCHEDULE_LIVE);
     learning.schedule = method_traits(&learning)->fits_pooled ? SCHEDULE_LIVE : schedule;
@@ -133,14 +126,26 @@ Learning learning_read(JsonNode node) {
     learning.hac_lags = json_size(json_member(node, "hac_lags"), 0, 0, MAX_HAC_LAGS);
     learning.half_life = read_half_life(json_member(node, "half_life"));
     learning.min_new_rows = json_count(json_member(node, "min_new_rows"), 1, 1, UINT32_MAX);
-    learning.guard = json_bool(json_member(node, "guard"), false);
-    learning.personal = json_bool(json_member(node, "personal"), false);
-    learning.publish = read_publish(json_member(node, "publish"));
+    learning.guard = json_bool(json_member(node, "guard"), learning.guard);
+    learning.personal = json_bool(json_member(node, "personal"), learning.personal);
+    learning.publish = read_publish(json_member(node, "publish"), learning.publish);
     learning.max_silence_s =
         json_positive(json_member(node, "max_silence_s"), learning.max_silence_s);
-    refuse_false_promises(node, &learning);
-    if (method_traits(&learning)->approaches_fit) {
-        refuse_what_needs_sums(node, &learning);
+    return learning;
+}
+
+Learning learning_read(JsonNode node) {
+    Learning bare = learning_default(read_method(node));
+    bare.guard = false;
+    bare.publish = (PublishRule){0};
+    return read_over(node, bare);
+}
+
+Learning learning_from_file(JsonNode node, const ModelSpec *spec) {
+    Learning learning = read_over(node, default_for(read_method(node), spec));
+    Objection objection = settings_check(&learning, spec_class_count(spec) > 0);
+    if (objection.key) {
+        json_fail(json_member(node, objection.key), "%s", objection.sentence);
     }
     return learning;
 }
@@ -176,8 +181,10 @@ static void add_pooled_keys(cJSON *json, const Learning *learning) {
     if (learning->publish.growth > 0) {
         cJSON *rule = cJSON_AddObjectToObject(json, "publish");
         cJSON_AddNumberToObject(rule, "growth", learning->publish.growth);
-        cJSON_AddNumberToObject(rule, "max_age_s", learning->publish.max_age_s);
-        if (learning->publish.early_per_day > 0) {
+        if (!isnan(learning->publish.max_age_s)) {
+            cJSON_AddNumberToObject(rule, "max_age_s", learning->publish.max_age_s);
+        }
+        if (!isnan(learning->publish.early_per_day)) {
             cJSON_AddNumberToObject(rule, "early_per_day", learning->publish.early_per_day);
         }
     }
@@ -210,5 +217,23 @@ cJSON *learning_to_json(const Learning *learning) {
                                 half_life->rows > 0 ? "rows" : "seconds",
                                 half_life->rows + half_life->seconds);
     }
+    return json;
+}
+
+cJSON *learning_to_file(const Learning *learning, const ModelSpec *spec) {
+    Learning usual = default_for(learning->method, spec);
+    cJSON *json = learning_to_json(learning);
+    cJSON *defaults = learning_to_json(&usual);
+    if (learning->method != DEFAULT_METHOD) {
+        cJSON_DeleteItemFromObjectCaseSensitive(defaults, "method");
+    }
+    for (const cJSON *item = defaults->child; item; item = item->next) {
+        if (!json_get(json, item->string)) {
+            cJSON_AddFalseToObject(json, item->string);
+        } else if (cJSON_Compare(item, json_get(json, item->string), true)) {
+            cJSON_DeleteItemFromObjectCaseSensitive(json, item->string);
+        }
+    }
+    cJSON_Delete(defaults);
     return json;
 }

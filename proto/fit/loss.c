@@ -2,7 +2,6 @@
 
 #include "proto/features/scaling.h"
 #include "proto/fit/classes/logistic.h"
-#include "proto/fit/learning_json.h"
 
 #include <math.h>
 
@@ -48,23 +47,4 @@ const Loss *loss_of(const ModelSpec *spec) {
 Estimate *summary_solve(const Summary *summary, const FeatureMap *map, const Learning *learning,
                         Error *error) {
     return loss_of(features_spec(map))->solve(summary, map, learning, error);
-}
-
-const char *loss_conflict(const ModelSpec *spec, const Learning *learning) {
-    if (loss_of(spec)->is_quadratic) {
-        return NULL;
-    }
-    if (!method_traits(learning)->shares_sums) {
-        return "learning.method: classes need the method exact";
-    }
-    if (!penalty_is_fixed_ridge(&learning->penalty) || !(learning->penalty.lambda > 0)) {
-        return "learning.penalty: classes need ridge, with a number above 0 for lambda";
-    }
-    if (learning->half_life.rows > 0 || learning->half_life.seconds > 0) {
-        return "learning.half_life: does not go with classes";
-    }
-    if (learning->hac_lags) {
-        return "learning.hac_lags: does not go with classes, which have no standard errors";
-    }
-    return learning->personal ? "learning.personal: does not go with classes" : NULL;
 }

@@ -23,8 +23,6 @@ typedef struct {
 } Loss;
 
 const Loss *loss_of(const ModelSpec *spec);
-/* The key of `learning` that the model's loss cannot work under and why, or NULL. */
-const char *loss_conflict(const ModelSpec *spec, const Learning *learning);
 
 /* The two solvers. */
 

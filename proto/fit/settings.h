@@ -23,7 +23,8 @@ typedef struct {
     double seconds;
 } HalfLife;
 
-/* A summary is published once either is reached. Both zero means at every change. */
+/* A summary is published once either is reached. Both zero means at every change. NaN leaves a
+ * number to publish_rule(). */
 typedef struct {
     double growth; /* of its rows, as a share of those published */
     double max_age_s;

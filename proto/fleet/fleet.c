@@ -15,10 +15,9 @@ enum {
     DAY_MS = 86400000,
     DEFAULT_MAX_LOG_BYTES = 1 << 30,
     DEFAULT_KEEP_BYTES = 1 << 30,
+    DEFAULT_SNAPSHOT_BYTES_PER_DAY = 12000000,
     MIN_LOG_BYTES = 1 << 12,
 };
-
-static const uint64_t DEFAULT_SNAPSHOT_BYTES_PER_DAY = UINT64_C(86400) << 16;
 
 char *fleet_read_path(const Fleet *fleet, JsonNode node) {
     const char *path = json_text(node, NULL);

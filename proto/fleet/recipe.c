@@ -3,7 +3,6 @@
 #include "proto/base/memory.h"
 #include "proto/features/spec_json.h"
 #include "proto/fit/learning_json.h"
-#include "proto/fit/loss.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,12 +26,7 @@ Recipe *recipe_read(JsonNode object, const char *name) {
     Recipe *recipe = mem_alloc(1, sizeof *recipe);
     snprintf(recipe->name, sizeof recipe->name, "%s", name);
     spec_read(model, &recipe->model);
-    recipe->learning = learning_read(learning);
-    const char *conflict =
-        json_ok(object) ? loss_conflict(&recipe->model, &recipe->learning) : NULL;
-    if (conflict) {
-        error_format(object.error, ERROR_INVALID, "%s", conflict);
-    }
+    recipe->learning = learning_from_file(learning, &recipe->model);
     if (json_ok(object) && method_traits(&recipe->learning)->approaches_fit) {
         recipe->metric = metric_read(json_member(learning, "metric"), &recipe->model);
     }

@@ -115,8 +115,9 @@ static void read_weights(JsonNode node, const Roster *roster, double *weights) {
     }
     bool *linked = NULL;
     if (matrix.json == NULL) {
-        linked = edges.json != NULL ? read_edges(edges, roster)
-                                    : graph_new(json_choice(graph, GRAPH_NAMES, GRAPH_RING), n);
+        linked = edges.json != NULL
+                     ? read_edges(edges, roster)
+                     : graph_new(json_choice(graph, GRAPH_NAMES, graph_default(n)), n);
         weights_metropolis(linked, n, weights);
     } else if (rule.json != NULL) {
         json_fail(rule, "a matrix holds its own weights; this key goes with graph or edges");

@@ -1,6 +1,7 @@
 #include "proto/shape/economy.h"
 
 #include "proto/fit/method.h"
+#include "proto/fit/publish_rule.h"
 #include "proto/fit/summary.h"
 
 #include <math.h>
@@ -9,17 +10,11 @@
 enum {
     DAY_S = 86400,
     ROWS_PER_DAY = 1440,
-    /* Of summaries that an agent passes on because they have aged, and because of a surprise. */
-    AGED_BYTES_PER_DAY = 16000000,
-    EARLY_BYTES_PER_DAY = 44000000,
-    SNAPSHOT_BYTES_PER_DAY = 12000000,
     METERED_HEARTBEAT_MS = 900000,
     METERED_REPORT_MS = 7200000,
     /* A neighbour's rows outlast a gap in coverage, since taking them out and back in is costly. */
     METERED_SILENCE_S = 6 * 3600,
 };
-
-static const double GROWTH = 0.02;
 
 /* Bytes on the wire in both directions, from interface counters. */
 static const double EXCHANGE_BYTES = 720;
@@ -37,14 +32,9 @@ bool plan_choose_publishing(Plan *plan, Error *error) {
                               ? summary_encoded_bytes(map, &plan->learning)
                               : features_width(map) * plan->spec.target_count * sizeof(float);
     features_release(map);
+    plan->learning.publish = publish_rule(&plan->learning, plan->message_bytes, plan->agent_count);
     if (plan->options.is_metered) {
         plan->learning.max_silence_s = METERED_SILENCE_S;
-    }
-    if (shares_sums && (!plan->options.is_plain || plan->options.is_metered)) {
-        double round_bytes = (double)plan->message_bytes * (double)plan->agent_count;
-        double age_s = fmin(ceil(DAY_S * round_bytes / AGED_BYTES_PER_DAY), DAY_S);
-        plan->learning.publish =
-            (PublishRule){GROWTH, age_s, ceil(EARLY_BYTES_PER_DAY / round_bytes)};
     }
     return true;
 }
@@ -54,10 +44,6 @@ void plan_add_economy(const Plan *plan, cJSON *document) {
         cJSON *gossip = cJSON_AddObjectToObject(document, "gossip");
         json_add_count(gossip, "heartbeat_ms", METERED_HEARTBEAT_MS);
         json_add_count(gossip, "report_ms", METERED_REPORT_MS);
-    }
-    if (!plan->options.is_plain) {
-        json_add_count(cJSON_AddObjectToObject(document, "storage"), "snapshot_bytes_per_day",
-                       SNAPSHOT_BYTES_PER_DAY);
     }
 }
 
@@ -90,9 +76,9 @@ DailyBytes plan_daily_bytes(const Plan *plan) {
     const MethodTraits *traits = method_traits(&plan->learning);
     double messages = 2 * links * ESTIMATES_PER_DAY;
     if (traits->shares_sums) {
-        double versions =
-            plan->learning.publish.early_per_day +
-            fmax(ROWS_PER_DAY / (GROWTH * ECONOMY_ROWS), DAY_S / plan->learning.publish.max_age_s);
+        PublishRule rule = publish_rule(&plan->learning, plan->message_bytes, plan->agent_count);
+        double versions = rule.early_per_day +
+                          fmax(ROWS_PER_DAY / (rule.growth * ECONOMY_ROWS), DAY_S / rule.max_age_s);
         messages = 2 * fmin(versions, ROWS_PER_DAY) * (double)(plan->agent_count - 1);
     }
     bytes.busy = bytes.idle + messages * message;

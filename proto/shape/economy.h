@@ -6,7 +6,7 @@
 
 /* Once the plan's model is final. */
 bool plan_choose_publishing(Plan *plan, Error *error);
-/* Adds `gossip` and `storage` to a fleet file, where the plan has something to say there. */
+/* Adds `gossip` to a fleet file, where the plan has something to say there. */
 void plan_add_economy(const Plan *plan, cJSON *document);
 
 /* The bytes that an agent sends and receives in a day on a metered link, with TLS and TCP. */

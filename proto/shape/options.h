@@ -59,4 +59,6 @@ typedef struct {
     GraphKind graph;
 } InitOptions;
 
+/* Refuses flags that do not go together. */
+bool init_options_check(const InitOptions *options, bool has_classes, Error *error);
 void init_options_free(InitOptions *options);

@@ -232,7 +232,7 @@ bool plan_finish(Plan *plan, Sample *sample, Error *error) {
     if (ok && method_traits(&plan->learning)->approaches_fit) {
         plan->metric = metric_describe(&plan->spec, &sample->rows);
     }
-    ok = ok && (options->is_plain || measure_limits(plan, sample, error));
+    ok = ok && measure_limits(plan, sample, error);
     plan->learning.personal = ok && wants_personal(plan, sample);
     /* Robust errors double a summary and slow learning. That is worth it unasked only where the
      * coefficients mean something, and there it costs little. */

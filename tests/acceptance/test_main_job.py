@@ -74,7 +74,7 @@ FADED = pytest.mark.xfail(reason="fading costs the CO sensors: 0.61 to 0.63 over
 LIMITS = {beijing: 24.0, sarcos: 4.15, air_quality: 0.6, appliances: 88}
 
 
-@pytest.mark.parametrize("flags", [[], ["--plain"]], ids=["defaults", "plain"])
+@pytest.mark.parametrize("flags", [[], ["--features", "fourier"]], ids=["defaults", "fourier"])
 @pytest.mark.parametrize("job", LIMITS)
 def test_exact_reaches_the_pooled_fit(data, job, flags, request):
     if job is air_quality and not flags:

@@ -14,7 +14,7 @@ MACHINES = [BIN, ROOT / "build/arm64/emulated", ROOT / "build/armhf/emulated"]
 ROWS = 400
 SETTINGS = {
     "exact": ["--method", "exact"],
-    "lags": ["--plain", "--lags", 1, "--hac-lags", 3, "--half-life", 1000],
+    "lags": ["--method", "exact", "--lags", 1, "--hac-lags", 3, "--half-life", 1000],
     "admm": ["--method", "admm"],
     "live": ["--method", "consensus", "--schedule", "live"],
     "lockstep": ["--method", "consensus", "--schedule", "lockstep"],

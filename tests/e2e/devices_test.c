@@ -135,8 +135,7 @@ Test(devices, init_writes_the_settings_of_a_metered_link_and_their_cost) {
     const char *init = "meshfit init rows.csv --target y --count 16 -o fleet.json";
     ASSERT_CONTAINS(shell_ok("%s --link metered", init), "MB a day when idle");
     shell_ok("jq -e '.learning.method == \"admm\" and .gossip.report_ms > 0' fleet.json");
-    shell_ok("%s && jq -e '.learning.publish and .storage and (.gossip | not)' fleet.json", init);
-    shell_ok("%s --plain && jq -e '(.learning.publish or .storage) | not' fleet.json", init);
+    shell_ok("%s && jq -e '(.storage or .gossip or .topology) | not' fleet.json", init);
     cr_assert_eq(shell("%s --link metered --method consensus", init).status, 2);
 }
 

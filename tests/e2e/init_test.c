@@ -50,7 +50,7 @@ Test(init_command, says_what_it_kept_and_left_out_and_why) {
     write_log("a.csv", 1);
     write_log("b.csv", 2);
     cJSON *answer =
-        shell_json("meshfit init a.csv b.csv --target power --missing -200 --plain --json" SMALL);
+        shell_json("meshfit init a.csv b.csv --target power --missing -200 --json" SMALL);
     const cJSON *columns = json_get(answer, "columns");
     const char *reasons[][2] = {
         {"No", "a counter"},     {"stamp", "a time"},
@@ -60,9 +60,9 @@ Test(init_command, says_what_it_kept_and_left_out_and_why) {
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         cr_assert_str_eq(json_get_text(named(columns, reasons[i][0]), "reason"), reasons[i][1]);
     }
-    cr_assert_eq(json_get_number(named(columns, "temp"), "rows_lost"), 24);
-    cr_assert_eq(json_get_number(named(columns, "gas"), "rows_lost"), 60);
-    cr_assert_eq(json_get_number(answer, "rows"), 1200 - 24 - 60);
+    cr_assert_eq(json_get_number(named(columns, "temp"), "rows_lost"), 0);
+    cr_assert_eq(json_get_number(named(columns, "gas"), "rows_lost"), 0);
+    cr_assert_eq(json_get_number(answer, "rows"), 1200);
     cr_assert_lt(json_get_number(json_get(answer, "rmse"), "model"),
                  json_get_number(json_get(answer, "rmse"), "linear"));
     const cJSON *warnings = json_get(answer, "warnings");
@@ -76,7 +76,6 @@ Test(init_command, says_what_it_kept_and_left_out_and_why) {
     cr_assert_float_eq(json_get_number(named(inputs, "temp"), "center"), 15, 0.5);
     cr_assert_float_eq(json_get_number(named(inputs, "temp"), "scale"), 5, 0.5);
     cr_assert_eq(cJSON_GetArraySize(written("agents")), 2);
-    cr_assert_str_eq(json_get_text(written("learning"), "method"), "exact");
 }
 
 Test(init_command, points_out_a_sentinel_that_was_not_declared) {
@@ -104,9 +103,10 @@ Test(init_command, points_out_columns_that_mix_text_and_numbers) {
 Test(init_command, points_out_a_file_that_gives_no_row) {
     test_write("a.csv", slice_of(test_rows(1, 100)));
     shell_ok("sed '2,$s/^[^,]*/NA/' a.csv > b.csv");
-    Outcome outcome = shell("meshfit init a.csv b.csv --target y --plain" SMALL);
+    shell_ok("sed '2,$s/[^,]*$/NA/' a.csv > c.csv");
+    Outcome outcome = shell("meshfit init a.csv a.csv c.csv --target y" SMALL);
     cr_assert_eq(outcome.status, 0);
-    ASSERT_CONTAINS(outcome.err, "No row of b.csv can be used");
+    ASSERT_CONTAINS(outcome.err, "No row of c.csv can be used");
     ASSERT_CONTAINS(shell("meshfit init a.csv b.csv --target y" SMALL).err,
                     "b.csv: x1 has had its stand-in in all of 100 rows");
 }
@@ -250,7 +250,9 @@ Test(init_command, learning_flags_reach_the_file) {
                             test_json("{'kind': 'power', 'lambda': 0.01, 's': 1.2}"), true));
     cr_assert_eq(json_get_number(json_get(written("learning"), "half_life"), "seconds"), 7200);
     cr_assert(cJSON_IsFalse(json_get(written("model"), "intercept")));
-    cr_assert_str_eq(json_get_text(written("topology"), "graph"), "expander");
+    shell_ok("meshfit topology check -c fleet.json --json > absent && "
+             "jq '.topology.graph = \"expander\"' fleet.json > other.json && "
+             "meshfit topology check -c other.json --json | cmp - absent");
     shell_ok("meshfit init a.csv --target y --method consensus --schedule lockstep --batch 8 "
              "--graph star --base-port 9000" SMALL);
     cr_assert_str_eq(json_get_text(written("learning"), "schedule"), "lockstep");
@@ -279,12 +281,13 @@ Test(init_command, mistakes_are_named_and_write_nothing) {
     } CASES[] = {
         {"", 2, "--target is required"},
         {"--target watts", 1, "no column \"watts\"; the columns are No, stamp"},
-        {"--target wind --plain", 1, "a target must be a number"},
+        {"--target wind --half-life 9 --hac-lags 2", 2, "holds classes: --h"},
         {"--target power --inputs power", 2, "add --ahead"},
         {"--target power --inputs stamp", 1, "--derive"},
         {"--target power --ignore tmep", 1, "no column \"tmep\""},
         {"--target power --ignore wind,temp,gas,power_raw", 1, "no column is left"},
-        {"--target power --method consensus --penalty lasso", 2, "needs --method exact"},
+        {"--target power --method consensus --penalty lasso", 2,
+         "--penalty: a penalty needs the method"},
         {"--target power --ahead 1 --time remark", 1, "line 2: remark: \"note 0\" is not a time"},
         {"--target power --half-life soon", 2, "--half-life"},
         {"--target power --fill wind=W", 2, "one of its levels"},

@@ -268,8 +268,9 @@ Test(run_command, test_files_pair_up_with_the_agents) {
     shell_ok("meshfit simulate --objects 2 --rows 400 -o data && "
              "meshfit simulate --rows 300 --seed 2 > a.csv && "
              "meshfit simulate --rows 100 --seed 3 --drift 1 > b.csv");
-    cJSON *answer = shell_json("meshfit run data/*.csv --target y --count 16 --plain --test a.csv "
-                               "--test b.csv -o model.json --json");
+    cJSON *answer =
+        shell_json("meshfit run data/*.csv --target y --count 16 --personal off --test a.csv "
+                   "--test b.csv -o model.json --json");
     double a = json_get_number(shell_json("meshfit score -m model.json a.csv --json"), "rmse");
     double b = json_get_number(shell_json("meshfit score -m model.json b.csv --json"), "rmse");
     cr_assert_float_eq(agent_rmse(answer, 0, "fleet_own"), a, 1e-10);
@@ -281,8 +282,9 @@ Test(run_command, a_held_out_row_is_the_own_row_of_the_part_around_it) {
     shell_ok(
         "(echo x,y; seq 400 | awk '{ x = $1 * 37 %% 101; print x \",\" ($1 <= 200 ? x : -x) }')"
         " > a.csv");
-    cJSON *answer = shell_json("meshfit run a.csv --target y --inputs x --features linear --plain "
-                               "--agents 2 --tune rows --penalty none --json");
+    cJSON *answer =
+        shell_json("meshfit run a.csv --target y --inputs x --features linear --personal off "
+                   "--agents 2 --tune rows --penalty none --json");
     cr_assert_lt(rmse_of(answer, "alone_own"), 0.1 * rmse_of(answer, "fleet_own"));
     cr_assert_gt(rmse_of(answer, "alone"), rmse_of(answer, "fleet"));
     ASSERT_CONTAINS(test_print_json(json_get(answer, "warnings")), "--personal on");

@@ -61,7 +61,11 @@ def prepare(classes, *flags, rows=1500):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_pooled_fit_is_scikit_learns(classes):
-    prepare(classes, "--count", 24, "--lengthscale", 1, "--lambda", 2, "--plain", "--classify")
+    prepare(classes, "--count", 24, "--lengthscale", 1, "--lambda", 2, "--classify")
+    document = json.loads(Path("init.json").read_text())
+    document["model"]["fade"] = False
+    Path("init.json").write_text(json.dumps(document))
+    meshfit("fit", "-c", "init.json", "train.csv", "-o", "model.json")
     design = table("features", "-c", "init.json", "train.csv").iloc[:, 1:]
     theirs = LogisticRegression(C=1 / 2, solver="newton-cg", tol=1e-9)
     theirs.fit(design, pd.read_csv("train.csv").y)
@@ -189,11 +193,10 @@ def test_what_does_not_go_with_classes_is_refused_by_name():
         "--half-life": 100,
         "--hac-lags": 3,
         "--personal": "on",
-        "--link": "metered",
         "--ahead": "1,2",
     }.items():
-        assert flag in refusal(*init, "y", flag, value)
-    assert "several targets" in refusal(*init, "y,a")
+        assert flag[2:] in refusal(*init, "y", flag, value)
+    assert "one target" in refusal(*init, "y,a")
     assert "more than 32" in refusal(*init, "a", "--classify")
     assert "no intervals" in refusal("predict", "--model", "model.json", "test.csv", "--level", 0.9)
     assert "two classes" in refusal("explain", "--model", "model.json")

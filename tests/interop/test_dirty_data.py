@@ -123,14 +123,12 @@ def test_a_gap_costs_neither_the_row_nor_the_prediction():
     assert model["inputs"][2]["fill"] == "W"
     by_hand = gaps.fillna({"quick": model["inputs"][1]["fill"]}).ffill()
     np.testing.assert_allclose(fit_and_predict(gaps).y, fit_and_predict(by_hand).y)
-    assert init(gaps, "--target", "y", "--plain")[0]["rows"] == len(gaps.dropna())
 
 
 def test_a_floor_is_written_only_where_readings_pile_up_at_zero():
     frame = hourly(1000)
     assert "floor" not in init(frame.assign(y=frame.y + 20), "--target", "y")[1]["targets"][0]
     frame["y"] = frame.y.clip(0)
-    assert "floor" not in init(frame, "--target", "y", "--plain")[1]["targets"][0]
     assert init(frame, "--target", "y")[1]["targets"][0]["floor"] == 0
     predicted = fit_and_predict(frame, "--level", 0.9)
     assert predicted.y.min() == predicted.y_lower.min() == 0

@@ -256,7 +256,7 @@ def test_ten_digits_are_an_hour_unless_the_column_counts_seconds():
     assert "STAMP; it starts at 2024-03-14 00:00:00 UTC, in steps of 1h" in said
     assert document["model"]["time"]["step_seconds"] == 3600
     seconds = "".join(f"{2024031400 + i},{i % 7}\n" for i in range(60))
-    document, said = init(write("ts,y\n" + seconds), "y", "--ahead", "1", "--plain")
+    document, said = init(write("ts,y\n" + seconds), "y", "--ahead", "1")
     assert "starts at 2034-02-20" in said
     assert "59 of 60 rows can be used" in said
 

@@ -350,8 +350,8 @@ def test_withheld_rows_are_still_counted_after_the_guard_was_off(fleets):
 
 def test_init_turns_the_guard_on_where_it_can():
     Path("rows.csv").write_text(sensor(0, 300).to_csv(index=False))
-    cases = {(): True, ("--plain",): False, ("--guard", "off"): False}
-    cases |= {("--plain", "--guard", "on"): True, ("--method", "consensus"): False}
+    cases = {(): True, ("--guard", "off"): False}
+    cases |= {("--guard", "on"): True, ("--method", "consensus"): False}
     for i, (flags, expected) in enumerate(cases.items()):
         meshfit("init", "rows.csv", "--target", "y", "--count", 8, *flags, "-o", f"{i}.json")
         learning = json.loads(Path(f"{i}.json").read_text())["learning"]

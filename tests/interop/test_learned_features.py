@@ -201,7 +201,7 @@ def test_a_straight_line_gets_a_linear_model_of_version_1():
 
 
 @pytest.mark.parametrize(
-    "flags", [["--plain"], ["--count", 8], ["--lengthscale", 2], ["--method", "consensus"]]
+    "flags", [["--count", 8], ["--lengthscale", 2], ["--method", "consensus"]]
 )
 def test_flags_that_keep_fourier_features(flags):
     document, _ = init(make_rows(1, 6), "--target", "y", "--inputs", "wave", *flags)
@@ -210,7 +210,7 @@ def test_flags_that_keep_fourier_features(flags):
 
 def test_a_few_wild_readings_do_not_steer_the_tuning():
     rows = make_rows(1, 1000)
-    flags = ["--target", "y", "--ignore", "z", "--plain", "--count", 64]
+    flags = ["--target", "y", "--ignore", "z", "--count", 64]
     _, clean = init(rows, *flags)
     rows.loc[[100, 700], "y"] = 1e4
     _, dirty = init(rows, *flags)

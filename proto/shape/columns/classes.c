@@ -3,47 +3,19 @@
 
 #include "proto/base/memory.h"
 #include "proto/base/scan.h"
-#include "proto/fit/learning_json.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The first flag that classes cannot work under, or NULL. */
-static const char *conflicting_flag(const InitOptions *options) {
-    const Learning *learning = &options->learning;
-    bool is_ridge = options->tune_lambda ||
-                    (penalty_is_fixed_ridge(&learning->penalty) && learning->penalty.lambda > 0);
-    const struct {
-        bool is_given;
-        const char *flag;
-    } flags[] = {
-        {options->targets.count > 1, "several targets"},
-        {options->horizon_count > 1, "several values of --ahead"},
-        {!method_traits(learning)->shares_sums, options->is_metered
-                                                    ? "--link metered, unless with --method exact"
-                                                    : "any --method but exact"},
-        {learning->penalty.kind != PENALTY_RIDGE, "any --penalty but ridge"},
-        {!is_ridge, "a --lambda that is not a number above 0"},
-        {learning->half_life.rows > 0 || learning->half_life.seconds > 0, "--half-life"},
-        {learning->hac_lags > 0 || options->hac == HAC_AUTO, "--hac-lags"},
-        {options->personal == PERSONAL_ON, "--personal on"},
-        {options->transform != TRANSFORM_NONE, "--transform"},
-    };
-    for (size_t i = 0; i < COUNT_OF(flags); i++) {
-        if (flags[i].is_given) {
-            return flags[i].flag;
-        }
-    }
-    return NULL;
-}
-
 /* True and false have always been read as 1 and 0, and still are where classes cannot be. */
 bool plan_finds_classes(Plan *plan) {
     InitOptions *options = &plan->options;
-    if (options->classifies || options->is_plain) {
+    if (options->classifies) {
         return false;
     }
+    Error ignored;
+    bool is_possible = init_options_check(options, true, &ignored);
     for (size_t i = 0; i < options->targets.count; i++) {
         const Profile *column = profiles_find(&plan->profiles, options->targets.items[i]);
         if (!column) {
@@ -55,7 +27,7 @@ bool plan_finds_classes(Plan *plan) {
                             column->texts - column->numbers;
         bool is_flag = column->truths + column->switches > 0 && column->truths == column->numbers &&
                        column->switches + column->unknowns == column->texts;
-        options->classifies |= is_words || (is_flag && !conflicting_flag(options));
+        options->classifies |= is_words || (is_flag && is_possible);
     }
     return options->classifies;
 }
@@ -93,11 +65,8 @@ static void list_classes(const Profile *column, ColumnSpec *target) {
 
 bool plan_choose_classes(Plan *plan, const Profile *column, Error *error) {
     ColumnSpec *target = &plan->spec.targets[0];
-    const char *flag = conflicting_flag(&plan->options);
-    if (flag) {
-        return error_set(error, ERROR_USAGE,
-                         "--target: \"%s\" holds classes, which do not go with %s", column->name,
-                         flag);
+    if (!init_options_check(&plan->options, true, error)) {
+        return error_prefix(error, "--target: \"%s\" holds classes", column->name);
     }
     list_classes(column, target);
     if (column->has_more_levels || target->level_count > SPEC_MAX_CLASSES) {

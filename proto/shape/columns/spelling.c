@@ -88,24 +88,22 @@ static bool find_prefixes(Plan *plan) {
 }
 
 /* Whether a column's text is better read as numbers. Among other words, off is a level. */
-static bool has_spelled_numbers(const Plan *plan, const Profile *column) {
-    const InitOptions *options = &plan->options;
+static bool has_spelled_numbers(const Profile *column) {
     uint64_t others = column->texts - column->switches - column->unknowns - column->measures;
     if (column->wants_levels || others == column->texts || column->other_unit) {
         return false;
     }
     if (column->measures > 0) {
-        bool is_asked = column->is_target || name_list_has(&options->inputs, column->name);
-        return column->numbers + column->measures > others && (is_asked || !options->is_plain);
+        return column->numbers + column->measures > others;
     }
-    return !profile_is_text(column) || (others == 0 && (column->is_target || !options->is_plain));
+    return !profile_is_text(column) || others == 0;
 }
 
 static bool find_spelled_numbers(Plan *plan) {
     bool found = false;
     for (size_t i = 0; i < plan->profiles.count; i++) {
         Profile *column = &plan->profiles.columns[i];
-        column->spells_numbers = has_spelled_numbers(plan, column);
+        column->spells_numbers = has_spelled_numbers(column);
         found |= column->spells_numbers;
     }
     return found;

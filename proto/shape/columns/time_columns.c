@@ -255,9 +255,9 @@ void plan_find_time_columns(Plan *plan) {
 }
 
 /* From 2031 on, some Unix seconds have the digits of an hour, such as 1950010100. */
-static bool needs_seconds_named(const Plan *plan, const Profile *column) {
+static bool needs_seconds_named(const Profile *column) {
     return profile_stamp(column) == STAMP_NONE && profile_min(column) >= 1e9 &&
-           profile_max(column) < 1e10 && (!plan->options.is_plain || profile_max(column) > 1.95e9);
+           profile_max(column) < 1e10;
 }
 
 static bool is_stamp_without_century(double number) {
@@ -291,7 +291,7 @@ static bool choose_unit(Plan *plan, Error *error) {
     double time_s = 0;
     if (!timestamp_read(&earliest, 1, time, DATES_AUTO, &time_s)) {
         warn_of_short_years(plan, column);
-        time->unit = needs_seconds_named(plan, column) ? TIME_S : TIME_AUTO;
+        time->unit = needs_seconds_named(column) ? TIME_S : TIME_AUTO;
         return true;
     }
     if (plan->options.derives || plan->options.join_max_age_s > 0 || time->resample) {
@@ -321,8 +321,7 @@ bool plan_choose_time(Plan *plan, Error *error) {
     for (size_t i = 0; i < plan->spec.input_count; i++) {
         has_settings |= plan->spec.inputs[i].is_on_change;
     }
-    time->warm_start =
-        (needs_step || has_settings) && !options->is_plain && !spec_has_series(&plan->spec);
+    time->warm_start = (needs_step || has_settings) && !spec_has_series(&plan->spec);
     if (time->column_count == 0) {
         plan_propose_series(plan);
         if (needs_step) {
