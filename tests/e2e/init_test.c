@@ -250,9 +250,9 @@ Test(init_command, learning_flags_reach_the_file) {
                             test_json("{'kind': 'power', 'lambda': 0.01, 's': 1.2}"), true));
     cr_assert_eq(json_get_number(json_get(written("learning"), "half_life"), "seconds"), 7200);
     cr_assert(cJSON_IsFalse(json_get(written("model"), "intercept")));
-    shell_ok("meshfit topology check -c fleet.json --json > absent && "
+    shell_ok("meshfit topology check fleet.json --json > absent && "
              "jq '.topology.graph = \"expander\"' fleet.json > other.json && "
-             "meshfit topology check -c other.json --json | cmp - absent");
+             "meshfit topology check other.json --json | cmp - absent");
     shell_ok("meshfit init a.csv --target y --method consensus --schedule lockstep --batch 8 "
              "--graph star --base-port 9000" SMALL);
     cr_assert_str_eq(json_get_text(written("learning"), "schedule"), "lockstep");
