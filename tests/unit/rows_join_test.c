@@ -81,6 +81,42 @@ Test(rows_join, a_backlog_makes_right_rows_or_none) {
     }
 }
 
+Test(rows_join, a_backlog_that_passes_for_live_pairs_nothing_wrongly) {
+    cr_expect_str_eq(join(MODEL, "y2 x1 / y4 x2 y6 x3 y8 x4").rows, "1 > 2; 2 > 4; 3 > 6; 4 > 8");
+    cr_expect_str_eq(join(MODEL, "Q y2 x1 y4 L x2 y6 x3 y8 x4").rows, "1 > 2; 3 > 6; 4 > 8");
+    /* A slow input still serves many rows, also if it has once served just one. */
+    cr_expect_str_eq(join(MODEL, "x1 y2 y2 / x2 y4 y4").rows, "1 > 2; 1 > 2; 2 > 4; 2 > 4");
+    cr_expect_str_eq(join(MODEL, "x1 y2 / x2 y4 y4 y4 y4 y4 y4").rows,
+                     "1 > 2; 2 > 4; 2 > 4; 2 > 4");
+}
+
+Test(rows_join, a_value_ends_when_its_sensor_says_that_it_has_none) {
+    static const char *const ENDS[] = {"unavailable", "Unknown", "null", "nan"};
+    for (size_t i = 0; i < COUNT_OF(ENDS); i++) {
+        char *script = test_own(mem_printf("x1 y2 x%s y9 y9 x3 y6", ENDS[i]), free);
+        cr_expect_str_eq(join(MODEL, script).rows, "1 > 2; 3 > 6", "%s", script);
+    }
+    cr_expect_str_eq(test_read_text(MODEL, "x,y\n1,\nNA,2\nunavailable,9\n").rows, "1 > 2");
+}
+
+Test(rows_join, a_setting_holds_and_never_goes_with_an_earlier_target) {
+    const char *model = "{'inputs': [{'name': 'x'}, {'name': 's', 'on_change': true}], 'targets': "
+                        "[{'name': 'y'}], 'join': {'max_age_seconds': 10}}";
+    static const char *const CASES[][2] = {
+        {"s7 / / x1 y2 / x2 y4", "1 7 > 2; 2 7 > 4"},
+        {"s7 y2 s8 x1 / y4 x2", "1 7 > 2; 2 8 > 4"},
+        {"x1 y2 s7 / x2 y4", "2 7 > 4"},
+        {"R s7 L x1 y2", "1 7 > 2"},
+        {"s7 y2 x1 / Q y4 s8 x2 y6 x3", "1 7 > 2; 2 7 > 4; 3 8 > 6"},
+        {"s7 sunavailable x1 y2 s8 y2", "1 8 > 2"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        cr_expect_str_eq(join(model, CASES[i][0]).rows, CASES[i][1], "%s", CASES[i][0]);
+    }
+    const char *timed = "m s=7 100\nm s=8 905\nm x=1 900\nm y=2 901\nm y=4 905\n";
+    cr_expect_str_eq(test_read_text(model, timed).rows, "1 7 > 2; 1 8 > 4");
+}
+
 Test(rows_join, a_wait_within_the_age_changes_nothing) {
     const char *model = "{'inputs': [{'name': 'x'}], 'targets': [{'name': 'y'}], 'join': "
                         "{'max_age_seconds': 7200}}";

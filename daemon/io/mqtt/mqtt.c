@@ -102,6 +102,12 @@ static bool check(MqttClient *client, int result) {
 
 static void flush(MqttClient *client) {
     MqttConnection *connection = &client->connection;
+    /* The library has no call for a ping. This too is answered by every broker, and does nothing.
+     */
+    if (mqtt_delay_look(&client->delay, connection->is_subscribed, clock_now())) {
+        mosquitto_unsubscribe(connection->handle, &connection->probe_id,
+                              "meshfit/never/subscribed");
+    }
     mqtt_send_outbox(client);
     if (check(client, mosquitto_loop_write(connection->handle, 1))) {
         mqtt_send_outbox(client); /* at level 0, writing made room */
@@ -135,7 +141,7 @@ static void on_ready(void *context) {
     MqttClient *client = context;
     client->batch_messages = 0;
     client->batch_bytes = 0;
-    mqtt_delay_look(&client->delay, true, clock_now());
+    mqtt_delay_look(&client->delay, false, clock_now());
     read_batch(client);
     if (client->batch_messages > 0) {
         client->is_held = true;
@@ -187,8 +193,6 @@ static void on_timer(void *context) {
             retry_later(client);
         }
     } else if (check(client, mosquitto_loop_misc(handle))) {
-        bool is_busy = !client->connection.is_subscribed || input_events(client) != 0;
-        mqtt_delay_look(&client->delay, is_busy, clock_now());
         flush(client);
     }
 }
@@ -196,9 +200,12 @@ static void on_timer(void *context) {
 void mqtt_release(MqttClient *client) {
     client->is_held = false;
     if (client->connection.handle) {
-        mqtt_delay_look(&client->delay, true, clock_now());
         flush(client);
     }
+}
+
+void mqtt_set_patience(MqttClient *client, double patience_s) {
+    client->delay.patience_s = patience_s;
 }
 
 void mqtt_publish(MqttClient *client, Slice lines) {

@@ -34,6 +34,8 @@ MqttClient *mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *owne
 void mqtt_free(MqttClient *client);
 /* Acknowledges the batch, and reads on. Safe inside on_batch_end. */
 void mqtt_release(MqttClient *client);
+/* How long a message may wait unnoticed; 0, as at first, for any time. */
+void mqtt_set_patience(MqttClient *client, double patience_s);
 /* Each line is a message to the configured topic. They wait while there is no connection. */
 void mqtt_publish(MqttClient *client, Slice lines);
 

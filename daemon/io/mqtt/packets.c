@@ -102,6 +102,14 @@ static void on_suback(struct mosquitto *handle, void *context, int id, int count
     }
 }
 
+static void on_unsuback(struct mosquitto *handle, void *context, int id) {
+    (void)handle;
+    MqttClient *client = context;
+    if (id == client->connection.probe_id) {
+        mqtt_delay_note_answer(&client->delay, clock_now());
+    }
+}
+
 static void on_message(struct mosquitto *handle, void *context,
                        const struct mosquitto_message *message,
                        const mosquitto_property *properties) {
@@ -167,6 +175,7 @@ void mqtt_listen(MqttClient *client) {
     mosquitto_log_callback_set(handle, on_log);
     mosquitto_connect_v5_callback_set(handle, on_connack);
     mosquitto_subscribe_callback_set(handle, on_suback);
+    mosquitto_unsubscribe_callback_set(handle, on_unsuback);
     mosquitto_message_v5_callback_set(handle, on_message);
     mosquitto_publish_v5_callback_set(handle, on_published);
 }

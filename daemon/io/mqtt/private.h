@@ -18,7 +18,8 @@ typedef struct {
     size_t granted_count; /* of the filters */
     bool is_subscribed;
     uint64_t subscribed_ms;
-    int qos; /* the highest that both sides allow */
+    int probe_id; /* see delay.h */
+    int qos;      /* the highest that both sides allow */
 } MqttConnection;
 
 struct MqttClient {

@@ -9,6 +9,7 @@
 #include "proto/base/scan.h"
 #include "proto/base/wire.h"
 #include "proto/rows/formats/layout.h"
+#include "proto/rows/time/arrival.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -196,6 +197,7 @@ static void submit_next(void *context) {
     buffer_free(&mqtt->messages);
     mqtt->count = mqtt->read_bytes = 0;
     mqtt->is_begun = false;
+    mqtt_set_patience(mqtt->client, arrival_patience_s(ingest_spec(mqtt->ingest)));
     mqtt_release(mqtt->client);
 }
 
@@ -232,6 +234,7 @@ NodeMqtt *node_mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *o
         node_mqtt_free(mqtt);
         return NULL;
     }
+    mqtt_set_patience(mqtt->client, arrival_patience_s(ingest_spec(ingest)));
     if (config->output.is_on) {
         start_output(mqtt, owner->agent->id);
     }

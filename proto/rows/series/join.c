@@ -48,6 +48,16 @@ static bool is_complete(RowReader *reader, bool counting) {
     return complete;
 }
 
+/* For an input that was unavailable when they came. */
+static void forget_earlier_targets(RowReader *reader, double time_s) {
+    for (size_t i = reader->spec->input_count; i < reader->channel_count; i++) {
+        JoinedReading *target = reading_of(reader, i);
+        if (!reader->has_own_time || target->time_s < time_s) {
+            target->value = VALUE_ABSENT;
+        }
+    }
+}
+
 /* Returns whether a target's reading replaced one that no row had used. */
 static bool remember(RowReader *reader, const Record *record, double time_s) {
     double origin = (double)(record->origin >> 11);
@@ -62,8 +72,11 @@ static bool remember(RowReader *reader, const Record *record, double time_s) {
         }
         if (!values_has_reading(reader, i)) {
             bool is_over = values_ends_reading(reader, record, i) && !(time_s < last->time_s);
-            last->value = is_over && i < reader->spec->input_count ? VALUE_ABSENT : last->value;
+            last->value = is_over ? VALUE_MISSING : last->value;
             continue;
+        }
+        if (isnan(last->value) && i < reader->spec->input_count) {
+            forget_earlier_targets(reader, time_s);
         }
         /* A long table has no tags to go by, but one sensor has one reading at a time. */
         bool is_other = reader->spec->long_table.name && reader->has_own_time
