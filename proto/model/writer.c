@@ -87,7 +87,8 @@ static void write_point(const WrittenFields *fields, WrittenRow *row, size_t tar
     const WrittenField *end = fields->items + fields->count;
     line_protocol_write_name(out, slice_of(row->options->measurement), true);
     for (const WrittenField *field = fields->items; field < end; field++) {
-        if (field->kind == WRITTEN_AGENT || field->kind == WRITTEN_SERIES) {
+        if (field->kind == WRITTEN_AGENT || field->kind == WRITTEN_SERIES ||
+            field->kind == WRITTEN_KEPT) {
             write_tag(field, row, out);
         }
     }
@@ -97,8 +98,7 @@ static void write_point(const WrittenFields *fields, WrittenRow *row, size_t tar
     const char *separator = " ";
     for (const WrittenField *field = fields->items; field < end; field++) {
         bool belongs = written_is_text(field)
-                           ? field->kind == WRITTEN_KEPT || field->kind == WRITTEN_CLASS ||
-                                 field->kind == WRITTEN_TRUST
+                           ? field->kind == WRITTEN_CLASS || field->kind == WRITTEN_TRUST
                            : field->kind == WRITTEN_PROBABILITY ||
                                  targets[field->index].ahead == targets[target].ahead;
         if (belongs && write_point_field(field, row, separator, out)) {

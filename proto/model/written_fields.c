@@ -92,7 +92,9 @@ WrittenFields written_fields_new(const ModelSpec *spec, const PredictOptions *op
     WrittenFields echoes = {fields.items, 0};
     for (size_t i = 0; i < kept; i++) {
         const char *name = options->keep[i];
-        add_field(&echoes, WRITTEN_KEPT, i, name, has_field(&fields, kept, name) ? "_actual" : "");
+        bool is_taken = has_field(&fields, kept, name) ||
+                        (options->format == PREDICTIONS_LINE && strcmp(name, "ahead") == 0);
+        add_field(&echoes, WRITTEN_KEPT, i, name, is_taken ? "_actual" : "");
     }
     for (size_t i = 0; i < fields.count; i++) {
         spell_key(&fields.items[i], options->format, i == 0);

@@ -173,6 +173,22 @@ def test_influxdb_accepts_the_line_protocol(subscribed, influxd):
     assert (now["time"], now["ahead"], now["agent"], now["trust"]) == (MIDNIGHT, None, "a0", "ok")
     assert now["y_lower"] < now["y"] < now["y_upper"]
     assert (now["y"], now["y"] + now["y_residual"]) == (pytest.approx(6, abs=0.2), pytest.approx(7))
-    assert now["note"] == 'C:\\ "x"?y=1'
+    assert now["note"] == 'C:? "x"?y=1'
     assert (later["time"], later["ahead"], later["y"]) == (MIDNIGHT + 7200, "2", None)
     assert later["y in 2 h_lower"] < later["y in 2 h"] < later["y in 2 h_upper"]
+
+
+def test_pumps_that_report_at_the_same_time_keep_a_point_each(subscribed, influxd):
+    keys = {"publish": "out", "keep": ["pump"], "output": {"format": "line"}}
+    fleet, broker = subscribed(model={"time": {"columns": ["t"]}}, **keys)
+    url = influxd(fleet.host)
+    train(fleet, broker, 60)
+    rows = [{"x": 3 + k, "t": MIDNIGHT + i, "pump": f"p {k}"} for i in range(10) for k in range(3)]
+    broker.publish(("p/row", json.dumps(row)) for row in rows)
+    assert http(f"{url}/write?db=d", "\n".join(broker.read("out", 30)).encode()) == (204, b"")
+
+    query = urlencode({"db": "d", "q": "SELECT count(y) FROM meshfit GROUP BY pump"})
+    tables = json.loads(http(f"{url}/query?{query}")[1])["results"][0]["series"]
+    assert {t["tags"]["pump"]: t["values"][0][1] for t in tables} == {
+        f"p {k}": 10 for k in range(3)
+    }
