@@ -6,7 +6,8 @@ extern const Command command_run, command_init, command_up, command_feed, comman
     command_agent_add, command_agent_retire, command_apply, command_withheld, command_release,
     command_forget, command_reset, command_rebuild, command_retune, command_keygen,
     command_deploy_compose, command_deploy_swarm, command_simulate, command_study_consensus,
-    command_study_moving_objects, command_help, command_ping;
+    command_study_moving_objects, command_help, command_ping, command_model_add,
+    command_model_remove, command_model_list;
 
 static const Command *const LEARN[] = {
     &command_run, &command_init, &command_up, &command_feed, &command_status, &command_wait, NULL,
@@ -16,19 +17,10 @@ static const Command *const USE[] = {
     &command_features, NULL,
 };
 static const Command *const CHANGE[] = {
-    &command_topology_show,
-    &command_topology_set,
-    &command_topology_check,
-    &command_agent_add,
-    &command_agent_retire,
-    &command_apply,
-    &command_withheld,
-    &command_release,
-    &command_forget,
-    &command_reset,
-    &command_rebuild,
-    &command_retune,
-    NULL,
+    &command_model_add,    &command_model_remove,   &command_model_list, &command_topology_show,
+    &command_topology_set, &command_topology_check, &command_agent_add,  &command_agent_retire,
+    &command_apply,        &command_withheld,       &command_release,    &command_forget,
+    &command_reset,        &command_rebuild,        &command_retune,     NULL,
 };
 static const Command *const DEPLOY[] = {
     &command_keygen, &command_deploy_compose, &command_deploy_swarm, &command_ping, NULL,

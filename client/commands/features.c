@@ -190,6 +190,6 @@ const Command command_features = {
     .example = "meshfit features -c fleet.json rows.csv --targets > design.csv\n"
                "meshfit features -c fleet.json --weights > weights.json",
     .max_operands = 1,
-    .options = {FLEET_OPTIONS, OPTIONS, SOURCE_OPTIONS},
+    .options = {FLEET_OPTIONS, NAME_OPTIONS, OPTIONS, SOURCE_OPTIONS},
     .run = run,
 };

@@ -171,6 +171,7 @@ const Command command_feed = {
     .example = "meshfit feed -c fleet.json --agent a0 monday.csv tuesday.csv.gz\n"
                "meshfit feed -c fleet.json --agent a1 --follow /var/log/sensor.csv",
     .max_operands = SIZE_MAX,
-    .options = {REMOTE_OPTIONS, AGENT_OPTIONS, OPTIONS, SOURCE_OPTIONS},
+    .options = {REMOTE_OPTIONS, NAME_OPTIONS, AGENT_OPTIONS, OPTIONS, SOURCE_OPTIONS},
+    .usual = "config agent follow rate",
     .run = run,
 };

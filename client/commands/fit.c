@@ -101,6 +101,6 @@ const Command command_fit = {
     .example = "meshfit fit -c fleet.json north.csv south.csv.gz -o model.json",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
-    .options = {FLEET_OPTIONS, OPTIONS, SOURCE_OPTIONS},
+    .options = {FLEET_OPTIONS, NAME_OPTIONS, OPTIONS, SOURCE_OPTIONS},
     .run = run,
 };

@@ -36,13 +36,7 @@ static void print_json(const Plan *plan, const char *path) {
 }
 
 static void print_summary(const Plan *plan, const Placement *placement, const char *path) {
-    Buffer model = {0};
-    plan_describe_model(plan, &model);
-    console_line("\nModel: %s.", model.data);
-    console_line("Held-out %s%s while tuning: %.4g (a linear fit %.4g, the mean %.4g).",
-                 loss_of(&plan->spec)->score_title,
-                 plan->options.transform == TRANSFORM_LOG ? " of the logarithm" : "",
-                 plan->scores.model, plan->scores.linear, plan->scores.mean_only);
+    plan_print_model(plan);
     if (plan->options.is_metered) {
         DailyBytes bytes = plan_daily_bytes(plan);
         console_line(
@@ -52,7 +46,6 @@ static void print_summary(const Plan *plan, const Placement *placement, const ch
     }
     console_line("Wrote %s, for %zu agent%s. Next: meshfit %s -c %s", path, plan->agent_count,
                  plan->agent_count == 1 ? "" : "s", placement->hosts.count ? "keygen" : "up", path);
-    buffer_free(&model);
 }
 
 static void warn_of_old_state(Plan *plan, const char *path) {
@@ -117,5 +110,6 @@ const Command command_init = {
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .options = {OPTIONS, PLACEMENT_OPTIONS, COLUMN_OPTIONS, LEARNING_OPTIONS, SOURCE_OPTIONS},
+    .usual = "output target inputs ignore ahead hosts mqtt topic",
     .run = run_init,
 };

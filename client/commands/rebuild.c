@@ -65,6 +65,6 @@ const Command command_rebuild = {
     .example = "meshfit rebuild -c fleet.json\n"
                "meshfit rebuild -c fleet.json --agent a3 --exclude-from 2026-03-01 "
                "--exclude-to 2026-03-02",
-    .options = {FLEET_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
+    .options = {FLEET_OPTIONS, NAME_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
     .run = run,
 };

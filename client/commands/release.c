@@ -38,6 +38,6 @@ const Command command_release = {
         "are learned, and it is judged afresh from its next rows. A sensor that was mended "
         "needs no release. Look at the rows first, with `meshfit withheld`.",
     .example = "meshfit release -c fleet.json --agent a3",
-    .options = {REMOTE_OPTIONS, AGENT_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
+    .options = {REMOTE_OPTIONS, NAME_OPTIONS, AGENT_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
     .run = run,
 };

@@ -127,6 +127,6 @@ const Command command_retune = {
     .example = "meshfit retune -c fleet.json north-2026.csv south-2026.csv",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
-    .options = {FLEET_OPTIONS, OPTIONS, CONFIRM_OPTIONS, SOURCE_OPTIONS},
+    .options = {FLEET_OPTIONS, NAME_OPTIONS, OPTIONS, CONFIRM_OPTIONS, SOURCE_OPTIONS},
     .run = run,
 };

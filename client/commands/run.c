@@ -207,5 +207,6 @@ const Command command_run = {
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .options = {OPTIONS, COLUMN_OPTIONS, LEARNING_OPTIONS, SOURCE_OPTIONS},
+    .usual = "target inputs ignore ahead test output report no-sample",
     .run = run_run,
 };

@@ -84,6 +84,6 @@ const Command command_status = {
                "state, rows, running error and links. The exit code is 0 either way: scripts "
                "should use `meshfit wait`.",
     .example = "meshfit status -c fleet.json --watch",
-    .options = {OPTIONS, REMOTE_OPTIONS},
+    .options = {OPTIONS, REMOTE_OPTIONS, NAME_OPTIONS},
     .run = run,
 };

@@ -60,6 +60,6 @@ const Command command_wait = {
                "before the call; later rows do not prolong the wait. It fails at once if the fleet "
                "has diverged. While the coordinator is away, it asks the agents directly.",
     .example = "meshfit wait -c fleet.json --timeout 60",
-    .options = {OPTIONS, REMOTE_OPTIONS},
+    .options = {OPTIONS, REMOTE_OPTIONS, NAME_OPTIONS},
     .run = run,
 };

@@ -69,6 +69,6 @@ const Command command_withheld = {
                "stopped moving), pending (the sensor's errors have jumped, and the fleet may yet "
                "see the same) or changed (they jumped, and came back).",
     .example = "meshfit withheld -c fleet.json --agent a3",
-    .options = {REMOTE_OPTIONS, AGENT_OPTIONS},
+    .options = {REMOTE_OPTIONS, NAME_OPTIONS, AGENT_OPTIONS},
     .run = run,
 };

@@ -24,6 +24,7 @@ typedef struct {
     size_t min_operands;
     size_t max_operands;                             /* SIZE_MAX for any number */
     const Option *options[COMMAND_MAX_OPTION_LISTS]; /* every command also has --json and --help */
+    const char *usual; /* the options that help shows first, between blanks; NULL for all */
     /* On false the error is printed, and the exit code is 2 for ERROR_USAGE and otherwise 1. */
     bool (*run)(const Arguments *arguments, Error *error);
 } Command;

@@ -5,6 +5,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
+#include "proto/base/scan.h"
 #include "proto/fleet/keyring.h"
 
 #include <curl/curl.h>
@@ -31,12 +32,14 @@ const Option REMOTE_OPTIONS[] = {
     {"ca-file", 0, "FILE", "the authority to trust for https, in place of the fleet's"},
     {0},
 };
+const Option NAME_OPTIONS[] = {NAME_OPTION, {0}};
 const Option AGENT_OPTIONS[] = {{"agent", 0, "ID", "the agent to talk to"}, {0}};
 
 struct Remote {
     CURL *curl;
     char *url;                /* with no final slash */
     char *token;              /* NULL if there is none */
+    char *model;              /* NULL if none is named */
     char name[TLS_NAME_SIZE]; /* the daemon's; empty until it is known */
 };
 
@@ -46,7 +49,12 @@ Fleet *cli_fleet(const Arguments *arguments, Error *error) {
         error_format(error, ERROR_USAGE, "-c FLEET is required");
         return NULL;
     }
-    return fleet_load(path, error);
+    Fleet *fleet = fleet_load(path, error);
+    if (fleet && !fleet_select(fleet, cli_text(arguments, "name"), error)) {
+        fleet_free(fleet);
+        return NULL;
+    }
+    return fleet;
 }
 
 Fleet *cli_fleet_for_edit(const Arguments *arguments, Error *error) {
@@ -54,10 +62,11 @@ Fleet *cli_fleet_for_edit(const Arguments *arguments, Error *error) {
     return !path || file_lock_for_edit(path, error) ? cli_fleet(arguments, error) : NULL;
 }
 
-static Remote *remote_new(const char *url) {
+static Remote *remote_new(const char *url, const char *model) {
     size_t length = strlen(url);
     Remote *remote = mem_alloc(1, sizeof *remote);
     remote->url = slice_strdup((Slice){url, length - (length && url[length - 1] == '/')});
+    remote->model = model ? mem_strdup(model) : NULL;
     remote->curl = curl_easy_init();
     curl_easy_setopt(remote->curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(remote->curl, CURLOPT_NOSIGNAL, 1L);
@@ -122,7 +131,8 @@ static Remote *open_member(const Fleet *fleet, const Address *address, const cha
     char text[ADDRESS_TEXT_SIZE];
     char *url =
         mem_printf("%s://%s", security_scheme(fleet, id, address), address_text(address, text));
-    Remote *remote = remote_new(url);
+    Remote *remote =
+        remote_new(url, fleet->recipe == fleet->recipes[0] ? NULL : fleet->recipe->name);
     free(url);
     if (id || address == &fleet->coordinator) {
         tls_member_name(id, remote->name);
@@ -166,7 +176,7 @@ static Remote *open_named(const Arguments *arguments, bool is_agent, Error *erro
         return NULL;
     }
     if (cli_has(arguments, "url")) {
-        Remote *remote = remote_new(cli_text(arguments, "url"));
+        Remote *remote = remote_new(cli_text(arguments, "url"), cli_text(arguments, "name"));
         return if_opened(remote, use_files(remote, token_file, ca_file, error));
     }
     Fleet *fleet = cli_fleet(arguments, error);
@@ -193,6 +203,7 @@ void remote_close(Remote *remote) {
         curl_easy_cleanup(remote->curl);
         free(remote->url);
         free(remote->token);
+        free(remote->model);
         free(remote);
     }
 }
@@ -226,10 +237,14 @@ static struct curl_slist *list_headers(const Remote *remote, const Request *requ
 
 static CURLcode perform(Remote *remote, const Request *request, Buffer *answer) {
     CURL *curl = remote->curl;
-    char *url = mem_printf("%s%s", remote->url, request->path);
+    Buffer url = {0};
+    buffer_printf(&url, "%s%s", remote->url, request->path);
+    if (remote->model && scan_starts(slice_of(request->path), "/v1/")) {
+        query_add(&url, "model", remote->model);
+    }
     struct curl_slist *headers = list_headers(remote, request);
     double timeout_s = request->timeout_s > 0 ? request->timeout_s : DEFAULT_TIMEOUT_S;
-    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_URL, url.data);
     curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     if (request->method && strcmp(request->method, "GET") != 0) {
@@ -242,7 +257,7 @@ static CURLcode perform(Remote *remote, const Request *request, Buffer *answer) 
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, answer);
     CURLcode code = curl_easy_perform(curl);
     curl_slist_free_all(headers);
-    free(url);
+    buffer_free(&url);
     return code;
 }
 

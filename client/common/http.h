@@ -12,12 +12,18 @@ extern const Option AGENT_OPTIONS[];
 /* Just -c, which cli_text() knows as "config". */
 extern const Option FLEET_OPTIONS[];
 
-/* Loads the fleet file that -c names. */
+/* --name, for a command that means one model. */
+#define NAME_OPTION \
+    { "name", 0, "NAME", "which of the fleet's models (default: the one named default)" }
+extern const Option NAME_OPTIONS[];
+
+/* Loads the fleet file that -c names, and selects the model that --name names. */
 Fleet *cli_fleet(const Arguments *arguments, Error *error);
 /* The same, for a command that will write it back. Such commands take turns. */
 Fleet *cli_fleet_for_edit(const Arguments *arguments, Error *error);
 
-/* The daemon at `address`, with the fleet's credentials. */
+/* The daemon at `address`, with the fleet's credentials. Every request is about the model that is
+ * selected now. */
 Remote *remote_open(const Fleet *fleet, const Address *address, Error *error);
 Remote *remote_open_fleet_coordinator(const Fleet *fleet, Error *error);
 /* The daemon that the command line names. */

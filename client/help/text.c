@@ -1,10 +1,12 @@
 #include "client/help/help.h"
 
+#include "proto/base/scan.h"
+
 #include <string.h>
 
 enum { WIDTH = 88, COMMAND_COLUMN = 24, OPTION_COLUMN = 26 };
 
-const char HELP_SUMMARY[] = "one regression model on every sensor, learned by gossip";
+const char HELP_SUMMARY[] = "a good model on every sensor, learned by gossip";
 
 static size_t column_of(const Buffer *out) {
     Slice text = buffer_slice(out);
@@ -69,6 +71,28 @@ void help_option_label(const Option *option, Buffer *out) {
     }
 }
 
+static void list_options(const Command *command, bool are_usual, Buffer *out) {
+    buffer_append_text(out, are_usual ? "\nOptions:\n" : "\nMore options:\n");
+    const Option *option = NULL;
+    for (size_t i = 0; (option = command_option(command, i)); i++) {
+        if (are_usual ==
+            (!command->usual || scan_is_word(slice_of(option->name), command->usual))) {
+            buffer_append_text(out, "  ");
+            help_option_label(option, out);
+            describe(out, option->help, OPTION_COLUMN);
+        }
+    }
+}
+
+static void append_example(const Command *command, Buffer *out) {
+    buffer_append_text(out, "\nExample:\n");
+    for (const char *line = command->example; *line; line += strspn(line, "\n")) {
+        size_t length = strcspn(line, "\n");
+        buffer_printf(out, "  %.*s\n", (int)length, line);
+        line += length;
+    }
+}
+
 void help_command(const Command *command, Buffer *out) {
     buffer_printf(out, "meshfit %s: ", command->name);
     wrap(out, command->summary, 2);
@@ -78,17 +102,9 @@ void help_command(const Command *command, Buffer *out) {
         buffer_append_text(out, "\n");
         wrap(out, command->details, 0);
     }
-    buffer_append_text(out, "\nOptions:\n");
-    const Option *option = NULL;
-    for (size_t i = 0; (option = command_option(command, i)); i++) {
-        buffer_append_text(out, "  ");
-        help_option_label(option, out);
-        describe(out, option->help, OPTION_COLUMN);
-    }
-    buffer_append_text(out, "\nExample:\n");
-    for (const char *line = command->example; *line; line += strspn(line, "\n")) {
-        size_t length = strcspn(line, "\n");
-        buffer_printf(out, "  %.*s\n", (int)length, line);
-        line += length;
+    list_options(command, true, out);
+    append_example(command, out);
+    if (command->usual) {
+        list_options(command, false, out);
     }
 }

@@ -10,19 +10,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+void plan_add_model(const Plan *plan, const ModelSpec *spec, cJSON *object) {
+    json_set(object, "model", spec_to_json(spec));
+    if (spec->intercept) {
+        cJSON_DeleteItemFromObjectCaseSensitive(json_get(object, "model"), "intercept");
+    }
+    json_set(object, "learning", learning_to_file(&plan->learning, spec));
+    if (plan->metric) {
+        json_set(json_get(object, "learning"), "metric", metric_to_json(plan->metric, spec));
+    }
+}
+
 cJSON *plan_document(const Plan *plan, const ModelSpec *spec, const Address *coordinator,
                      const Member *members) {
     char text[ADDRESS_TEXT_SIZE];
     cJSON *document = cJSON_CreateObject();
     json_add_count(document, "version", FLEET_VERSION);
-    json_set(document, "model", spec_to_json(spec));
-    if (spec->intercept) {
-        cJSON_DeleteItemFromObjectCaseSensitive(json_get(document, "model"), "intercept");
-    }
-    json_set(document, "learning", learning_to_file(&plan->learning, spec));
-    if (plan->metric) {
-        json_set(json_get(document, "learning"), "metric", metric_to_json(plan->metric, spec));
-    }
+    plan_add_model(plan, spec, document);
     if (plan->graph != graph_default(plan->agent_count)) {
         cJSON_AddStringToObject(cJSON_AddObjectToObject(document, "topology"), "graph",
                                 GRAPH_NAMES[plan->graph]);

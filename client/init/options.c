@@ -15,7 +15,8 @@
 enum { MAX_BATCH = 65536, MAX_HAC_LAGS = 10000 };
 
 const Option COLUMN_OPTIONS[] = {
-    {"target", 0, "COLS", "the columns to predict, separated by commas"},
+    {"target", 0, "COLS",
+     "the columns to predict, between commas; or an event, such as 'PM2.5>150'"},
     {"classify", 0, NULL, "the target is a class, even if it is written in numbers"},
     {"inputs", 0, "COLS", "the columns to predict from (default: all that look useful)"},
     {"ignore", 0, "COLS", "columns to leave out"},
@@ -32,8 +33,8 @@ const Option COLUMN_OPTIONS[] = {
     {"utc-offset", 0, "HOURS", "likewise, where the clocks never change"},
     {"resample", 0, "STEP", "average the rows within each step of time, such as 5m or 1h"},
     {"derive", 0, "CYCLES", "add inputs from the time: hour, weekday, weekend, season"},
-    {"ahead", 0, "ROWS", "forecast the targets this many rows ahead, such as 1 or 1,6,24"},
-    {"lags", 0, "ROWS", "add earlier readings as inputs, such as 1,2,24"},
+    {"ahead", 0, "ROWS", "forecast the targets this many rows ahead, such as 1, 1-24 or 1,6,24"},
+    {"lags", 0, "ROWS", "add earlier readings as inputs, such as 1-3,24"},
     {"lagged", 0, "COLS", "the columns that --lags applies to (default: the targets)"},
     {0},
 };
@@ -127,30 +128,42 @@ static bool read_derives(const Arguments *arguments, InitOptions *options, Error
     return ok;
 }
 
-/* A list of distances in rows, into room for MAX_LAG_COUNT. */
+/* Adds one distance in rows, or a range such as 1-24, to a list with room for MAX_LAG_COUNT. */
+static bool add_rows(const char *text, size_t *rows, size_t *count, Error *error) {
+    char *end = NULL;
+    long first = strtol(text, &end, 10);
+    long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+    if (*end || first < 1 || last < first || last > SPEC_MAX_REACH) {
+        return error_set(error, ERROR_USAGE,
+                         "expected rows from 1 to %d, or a range such as 1-24, not \"%s\"",
+                         SPEC_MAX_REACH, text);
+    }
+    for (size_t distance = (size_t)first; distance <= (size_t)last; distance++) {
+        for (size_t i = 0; i < *count; i++) {
+            if (rows[i] == distance) {
+                return error_set(error, ERROR_USAGE, "%zu is given twice", distance);
+            }
+        }
+        if (*count == MAX_LAG_COUNT) {
+            return error_set(error, ERROR_USAGE, "at most %d of them", MAX_LAG_COUNT);
+        }
+        rows[(*count)++] = distance;
+    }
+    return true;
+}
+
 static bool read_rows(const Arguments *arguments, const char *name, size_t *rows, size_t *count,
                       Error *error) {
     NameList list = cli_list(arguments, name);
-    bool ok = list.count <= MAX_LAG_COUNT ||
-              error_set(error, ERROR_USAGE, "--%s: at most %d of them", name, MAX_LAG_COUNT);
+    bool ok = true;
     for (size_t i = 0; ok && i < list.count; i++) {
-        char *end = NULL;
-        long distance = strtol(list.items[i], &end, 10);
-        if (*end || distance < 1 || distance > SPEC_MAX_REACH) {
-            ok = error_set(error, ERROR_USAGE, "--%s: expected rows from 1 to %d, not \"%s\"", name,
-                           SPEC_MAX_REACH, list.items[i]);
-        }
-        for (size_t k = 0; ok && k < *count; k++) {
-            ok = rows[k] != (size_t)distance ||
-                 error_set(error, ERROR_USAGE, "--%s: %ld is given twice", name, distance);
-        }
-        rows[(*count)++] = (size_t)distance;
+        ok = add_rows(list.items[i], rows, count, error) || error_prefix(error, "--%s", name);
     }
     name_list_free(&list);
     return ok;
 }
 
-static bool read_reach(const Arguments *arguments, InitOptions *options, Error *error) {
+static bool read_lags_and_horizons(const Arguments *arguments, InitOptions *options, Error *error) {
     if (!read_rows(arguments, "lags", options->lags, &options->lag_count, error) ||
         !read_rows(arguments, "ahead", options->horizons, &options->horizon_count, error)) {
         return false;
@@ -223,7 +236,8 @@ static bool read_columns(const Arguments *arguments, InitOptions *options, Error
         read_age(arguments, "join", &options->join_max_age_s, &options->join_max_age_s, error);
     options->transform = (Transform)transform;
     options->time_unit = (TimeUnit)time_unit;
-    return ok && read_derives(arguments, options, error) && read_reach(arguments, options, error) &&
+    return ok && read_derives(arguments, options, error) &&
+           read_lags_and_horizons(arguments, options, error) &&
            read_series(arguments, &options->series, error);
 }
 

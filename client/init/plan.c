@@ -1,6 +1,7 @@
 #include "client/init/plan.h"
 
 #include "client/common/console.h"
+#include "proto/fit/loss.h"
 
 #include <inttypes.h>
 
@@ -87,4 +88,15 @@ void plan_print_columns(const Plan *plan, bool as_note) {
         }
     }
     table_print(&table, as_note);
+}
+
+void plan_print_model(const Plan *plan) {
+    Buffer model = {0};
+    plan_describe_model(plan, &model);
+    console_line("\nModel: %s.", model.data);
+    console_line("Held-out %s%s while tuning: %.4g (a linear fit %.4g, the mean %.4g).",
+                 loss_of(&plan->spec)->score_title,
+                 plan->options.transform == TRANSFORM_LOG ? " of the logarithm" : "",
+                 plan->scores.model, plan->scores.linear, plan->scores.mean_only);
+    buffer_free(&model);
 }

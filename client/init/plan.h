@@ -14,3 +14,5 @@ bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Erro
 void plan_print_columns(const Plan *plan, bool as_note);
 /* Whether every agent can have the id that --ids asks for. */
 bool plan_check_ids(const Plan *plan, Error *error);
+/* The tuned model, and its held-out error. */
+void plan_print_model(const Plan *plan);

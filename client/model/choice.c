@@ -5,6 +5,7 @@
 
 const Option MODEL_OPTIONS[] = {
     {"model", 'm', "MODEL", "A model file, in place of an agent"},
+    NAME_OPTION,
     {"personal", 0, "on|off", "off takes the fleet's model, without the agent's own correction"},
     {0},
 };
@@ -27,7 +28,8 @@ static Model *fetch_model(const Arguments *arguments, Error *error) {
 Model *model_choose(const Arguments *arguments, Error *error) {
     const char *path = cli_text(arguments, "model");
     bool names_agent = cli_has(arguments, "url") || cli_has(arguments, "agent");
-    if (path ? names_agent : !names_agent && !cli_has(arguments, "config")) {
+    if (path ? names_agent || cli_has(arguments, "name")
+             : !names_agent && !cli_has(arguments, "config")) {
         error_format(error, ERROR_USAGE,
                      "name one model: --model MODEL, -c FLEET --agent ID, or --url URL");
         return NULL;
