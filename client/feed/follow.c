@@ -16,6 +16,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { POLL_MS = 100, MAX_POSITION_BYTES = 16 << 20 };
@@ -144,11 +145,11 @@ static bool change_file(Follower *follower, bool finished, Error *error) {
         return true;
     }
     bool lost = !finished && splitter_offset(follower->splitter) < follower->tail.offset;
-    console_note("%s: was %s%s", follower->tail.path, finished ? "rotated" : "truncated",
+    console_note("%s: was %s%s", follower->tail.path,
+                 finished || follower->tail.is_packed ? "rotated" : "truncated",
                  lost ? "; its half-written last line is left out" : "");
-    tail_next_file(&follower->tail);
     splitter_restart(follower->splitter, 0);
-    return true;
+    return tail_next_file(&follower->tail, error);
 }
 
 static bool step(Follower *follower, Error *error) {
@@ -186,9 +187,14 @@ static bool resume_from(Follower *follower, Slice saved, Error *error) {
     tail->in_copy = position.in_copy;
     buffer_append(&tail->recent, position.recent.data, position.recent.size);
     if (!tail_resume(tail, splitter_offset(follower->splitter))) {
-        console_note("%s: the file of the last run is gone; going on with the present one",
+        console_note("%s: the file of the last run is gone, or packed with other than gzip; going "
+                     "on with the next",
                      tail->path);
-        tail_next_file(tail);
+        struct stat status;
+        tail->saved = stat(follower->position_path, &status) == 0 ? status.st_mtim : tail->saved;
+        if (!tail_next_file(tail, error)) {
+            return false;
+        }
         splitter_restart(follower->splitter, 0);
     }
     follower->sender->is_following = !position.has_plain_key;

@@ -1,13 +1,11 @@
 #include "client/feed/tail.h"
 
-#include "proto/base/file.h"
+#include "client/feed/rotated.h"
 #include "proto/base/memory.h"
 #include "proto/base/scan.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,6 +18,7 @@ static void use_file(Tail *tail, int descriptor) {
     }
     struct stat status;
     tail->descriptor = descriptor;
+    tail->is_packed = false;
     tail->inode = descriptor >= 0 && fstat(descriptor, &status) == 0 ? status.st_ino : 0;
 }
 
@@ -28,8 +27,14 @@ void tail_close(Tail *tail) {
     buffer_free(&tail->recent);
 }
 
-static int open_file(int folder, const char *name) {
-    return openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+static void use_rotated(Tail *tail, int descriptor, const Rotated *file) {
+    use_file(tail, descriptor);
+    tail->inode = file->status.st_ino;
+    tail->is_packed = file->is_packed;
+}
+
+static int open_log(const Tail *tail) {
+    return open(tail->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 static bool read_at(int descriptor, uint64_t offset, size_t size, Buffer *bytes) {
@@ -47,63 +52,42 @@ static bool holds_recent(const Tail *tail, int descriptor) {
     return same;
 }
 
-static const char *base_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-static DIR *open_folder(const Tail *tail) {
-    char *path = file_beside(tail->path, ".");
-    DIR *folder = opendir(path);
-    free(path);
-    return folder;
-}
-
-/* The number in a name such as LOG.2 or LOG-20240131; else -1. */
-static long long rotation_number(const Tail *tail, const char *name) {
-    const char *log = base_name(tail->path);
-    size_t length = strlen(log);
-    if (strncmp(name, log, length) != 0 || !name[length] || !strchr(".-_", name[length])) {
-        return -1;
-    }
-    const char *digits = name + length + 1;
-    return *digits && !digits[strspn(digits, "0123456789-_")] ? strtoll(digits, NULL, 10) : -1;
-}
-
-/* Moves to a file beside the log that holds what was last read: one with the same inode, or else a
- * copy whose name starts like the log's. */
-static bool find_again(Tail *tail, bool by_inode) {
-    const char *log = base_name(tail->path);
+/* The file that holds what was last read: one with the same inode, or else a copy. It is then open
+ * as `*descriptor`. */
+static const Rotated *find_holder(const Tail *tail, const RotatedFiles *files, bool by_inode,
+                                  int *descriptor) {
     /* A header alone would match the older files of the log too. */
     bool telling = tail->offset > RECENT_BYTES || scan_count(buffer_slice(&tail->recent), '\n') > 1;
-    DIR *folder = by_inode || telling ? open_folder(tail) : NULL;
-    int found = -1;
-    for (struct dirent *entry; found < 0 && folder && (entry = readdir(folder));) {
-        struct stat status;
-        if (fstatat(dirfd(folder), entry->d_name, &status, 0) != 0 || !S_ISREG(status.st_mode) ||
-            (by_inode ? status.st_ino != tail->inode
-                      : strncmp(entry->d_name, log, strcspn(log, ".")) != 0)) {
-            continue;
+    for (const Rotated *file = files->items; files->items && file < files->items + files->count;
+         file++) {
+        bool may_hold = by_inode ? file->status.st_ino == tail->inode : telling;
+        *descriptor = may_hold ? rotated_open(file) : -1;
+        if (*descriptor >= 0 && holds_recent(tail, *descriptor)) {
+            return file;
         }
-        found = open_file(dirfd(folder), entry->d_name);
-        if (found >= 0 && !holds_recent(tail, found)) {
-            close(found);
-            found = -1;
+        if (*descriptor >= 0) {
+            close(*descriptor);
         }
     }
-    if (folder) {
-        closedir(folder);
-    }
-    if (found >= 0) {
-        use_file(tail, found);
+    return NULL;
+}
+
+static bool find_again(Tail *tail, bool by_inode) {
+    RotatedFiles files = rotated_list(tail->path, (ino_t)tail->inode);
+    int descriptor = -1;
+    const Rotated *file = find_holder(tail, &files, by_inode, &descriptor);
+    bool is_found = file != NULL;
+    if (is_found) {
+        use_rotated(tail, descriptor, file);
         tail->in_copy |= !by_inode;
     }
-    return found >= 0;
+    rotated_free(&files);
+    return is_found;
 }
 
 /* Moves to the file now at the log's path, if it holds what was last read. */
 static bool find_at_path(Tail *tail) {
-    int descriptor = open_file(AT_FDCWD, tail->path);
+    int descriptor = open_log(tail);
     if (descriptor >= 0 && holds_recent(tail, descriptor)) {
         use_file(tail, descriptor);
         return true;
@@ -124,91 +108,79 @@ bool tail_resume(Tail *tail, uint64_t offset) {
            tail->recent.size == size;
 }
 
-static int compare_times(const struct stat *a, const struct stat *b) {
-    long long seconds = a->st_mtim.tv_sec - b->st_mtim.tv_sec;
-    long long difference = seconds ? seconds : a->st_mtim.tv_nsec - b->st_mtim.tv_nsec;
-    return (difference > 0) - (difference < 0);
-}
-
-typedef struct {
-    struct stat status;
-    long long number;
-} Rotated;
-
-/* Of two files written in one tick of the clock, the lower number is the later, as with logrotate.
+/* The file in hand among the rotated ones, if it is there: itself, or with `unpacks` a packed copy.
  */
-static bool came_later(const Rotated *a, const Rotated *b) {
-    int order = compare_times(&a->status, &b->status);
-    return order ? order > 0 : a->number < b->number;
-}
-
-static bool next_rotated(const Tail *tail, DIR *folder, Rotated *file, const char **name) {
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        *name = entry->d_name;
-        file->number = rotation_number(tail, *name);
-        if (file->number >= 0 && fstatat(dirfd(folder), *name, &file->status, 0) == 0 &&
-            S_ISREG(file->status.st_mode)) {
-            return true;
+static Rotated place_in_hand(const Tail *tail, const RotatedFiles *files, bool unpacks) {
+    Rotated current = {.status.st_mtim = tail->saved, .number = -1};
+    if (tail->descriptor < 0 || fstat(tail->descriptor, &current.status) != 0) {
+        return current;
+    }
+    for (size_t i = 0; i < files->count; i++) {
+        if (files->items[i].status.st_ino == tail->inode) {
+            return files->items[i];
         }
     }
-    return false;
+    int descriptor = -1;
+    const Rotated *copy = unpacks ? find_holder(tail, files, false, &descriptor) : NULL;
+    if (copy) {
+        close(descriptor);
+    }
+    return copy && copy->is_packed ? *copy : current;
 }
 
 /* The oldest rotated file that is newer than the one in hand: the log went round more than once. */
-static int open_missed_file(const Tail *tail) {
-    Rotated current = {.number = -1};
-    DIR *folder = fstat(tail->descriptor, &current.status) == 0 ? open_folder(tail) : NULL;
-    if (!folder) {
-        return -1;
-    }
-    Rotated file;
-    const char *name = NULL;
-    while (next_rotated(tail, folder, &file, &name)) {
-        current.number = file.status.st_ino == tail->inode ? file.number : current.number;
-    }
-    rewinddir(folder);
-    Rotated best = {0};
-    char *best_name = NULL;
-    while (next_rotated(tail, folder, &file, &name)) {
-        if (file.status.st_ino != tail->inode && came_later(&file, &current) &&
-            (!best_name || came_later(&best, &file))) {
+static const Rotated *find_missed(const Tail *tail, const RotatedFiles *files, bool unpacks) {
+    Rotated current = place_in_hand(tail, files, unpacks);
+    const Rotated *best = NULL;
+    for (size_t i = 0; i < files->count; i++) {
+        const Rotated *file = &files->items[i];
+        if (file->number >= 0 && (unpacks || !file->is_packed) &&
+            rotated_came_later(file, &current) && (!best || rotated_came_later(best, file))) {
             best = file;
-            free(best_name);
-            best_name = mem_strdup(name);
         }
     }
-    int descriptor = best_name ? open_file(dirfd(folder), best_name) : -1;
-    free(best_name);
-    closedir(folder);
-    return descriptor;
+    return best;
 }
 
-void tail_next_file(Tail *tail) {
-    int missed = open_missed_file(tail);
-    use_file(tail, missed);
-    tail->in_copy &= missed >= 0;
-    tail->offset = 0;
-    buffer_truncate(&tail->recent, 0);
+bool tail_next_file(Tail *tail, Error *error) {
+    RotatedFiles files = rotated_list(tail->path, (ino_t)tail->inode);
+    const Rotated *missed = find_missed(tail, &files, true);
+    int descriptor = missed ? rotated_open(missed) : -1;
+    bool ok = !missed || descriptor >= 0 || error_errno(error, "%s cannot be read", missed->path);
+    if (ok) {
+        use_rotated(tail, descriptor, missed ? missed : &(Rotated){0});
+        tail->in_copy &= missed != NULL;
+        tail->offset = 0;
+        buffer_truncate(&tail->recent, 0);
+    }
+    rotated_free(&files);
+    return ok;
 }
 
 /* A writer may go on with a renamed file for a while, so the new one must hold something. */
 static bool writer_moved_on(const Tail *tail) {
     struct stat status;
+    if (tail->is_packed) {
+        return true;
+    }
     if (stat(tail->path, &status) == 0 && (status.st_ino == tail->inode || status.st_size > 0)) {
         return status.st_ino != tail->inode;
     }
-    int missed = open_missed_file(tail);
-    bool written = missed >= 0 && fstat(missed, &status) == 0 && status.st_size > 0;
-    if (missed >= 0) {
-        close(missed);
+    bool is_removed = fstat(tail->descriptor, &status) == 0 && status.st_nlink == 0;
+    RotatedFiles files = rotated_list(tail->path, (ino_t)tail->inode);
+    const Rotated *missed = find_missed(tail, &files, false);
+    bool has_moved = missed && missed->status.st_size > 0;
+    for (size_t i = 0; is_removed && i < files.count; i++) {
+        has_moved |= files.items[i].is_packed;
     }
-    return written;
+    rotated_free(&files);
+    return has_moved;
 }
 
 static TailEvent at_end_of_file(Tail *tail) {
     struct stat status;
     if (fstat(tail->descriptor, &status) == 0 && status.st_nlink == 0 && tail->offset > 0 &&
-        find_at_path(tail)) {
+        !tail->is_packed && find_at_path(tail)) {
         return TAIL_IDLE; /* the log was replaced by a longer version of itself */
     }
     return tail->in_copy ? TAIL_CUT : TAIL_FINISHED;
@@ -216,7 +188,7 @@ static TailEvent at_end_of_file(Tail *tail) {
 
 TailEvent tail_read(Tail *tail, Buffer *bytes, Error *error) {
     if (tail->descriptor < 0) {
-        use_file(tail, open_file(AT_FDCWD, tail->path));
+        use_file(tail, open_log(tail));
     }
     if (tail->descriptor < 0 && errno == ENOENT) {
         return TAIL_IDLE;

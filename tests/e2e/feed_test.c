@@ -166,6 +166,43 @@ Test(feed, follow_catches_up_on_what_happened_while_it_was_stopped) {
     test_fleet_stop(&fleet);
 }
 
+Test(feed, follow_reads_what_was_rotated_and_compressed) {
+    TestFleet fleet = start_agent(100, NULL);
+    append("log.csv", 0, 10);
+    Process *feed = follow();
+    await_rows(10);
+    stop_following(feed);
+
+    /* Packed copies have the time of their packing, so only their names give their order. */
+    shell_ok("echo x1,x2,y | gzip > log.csv.4.gz && echo 9,9,9 | gzip >> log.csv.4.gz");
+    append("log.csv", 11, 20);
+    append("log.csv.2", 21, 30);
+    append("log.csv.1", 31, 40);
+    shell_ok("gzip < log.csv.2 > log.csv.2.gz && gzip < log.csv > log.csv.3.gz && "
+             "touch log.csv.4.gz && rm log.csv log.csv.2");
+    append("log.csv", 41, 50);
+    feed = follow();
+    await_rows(50);
+
+    /* Twice round while it is held up, and then a copy that is packed before it looks again. */
+    kill(process_id(feed), SIGSTOP);
+    append("log.csv", 51, 60);
+    append("next", 61, 70);
+    shell_ok("rm log.csv.* && gzip < log.csv > log.csv-20240131.gz && "
+             "gzip < next > log.csv-20240201.gz && rm log.csv");
+    append("log.csv", 71, 80);
+    kill(process_id(feed), SIGCONT);
+    await_rows(80);
+    kill(process_id(feed), SIGSTOP);
+    append("log.csv", 81, 90);
+    shell_ok("gzip < log.csv > log.csv-20240202.gz && : > log.csv");
+    append("log.csv", 91, 100);
+    kill(process_id(feed), SIGCONT);
+    assert_holds_each_row_once("rows.csv");
+    stop_following(feed);
+    test_fleet_stop(&fleet);
+}
+
 Test(feed, follow_sends_each_row_once_when_it_is_killed) {
     TestFleet fleet = start_agent(1200, NULL);
     append("log.csv", 0, 1200);
