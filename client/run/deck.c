@@ -1,8 +1,10 @@
 #include "client/run/deck.h"
 
 #include "client/common/source.h"
+#include "client/run/carry.h"
 #include "proto/base/memory.h"
 #include "proto/base/random.h"
+#include "proto/base/scan.h"
 #include "proto/rows/binding.h"
 #include "proto/rows/series/name.h"
 
@@ -45,6 +47,8 @@ typedef struct {
     Records *records;
     Binding binding; /* of the series' column alone */
     Buffer cards;
+    Carry carry;
+    RecentMap last_settings; /* by series, as in a Card */
 } Reading;
 
 static Slice series_of(Reading *reading, const Record *record) {
@@ -76,6 +80,26 @@ static bool sort_long_table(Reading *reading, const Piece *piece, Card *cards, s
     return ok;
 }
 
+static bool note_settings(Deck *deck, Reading *reading, const Piece *piece, size_t first,
+                          Error *error) {
+    bool ok = records_open(reading->records, piece, reading->spec, error);
+    Record record;
+    for (size_t i = first; ok && i < deck->count && records_next(reading->records, &record); i++) {
+        Card *card = &deck->cards[i];
+        size_t *last =
+            recent_map_use(&reading->last_settings, slice_of(names_at(&deck->series, card->series)),
+                           0, sizeof *last);
+        size_t offset = deck->text.size;
+        card->settings[0] = *last;
+        if (carry_follow(&reading->carry, &record, records_dialect(reading->records), card->series,
+                         &deck->text)) {
+            *last = offset + 1;
+        }
+        card->settings[1] = *last;
+    }
+    return ok;
+}
+
 static bool read_piece(Deck *deck, Reading *reading, const Piece *piece, Error *error) {
     size_t first = deck->count;
     bool ok = records_open(reading->records, piece, reading->spec, error);
@@ -94,12 +118,13 @@ static bool read_piece(Deck *deck, Reading *reading, const Piece *piece, Error *
     deck->cards = (Card *)reading->cards.data;
     return ok && records_finish(reading->records, error) &&
            (!reading->spec->long_table.name || deck->count == first ||
-            sort_long_table(reading, piece, deck->cards + first, deck->count - first, error));
+            sort_long_table(reading, piece, deck->cards + first, deck->count - first, error)) &&
+           (reading->carry.setting_count == 0 || note_settings(deck, reading, piece, first, error));
 }
 
 bool deck_read(Deck *deck, const char *path, const Dialect *dialect, const ModelSpec *spec,
                Error *error) {
-    Reading reading = {.spec = spec, .records = records_new()};
+    Reading reading = {.spec = spec, .records = records_new(), .carry = carry_new(spec)};
     if (spec->series.column) {
         binding_want(&reading.binding, spec->series.column);
     }
@@ -109,6 +134,8 @@ bool deck_read(Deck *deck, const char *path, const Dialect *dialect, const Model
         ok = read_piece(deck, &reading, &piece, error);
     }
     source_close(source);
+    carry_free(&reading.carry);
+    recent_map_free(&reading.last_settings);
     binding_free(&reading.binding);
     records_free(reading.records);
     return ok && error->kind == ERROR_NONE;
@@ -139,11 +166,28 @@ static void close_draft(const Deck *deck, Draft *draft, Pieces *hand) {
     }
 }
 
+static void deal_settings(const Deck *deck, const Card *card, Pieces *hand) {
+    Slice rest = scan_after(buffer_slice(&deck->text), card->settings[0] - 1);
+    Slice line = scan_line(&rest);
+    Buffer text = {0};
+    buffer_append(&text, line.data, line.size);
+    Dialect dialect = {.format = FORMAT_JSON,
+                       .dates = deck->headings.items[card->heading].dialect.dates};
+    pieces_add(hand, (Piece){.dialect = dialect, .first_line = 1}, &text);
+}
+
 void deck_deal(const Deck *deck, const ModelSpec *spec, Pieces *hands, size_t hand_count) {
     size_t most = PIECE_NUMBERS / (spec->input_count + spec->target_count);
     Draft *drafts = mem_alloc(hand_count, sizeof *drafts);
+    size_t *told = mem_alloc(hand_count * deck->series.count, sizeof *told);
     for (const Card *card = deck->cards; card < deck->cards + deck->count; card++) {
         Draft *draft = &drafts[card->hand];
+        size_t *settings = &told[card->hand * deck->series.count + card->series];
+        if (*settings != card->settings[0] && card->settings[0] > 0) {
+            close_draft(deck, draft, &hands[card->hand]);
+            deal_settings(deck, card, &hands[card->hand]);
+        }
+        *settings = card->settings[1];
         if (draft->heading != card->heading || draft->records > most ||
             draft->text.size > PIECE_BYTES) {
             close_draft(deck, draft, &hands[card->hand]);
@@ -158,6 +202,7 @@ void deck_deal(const Deck *deck, const ModelSpec *spec, Pieces *hands, size_t ha
     for (size_t i = 0; i < hand_count; i++) {
         close_draft(deck, &drafts[i], &hands[i]);
     }
+    free(told);
     free(drafts);
 }
 

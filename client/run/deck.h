@@ -16,8 +16,9 @@ typedef struct {
     size_t offset; /* of its text */
     size_t size;
     size_t heading;
-    size_t series; /* its number among the deck's */
-    size_t hand;   /* for the dealer to set */
+    size_t series;      /* its number among the deck's */
+    size_t settings[2]; /* of its series, before and after it: their offset in `text`, plus 1 */
+    size_t hand;        /* for the dealer to set */
 } Card;
 
 typedef struct {
