@@ -213,8 +213,21 @@ static bool add_question(RowReader *reader, const Record *record, bool usable, R
     return usable;
 }
 
+/* The column under which the faults of a record's time are counted. */
+static size_t time_column(const RowReader *reader) {
+    const ModelSpec *spec = reader->spec;
+    return spec->time.column_count > 0 ? reader->time_columns[0]
+                                       : reader->channels[spec->input_count].column;
+}
+
 static void push_values(RowReader *reader, double time_s) {
     const MemoryLayout *layout = &reader->layout;
+    const StreamMemory *memory = reader->memory;
+    if (memory != reader->spare && memory->depth > 0 &&
+        stream_memory_missed(layout, memory, time_s) == SIZE_MAX) {
+        values_count(reader, time_column(reader),
+                     time_s > memory->newest_time_s ? REASON_GAP : REASON_BACKWARD);
+    }
     stream_memory_push(layout, reader->memory, reader->values, time_s);
     for (size_t i = 0; layout->max_hold > 0 && i < reader->spec->input_count; i++) {
         if (!isfinite(reader->values[i]) &&
@@ -314,10 +327,7 @@ static uint64_t *take_new(RowReader *reader, const Record *record, Rows *rows) {
  * rows after it their lags and joins. */
 static uint64_t *take_repeat(RowReader *reader, const Record *record, Rows *rows) {
     const ModelSpec *spec = reader->spec;
-    values_count(reader,
-                 spec->time.column_count > 0 ? reader->time_columns[0]
-                                             : reader->channels[spec->input_count].column,
-                 REASON_REPEATED);
+    values_count(reader, time_column(reader), REASON_REPEATED);
     reader->is_repeat = true;
     if (reader->has_history && series_is_ahead(reader)) {
         series_take_over(reader);

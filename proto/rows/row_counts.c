@@ -10,8 +10,8 @@
 enum { MAX_DESCRIBED = 12, MIN_ROWS_ALL_FILLED = 50 };
 
 const char *const REASON_NAMES[REASON_COUNT] = {
-    "missing",  "absent",    "unseen",       "stale",  "late", "no_history",
-    "repeated", "malformed", "out_of_range", "filled", "far",  "mixed"};
+    "missing",   "absent",       "unseen", "stale", "late",     "no_history", "repeated",
+    "malformed", "out_of_range", "filled", "gap",   "backward", "far",        "mixed"};
 
 ColumnCounts *row_counts_column(RowCounts *counts, const char *name) {
     for (size_t i = 0; i < counts->column_count; i++) {
@@ -104,8 +104,9 @@ void row_counts_add_json(RowCounts *counts, const cJSON *json) {
 
 void row_counts_describe(const RowCounts *counts, Buffer *out) {
     static const char *const WORDS[REASON_FAR] = {
-        "missing",         "absent",   "unseen",    "too old to join", "late and with no time",
-        "with no history", "repeated", "malformed", "out of range",    "filled"};
+        "missing",         "absent",        "unseen",    "too old to join", "late and with no time",
+        "with no history", "repeated",      "malformed", "out of range",    "filled",
+        "after a gap",     "that step back"};
     buffer_printf(out, "%" PRIu64 " skipped, %" PRIu64 " rejected", counts->skipped,
                   counts->rejected);
     if (counts->held > 0) {
@@ -132,6 +133,18 @@ void row_counts_describe(const RowCounts *counts, Buffer *out) {
         }
     }
     buffer_append_text(out, described ? ")" : "");
+}
+
+char *row_counts_explain_losses(const RowCounts *counts, uint64_t excused) {
+    uint64_t lost = counts->skipped - size_min(excused, counts->skipped) + counts->rejected;
+    if (lost * 10 <= lost + counts->accepted) {
+        return NULL;
+    }
+    Buffer text = {0};
+    buffer_printf(&text, "%" PRIu64 " of %" PRIu64 " rows cannot be used: ", lost,
+                  lost + counts->accepted);
+    row_counts_describe(counts, &text);
+    return text.data;
 }
 
 /* For free(); NULL for a reason that needs no warning. */

@@ -10,12 +10,14 @@ typedef enum {
     REASON_STALE,        /* skipped: no reading recent enough to join */
     REASON_LATE,         /* skipped: it waited at a broker, and carries no time */
     REASON_HISTORY,      /* skipped: a lag or a forecast reaches past the start or a gap */
-    REASON_REPEATED,     /* skipped: its series has just had a row of that time */
+    REASON_REPEATED,     /* skipped: it has been taken before */
     REASON_MALFORMED,    /* rejected */
     REASON_OUT_OF_RANGE, /* rejected */
     REASON_FILLED,       /* used, with `fill` or a held reading */
-    REASON_FAR,          /* used, but more than ROW_COUNTS_FAR_SCALES from the centre */
-    REASON_MIXED,        /* used, but joined from other tags or another topic than the one before */
+    REASON_GAP,      /* of the time: it is not one step after the last, so the lags start afresh */
+    REASON_BACKWARD, /* likewise, and it is no later than the last */
+    REASON_FAR,      /* used, but more than ROW_COUNTS_FAR_SCALES from the centre */
+    REASON_MIXED,    /* used, but joined from other tags or another topic than the one before */
     REASON_COUNT
 } Reason;
 
@@ -59,6 +61,9 @@ void row_counts_add_json(RowCounts *counts, const cJSON *json);
 
 /* Appends one line with no line end: "3 skipped, 1 rejected (CO: 3 missing; T: 1 malformed)". */
 void row_counts_describe(const RowCounts *counts, Buffer *out);
+/* For free(): a sentence with the causes, if over a tenth of the rows could not be used; else NULL.
+ * `excused` of the skipped ones were not meant to be. */
+char *row_counts_explain_losses(const RowCounts *counts, uint64_t excused);
 /* An array of sentences, one for each column that is far outside its scaling, mixed or late in over
  * a tenth of the accepted rows, or filled in all of them. */
 cJSON *row_counts_warnings(const RowCounts *counts);

@@ -91,13 +91,13 @@ static bool is_setting(const Plan *plan, const Candidate *candidate) {
     if (candidate->steps == 0 || (candidate->starts_late && !plan_joins(plan))) {
         return false; /* every row before its first reading would be lost */
     }
+    const Profile *target = profiles_find(&plan->profiles, plan->options.targets.items[0]);
+    bool is_very_rare = readings_of(column) * 4 < readings_of(target);
     if (candidate->paced * 2 > candidate->steps) {
-        return candidate->unchanged == 0 && values <= MAX_SWITCHED_VALUES &&
+        return is_very_rare && candidate->unchanged == 0 && values <= MAX_SWITCHED_VALUES &&
                values * 2 <= candidate->steps; /* by a timer */
     }
     bool is_chosen = !column->has_fractions || (uint64_t)values * 4 <= readings_of(column) * 3;
-    bool is_very_rare = readings_of(column) * 4 <
-                        readings_of(profiles_find(&plan->profiles, plan->options.targets.items[0]));
     return candidate->unchanged * 4 <= candidate->steps &&
            (is_chosen || (is_very_rare && plan->options.join_max_age_s == 0));
 }
