@@ -3,6 +3,7 @@
 #include "client/common/console.h"
 #include "client/run/test_errors.h"
 #include "proto/base/memory.h"
+#include "proto/features/scaling.h"
 #include "proto/fit/accumulator.h"
 #include "proto/fit/classes/open_rows.h"
 #include "proto/fit/learning_json.h"
@@ -168,13 +169,18 @@ static bool score_alone_and_pooled(Comparison *comparison, const Plan *plan, con
 
 static bool score_linear(Comparison *comparison, const Plan *plan, const Dataset *dataset,
                          Error *error) {
-    ModelSpec spec = plan->spec; /* borrows the columns */
+    ModelSpec spec = plan->spec; /* borrows all but the list of targets */
     spec.features = feature_spec_default(FEATURES_LINEAR, 0, 0, 0);
+    spec.targets = mem_copy(spec.targets, spec.target_count, sizeof *spec.targets);
+    for (size_t t = 0; t < spec.target_count; t++) {
+        spec.targets[t].held_out = (HeldOut){0};
+    }
     Learning learning = learning_default(METHOD_EXACT);
     if (spec_class_count(&spec)) {
         learning.penalty = (Penalty){PENALTY_RIDGE, LAMBDA_FIXED, .lambda = 1};
     }
     FeatureMap *map = features_new(&spec, error);
+    free(spec.targets);
     Estimate *estimate =
         map ? newey_west_fit(map, &learning, dataset->streams, dataset->stream_count, error) : NULL;
     Model *model = model_of(map, estimate);
@@ -187,6 +193,14 @@ static bool score_linear(Comparison *comparison, const Plan *plan, const Dataset
     return ok;
 }
 
+/* That of an angle is the direction of its mean sine and cosine, which are the targets' centres. */
+static double mean_of(const ModelSpec *spec, const Sample *sample, size_t target) {
+    const ColumnSpec *sine = &spec->targets[target - !column_is_shown(&spec->targets[target])];
+    return column_period(sine) > 0
+               ? atan2(sine[0].center, sine[1].center) * column_period(sine) / (2 * M_PI)
+               : sample->moments[spec->input_count + target].mean;
+}
+
 /* Where a target's last reading is missing, its mean stands in, so every way has the same rows. */
 static void score_guesses(Comparison *comparison, const ModelSpec *spec, const Sample *sample,
                           const Dataset *dataset) {
@@ -195,10 +209,12 @@ static void score_guesses(Comparison *comparison, const ModelSpec *spec, const S
     double *of_mean = way_list(comparison, WAY_MEAN_ONLY);
     double *of_last = way_list(comparison, WAY_LAST_READING);
     for (size_t at = 0; at < test->count * targets; at++) {
-        double mean = sample->moments[test->input_count + at % targets].mean;
+        const ColumnSpec *target = &spec->targets[at % targets];
+        double mean = mean_of(spec, sample, at % targets);
         double last = dataset->last_readings.count ? dataset->last_readings.targets[at] : NAN;
-        double mean_miss = mean - test->targets[at];
-        double last_miss = isnan(last) ? mean_miss : last - test->targets[at];
+        double mean_miss = column_difference(target, mean, test->targets[at]);
+        double last_miss =
+            isnan(last) ? mean_miss : column_difference(target, last, test->targets[at]);
         of_mean[at % targets] += mean_miss * mean_miss;
         of_last[at % targets] += last_miss * last_miss;
     }

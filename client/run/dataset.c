@@ -3,6 +3,7 @@
 #include "proto/base/memory.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -79,38 +80,6 @@ static size_t hold_cards_out(Deck *deck, HoldRule rule) {
     return left;
 }
 
-/* Each of several files is one agent's. A single file's series go to the agents in turn, if there
- * is one for each. Otherwise it is cut, and a held record stays with the record before it. */
-static bool deal_file(Dataset *dataset, const Plan *plan, size_t file, bool hold_out,
-                      Error *error) {
-    size_t agents = plan->agent_count;
-    Deck deck = {0};
-    bool ok =
-        deck_read(&deck, plan->files.items[file].state, &plan->options.dialect, &plan->spec, error);
-    size_t to_learn = hold_out ? hold_cards_out(&deck, hold_rule(plan)) : deck.count;
-    bool by_series = plan->files.count == 1 && deck.series.count >= size_max(agents, 2);
-    dataset->stream_count = by_series ? agents : plan->files.count;
-    for (size_t i = 0, learned = 0, part = 0; i < deck.count; i++) {
-        Card *card = &deck.cards[i];
-        learned += !card->hand;
-        while (to_learn * (part + 1) / agents < learned) {
-            part++;
-        }
-        size_t agent = by_series ? card->series % agents : plan->files.count > 1 ? file : part;
-        card->hand = card->hand * agents + agent;
-    }
-    deck_deal(&deck, &plan->spec, dataset->hands, 2 * agents);
-    if (plan->is_shuffled) { /* tuning still needs the files' order */
-        deck_shuffle(&deck, file);
-        deck_deal(&deck, &plan->spec, dataset->feeds, 2 * agents);
-    }
-    for (size_t i = 0; by_series && i < deck.series.count; i++) {
-        names_add(&dataset->series, slice_of(names_at(&deck.series, i)));
-    }
-    deck_free(&deck);
-    return ok;
-}
-
 static bool read_hand(RowReader *reader, const Pieces *hand, RowHistory *history, Destination to,
                       Error *error) {
     Rows rows = {0};
@@ -134,9 +103,94 @@ static void own_new_tests(Dataset *dataset, size_t first, size_t owner) {
     }
 }
 
+/* The plan under which test rows are read. A target that would not be learned is still to be
+ * predicted, so only a sentinel is left out. It borrows all but spec.targets, which is for free().
+ */
+static Plan plan_for_tests(const Plan *plan) {
+    Plan tests = *plan;
+    ModelSpec *spec = &tests.spec;
+    spec->targets = mem_copy(spec->targets, spec->target_count, sizeof *spec->targets);
+    for (ColumnSpec *target = spec->targets; target < spec->targets + spec->target_count;
+         target++) {
+        const Profile *column = profiles_find(&plan->profiles, column_spec_source(target));
+        if (column && !plan->verdicts[column - plan->profiles.columns].has_codes) {
+            target->min = -INFINITY;
+            target->max = INFINITY;
+        }
+    }
+    return tests;
+}
+
+/* A test row that lacks a reading holds the one before it in the file, held out or not. */
+static bool reads_tests_in_place(const ModelSpec *spec) {
+    return spec_needs_history(spec) && !dataset_needs_order(spec);
+}
+
+/* Reads all cards in their order, a run of one hand at a time, and keeps the held ones' rows. */
+static bool read_tests_in_place(Dataset *dataset, const Plan *plan, const Deck *deck, Error *error) {
+    size_t agents = plan->agent_count;
+    Plan tests = plan_for_tests(plan);
+    RowReader *reader = reader_new(&tests.spec, NULL);
+    RowHistory history = {0};
+    Pieces *hands = mem_alloc(2 * agents, sizeof *hands);
+    bool ok = true;
+    for (Deck run = *deck; ok && run.cards < deck->cards + deck->count; run.cards += run.count) {
+        size_t hand = run.cards->hand;
+        for (run.count = 1; run.cards + run.count < deck->cards + deck->count && run.cards[run.count].hand == hand; run.count++) {
+        }
+        deck_deal(&run, &plan->spec, hands, 2 * agents);
+        size_t tests_before = dataset->test.count;
+        ok = read_hand(reader, &hands[hand], &history, (Destination){.rows = &dataset->test}, error);
+        dataset->test.count = hand < agents ? tests_before : dataset->test.count;
+        own_new_tests(dataset, tests_before, hand % agents);
+        pieces_free(&hands[hand]);
+        hands[hand] = (Pieces){0};
+    }
+    free(hands);
+    row_history_free(&history);
+    reader_free(reader);
+    free(tests.spec.targets);
+    return ok;
+}
+
+/* Each of several files is one agent's. A single file's series go to the agents in turn, if there
+ * is one for each. Otherwise it is cut, and a held record stays with the record before it. */
+static bool deal_file(Dataset *dataset, const Plan *plan, size_t file, bool hold_out,
+                      Error *error) {
+    size_t agents = plan->agent_count;
+    Deck deck = {0};
+    bool ok =
+        deck_read(&deck, plan->files.items[file].state, &plan->options.dialect, &plan->spec, error);
+    size_t to_learn = hold_out ? hold_cards_out(&deck, hold_rule(plan)) : deck.count;
+    bool by_series = plan->files.count == 1 && deck.series.count >= size_max(agents, 2);
+    dataset->stream_count = by_series ? agents : plan->files.count;
+    for (size_t i = 0, learned = 0, part = 0; i < deck.count; i++) {
+        Card *card = &deck.cards[i];
+        learned += !card->hand;
+        while (to_learn * (part + 1) / agents < learned) {
+            part++;
+        }
+        size_t agent = by_series ? card->series % agents : plan->files.count > 1 ? file : part;
+        card->hand = card->hand * agents + agent;
+    }
+    deck_deal(&deck, &plan->spec, dataset->hands, 2 * agents);
+    ok = ok && (!hold_out || !reads_tests_in_place(&plan->spec) || read_tests_in_place(dataset, plan, &deck, error));
+    if (plan->is_shuffled) { /* tuning still needs the files' order */
+        deck_shuffle(&deck, file);
+        deck_deal(&deck, &plan->spec, dataset->feeds, 2 * agents);
+    }
+    for (size_t i = 0; by_series && i < deck.series.count; i++) {
+        names_add(&dataset->series, slice_of(names_at(&deck.series, i)));
+    }
+    deck_free(&deck);
+    return ok;
+}
+
 /* Reads an agent's records as the agent will. The last fifth takes its lags from them. */
 static bool read_agent(Dataset *dataset, const Plan *plan, size_t agent, Error *error) {
     RowReader *reader = reader_new(&plan->spec, NULL);
+    Plan tests = plan_for_tests(plan);
+    RowReader *test_reader = reader_new(&tests.spec, NULL);
     RowHistory history = {0};
     RowHistory apart = {0};
     RowBlock *stream = &dataset->streams[dataset->stream_count > 1 ? agent : 0];
@@ -144,15 +198,17 @@ static bool read_agent(Dataset *dataset, const Plan *plan, size_t agent, Error *
     size_t tests_before = dataset->test.count;
     bool ok =
         read_hand(reader, &dataset->hands[agent], &history, (Destination){.rows = stream}, error) &&
-        read_hand(reader, &dataset->hands[dataset->part_count + agent],
+        (reads_tests_in_place(&plan->spec) || read_hand(test_reader, &dataset->hands[dataset->part_count + agent],
                   hold_rule(plan) == HOLD_LAST ? &history : &apart,
-                  (Destination){&dataset->test, &dataset->last_readings}, error);
+                  (Destination){&dataset->test, &dataset->last_readings}, error));
     dataset->parts[agent].count = stream->count - rows_before;
     dataset->rows += dataset->parts[agent].count;
     own_new_tests(dataset, tests_before, agent);
     row_history_free(&apart);
     row_history_free(&history);
     reader_free(reader);
+    reader_free(test_reader);
+    free(tests.spec.targets);
     return ok;
 }
 
@@ -202,13 +258,15 @@ bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, size_t own
     Inputs files = {0};
     RowCounts counts = {0};
     Destination to = {&dataset->test, &dataset->last_readings};
+    Plan tests = plan_for_tests(plan);
     bool ok = input_files_open(&name, 1, &files, error) &&
-              plan_read(plan, &files.items[0], &counts, append_rows, &to, error) &&
+              plan_read(&tests, &files.items[0], &counts, append_rows, &to, error) &&
               (counts.accepted > 0 ||
                error_set(error, ERROR_INVALID, "%s: it has no complete row to score", name));
     own_new_tests(dataset, first, owner);
     row_counts_free(&counts);
     inputs_free(&files);
+    free(tests.spec.targets);
     return ok;
 }
 

@@ -24,8 +24,8 @@ typedef struct {
 /* Reads the plan's files, holds a fifth of their records out if `hold_out`, and deals out the rest.
  * `dataset` starts as {0}. Free it also after an error. */
 bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error);
-/* Adds a file to the test rows. The plan must be finished, so that its valid ranges apply. Rows of
- * a series that was dealt out are its agent's, and the rest are `owner`'s. */
+/* Adds a file to the test rows. Rows of a series that was dealt out are its agent's, and the rest
+ * are `owner`'s. */
 bool dataset_add_test(Dataset *dataset, Plan *plan, const char *name, size_t owner, Error *error);
 /* Of the rows to learn alone. */
 Sample dataset_sample(const Dataset *dataset);

@@ -3,6 +3,7 @@
 #include "client/common/confusion.h"
 #include "client/common/console.h"
 #include "proto/base/memory.h"
+#include "proto/features/scaling.h"
 #include "proto/fit/learning_json.h"
 #include "proto/fit/loss.h"
 
@@ -79,7 +80,8 @@ const char *results_rows_heading(const Run *run, Way first) {
 
 size_t results_error_columns(const Run *run) {
     size_t targets = run->plan.spec.target_count;
-    return targets > 1 ? targets + 1 : 1;
+    bool is_one_angle = targets == 2 && !column_is_shown(&run->plan.spec.targets[1]);
+    return targets > 1 && !is_one_angle ? targets + 1 : 1;
 }
 
 const char *results_error_heading(const Run *run, size_t column) {
@@ -181,7 +183,9 @@ cJSON *results_to_json(const Run *run) {
     }
     cJSON *targets = cJSON_AddObjectToObject(json, "targets");
     for (size_t k = 0; k < all; k++) {
-        json_set(targets, run->plan.spec.targets[k].name, ways_to_json(comparison, k));
+        if (column_is_shown(&run->plan.spec.targets[k])) {
+            json_set(targets, run->plan.spec.targets[k].name, ways_to_json(comparison, k));
+        }
     }
     cJSON *agents = cJSON_AddArrayToObject(json, "by_agent");
     for (size_t i = 0; i < comparison->agent_count; i++) {

@@ -1,6 +1,7 @@
 #include "client/run/test_errors.h"
 
 #include "proto/base/memory.h"
+#include "proto/features/scaling.h"
 #include "proto/fit/loss.h"
 #include "proto/model/class_score.h"
 
@@ -40,10 +41,12 @@ static bool has_own(const Chunk *chunk, size_t agent) {
 
 /* Until it is finished, a list's last place counts its rows. */
 static void add_row(double *list, const RowBlock *rows, const Predictions *predictions,
-                    size_t classes, size_t row) {
+                    const ModelSpec *spec, size_t row) {
+    size_t classes = spec_class_count(spec);
     size_t targets = rows->target_count;
     for (size_t k = 0; k < targets; k++) {
-        double miss = predictions->values[row * targets + k] - rows->targets[row * targets + k];
+        double miss = column_difference(&spec->targets[k], predictions->values[row * targets + k],
+                                        rows->targets[row * targets + k]);
         list[k] +=
             classes ? class_log_loss(predictions->probabilities + row * classes, rows->targets[row])
                     : miss * miss;
@@ -54,18 +57,17 @@ static void add_row(double *list, const RowBlock *rows, const Predictions *predi
 static void add_chunk(const Chunk *chunk, const Model *model, size_t agent,
                       const ErrorLists *lists) {
     size_t at = agent * (chunk->rows.target_count + 1);
-    size_t classes = spec_class_count(model->spec);
     Predictions predictions;
     Error unused; /* only a level can be refused */
     model_answer(model, &chunk->rows, &(ModelQuery){.design = chunk->design}, &predictions,
                  &unused);
     for (size_t row = 0; row < chunk->rows.count; row++) {
         if (lists->all) {
-            add_row(lists->all + at, &chunk->rows, &predictions, classes, row);
+            add_row(lists->all + at, &chunk->rows, &predictions, model->spec, row);
         }
         if (lists->own && is_own(chunk, row, agent)) {
-            add_row(lists->own + at, &chunk->rows, &predictions, classes, row);
-            add_row(lists->all_own, &chunk->rows, &predictions, classes, row);
+            add_row(lists->own + at, &chunk->rows, &predictions, model->spec, row);
+            add_row(lists->all_own, &chunk->rows, &predictions, model->spec, row);
         }
     }
     predictions_free(&predictions);

@@ -10,6 +10,8 @@ static const double UNUSUAL_EDGES = 1.5;
  */
 static const double FAULT_DEVIATION = 1;
 static const double WIDENING = 2;
+/* In deviations of the learned rows: the reach of an input that was given none. */
+static const double DEFAULT_REACH = 8;
 
 /* Above 1 beyond the reach. */
 static double share_of_reach(const ColumnSpec *input, double scaled) {
@@ -25,9 +27,13 @@ static double furthest_input(const FeatureMap *map, const Domain *domain, const 
     for (size_t i = 0, at = 0; i < spec->input_count; i++) {
         const ColumnSpec *input = &spec->inputs[i];
         double share = share_of_reach(input, scaled[at]);
-        if (share > 1 && domain && features_linear_count(map)) {
-            double offset = features[domain->first + at] - domain->means[at];
-            share = fmin(share, share_of_reach(input, offset / domain->deviations[at]));
+        bool has_reach = isfinite(input->reach[0]);
+        if ((share > 1 || !has_reach) && !input->level_count && domain &&
+            features_linear_count(map)) {
+            double offset =
+                (features[domain->first + at] - domain->means[at]) / domain->deviations[at];
+            share = has_reach ? fmin(share, share_of_reach(input, offset))
+                              : fabs(offset) / DEFAULT_REACH;
         }
         furthest = share > furthest ? share : furthest;
         at += size_max(input->level_count, 1);

@@ -11,44 +11,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Whether version 1's formula for a prediction would give another. */
-static bool bends_formula(const ModelSpec *spec) {
-    bool bends = spec_class_count(spec) > 0;
-    for (size_t i = 0; i < spec->input_count; i++) {
-        bends |= spec->inputs[i].transform != TRANSFORM_NONE;
-    }
-    for (size_t i = 0; i < spec->target_count; i++) {
-        bends |= spec->targets[i].transform != TRANSFORM_NONE ||
-                 spec->targets[i].floor > spec->targets[i].min;
-    }
-    return bends;
-}
-
-/* Whether version 2's would. */
-static bool blends_or_limits(const ModelSpec *spec) {
-    bool does = spec->fade_edge > 0;
-    for (size_t i = 0; i < spec->input_count; i++) {
-        does |= column_period(&spec->inputs[i]) > 0;
-    }
-    for (const ColumnSpec *target = spec->targets; target < spec->targets + spec->target_count;
-         target++) {
-        does |= column_period(target) > 0 || target->held_out.linear + target->held_out.last > 0 ||
-                isfinite(target->fade_range[0]) || isfinite(target->fade_range[1]);
-    }
-    return does;
-}
-
-static unsigned version_of(const Model *model) {
-    if (blends_or_limits(model->spec)) {
-        return MODEL_FILE_VERSION;
-    }
-    return model->personal || model->estimate->linear || bends_formula(model->spec) ? 2 : 1;
-}
-
 cJSON *model_to_json(const Model *model) {
     const Estimate *estimate = model->estimate;
     cJSON *json = cJSON_CreateObject();
-    json_add_count(json, "version", version_of(model));
+    json_add_count(json, "version", MODEL_FILE_VERSION);
     json_add_hash(json, "fingerprint", model->fingerprint);
     cJSON_AddItemToObject(json, "model", spec_to_json(model->spec));
     json_add_count(json, "rows", estimate->rows);

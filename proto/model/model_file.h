@@ -4,7 +4,7 @@
 #include "proto/base/json.h"
 #include "proto/model/model.h"
 
-/* A model is written as the oldest version whose formula gives its predictions. */
+/* Each version only adds keys, so one reader serves them all. */
 enum { MODEL_FILE_VERSION = 3, MODEL_FILE_MAX_BYTES = 64 << 20 };
 
 cJSON *model_to_json(const Model *model);

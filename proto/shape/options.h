@@ -16,7 +16,6 @@ typedef enum { HAC_DEFAULT, HAC_AUTO, HAC_GIVEN } HacChoice;
 typedef struct {
     Listener listener;
     Dialect dialect; /* borrows from the arguments */
-    bool is_plain;   /* no key later than release 0.1, unless its own flag asks for it */
     bool is_metered;
     bool classifies; /* by its flag, or since the target is text */
     bool intercept;

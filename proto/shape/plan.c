@@ -8,9 +8,8 @@
 #include "proto/fleet/weights.h"
 #include "proto/model/model.h"
 #include "proto/shape/economy.h"
+#include "proto/shape/limits/limits.h"
 #include "proto/shape/tune/benefit.h"
-#include "proto/shape/tune/fade_edge.h"
-#include "proto/shape/tune/reach.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -180,22 +179,6 @@ static void report_tuning(void *context, const char *activity) {
     tell(plan->options.listener.progress, "Tuning: %s", activity);
 }
 
-/* Where the tuned model holds, and how well. */
-static bool measure_limits(Plan *plan, const Sample *sample, Error *error) {
-    ModelSpec *spec = &plan->spec;
-    bool is_pooled = method_traits(&plan->learning)->fits_pooled;
-    if (is_pooled && !spec_class_count(spec) && isnormal(plan->scores.model)) {
-        spec->held_out.rmse = tune_round(plan->scores.model);
-        spec->held_out.rows = sample->rows.count;
-    }
-    if (!reach_measure(sample, spec, error)) {
-        return false;
-    }
-    spec->fade = is_pooled && spec->features.kind != FEATURES_LINEAR;
-    return !spec->fade ||
-           fade_edge_adjust(sample, plan->options.hold_out, spec, &plan->learning, error);
-}
-
 static bool wants_personal(Plan *plan, const Sample *sample) {
     if (plan->options.personal != PERSONAL_AUTO) {
         return plan->options.personal == PERSONAL_ON;
@@ -232,7 +215,8 @@ bool plan_finish(Plan *plan, Sample *sample, Error *error) {
     if (ok && method_traits(&plan->learning)->approaches_fit) {
         plan->metric = metric_describe(&plan->spec, &sample->rows);
     }
-    ok = ok && measure_limits(plan, sample, error);
+    ok = ok && limits_measure(sample, options->hold_out, plan->scores.model, &plan->learning,
+                              &plan->spec, error);
     plan->learning.personal = ok && wants_personal(plan, sample);
     /* Robust errors double a summary and slow learning. That is worth it unasked only where the
      * coefficients mean something, and there it costs little. */

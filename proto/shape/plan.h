@@ -17,6 +17,7 @@ typedef struct {
     Role role;
     const char *reason; /* why a column is left out */
     bool is_setting;    /* sent only when it changes */
+    bool has_codes;     /* its bounds shut out sentinels */
 } Verdict;
 
 typedef struct {

@@ -205,8 +205,10 @@ def test_the_unedited_beijing_files_with_and_without_ctrl_c(data):
 
 def test_untidy_public_files_work_unedited(data):
     air = [*data.glob("airquality/*.gz"), "--target", "CO(GT)", "-o", "fleet.json"]
-    assert "--missing -200" in meshfit_json("init", *air)["warnings"][0]
+    assert "-200 is a sentinel" in meshfit_json("init", *air)["warnings"][0]
+    found = Path("fleet.json").read_text()
     declared = meshfit_json("init", *air, "--missing", "-200")
+    assert json.loads(Path("fleet.json").read_text())["model"] == json.loads(found)["model"]
     assert not any("sentinel" in warning for warning in declared["warnings"])
     left_out = {column["name"] for column in declared["columns"] if column["use"] == "left out"}
     assert left_out == {"Date", "Time", "NMHC(GT)"}

@@ -78,12 +78,12 @@ Test(init_command, says_what_it_kept_and_left_out_and_why) {
     cr_assert_eq(cJSON_GetArraySize(written("agents")), 2);
 }
 
-Test(init_command, points_out_a_sentinel_that_was_not_declared) {
+Test(init_command, declares_a_sentinel_that_was_not_declared) {
     write_log("a.csv", 1);
     Outcome outcome = shell("meshfit init a.csv --target power" SMALL);
     cr_assert_eq(outcome.status, 0);
     ASSERT_CONTAINS(outcome.err, "other values of gas (30 cells)");
-    ASSERT_CONTAINS(outcome.err, "--missing -200");
+    ASSERT_CONTAINS(outcome.err, "-200 is a sentinel, so it counts as missing");
     ASSERT_CONTAINS(outcome.out, "a counter");
 }
 

@@ -132,7 +132,6 @@ def test_a_floor_is_written_only_where_readings_pile_up_at_zero():
     assert init(frame, "--target", "y")[1]["targets"][0]["floor"] == 0
     predicted = fit_and_predict(frame, "--level", 0.9)
     assert predicted.y.min() == predicted.y_lower.min() == 0
-    assert json.loads(Path("model.json").read_text())["version"] == 2
     exported = onnx_predictions(frame[["slow", "quick"]].to_numpy())
     np.testing.assert_allclose(exported[:, 0], predicted.y, atol=1e-9)
     frame.assign(y=frame.y - 0.5).to_csv("below.csv", index=False)

@@ -446,7 +446,7 @@ def test_every_sentinel_is_named_at_once(codes):
     extra = "".join(f"{code},500\n" * 3 for code in codes or [])
     path = write(table("probe,y\n", "{a},{y}", extra)) if codes else INPUTS / "two-sentinels.csv"
     _, said = init(path, "y")
-    named = [float(part.split(".\n")[0]) for part in said.split("add --missing ")[1:]]
+    named = [float(line.split()[1]) for line in said.splitlines() if " a sentinel" in line]
     assert sorted(named) == (codes or [-127, 85])
 
 

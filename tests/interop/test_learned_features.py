@@ -143,12 +143,17 @@ def test_the_manual_tells_how_to_predict_from_the_model_file(fleet):
     whitening[np.tril_indices(6)] = model["domain"]["whitening"]
     distance = (((h[:, 1:7] - model["domain"]["means"]) @ whitening.T) ** 2).sum(axis=1)
     full, linear = h @ model["coefficients"][0], h[:, :7] @ model["linear"][0]
-    level = linear + (full - linear) / np.maximum(distance, 1) ** 2
-    target = model["model"]["targets"][0]
+    spec, target = model["model"], model["model"]["targets"][0]
+    distance /= max(spec["fade_edge"] / spec["edge"], 1) ** 2
+    share = min(spec["held_out"]["rows"] / model["rows"], 1) ** 0.5
+    kept = 1 - share * target["held_out"].get("linear", 0)
+    level = linear + kept * (full - linear) / np.maximum(distance, 1) ** 2
+    value = target["center"] + target["scale"] * level
+    limited = value.clip(target.get("fade_min", -np.inf), target.get("fade_max", np.inf))
     predicted = table("predict", "-c", fleet.path, "--agent", "a0", "far.csv")["y"]
-    assert model["version"] == 2
+    assert model["version"] == 3
     assert distance.min() < 1 < distance.max()
-    np.testing.assert_allclose(predicted, target["center"] + target["scale"] * level, atol=1e-9)
+    np.testing.assert_allclose(predicted, np.where(distance > 1, limited, value), atol=1e-9)
 
 
 def test_onnxruntime_matches_the_agent_near_the_rows_and_far_from_them(fleet):
@@ -191,13 +196,11 @@ def test_an_input_that_needs_detail_gets_a_narrower_width_than_an_idle_one(learn
     assert widths[3] > 5 * widths[0]
 
 
-def test_a_straight_line_gets_a_linear_model_of_version_1():
+def test_a_straight_line_gets_a_linear_model():
     rows = make_rows(1, 1000)
     rows["y"] = 3 * rows.slope + 0.1 * np.random.default_rng(0).normal(size=len(rows))
     document, _ = init(rows, "--target", "y", "--ignore", "z")
     assert document["model"]["features"] == {"kind": "linear"}
-    meshfit("fit", "-c", "init.json", "sample.csv", "-o", "model.json")
-    assert json.loads(Path("model.json").read_text())["version"] == 1
 
 
 @pytest.mark.parametrize(

@@ -204,7 +204,7 @@ Test(exact_inference, a_damaged_model_file_is_refused_by_place) {
     Rig *rig = rig_new(2, 0, 1, true);
     RowBlock rows = rig_rows(rig, 100, 0.3);
     Estimate *estimate = rig_fit(rig, &rows, 1);
-    const char *const cases[][3] = {{"version", "3", "version: is 3"},
+    const char *const cases[][3] = {{"version", "4", "version: is 4"},
                                     {"fingerprint", "\"0123456789abcdef\"", "changed after"},
                                     {"coefficients", "[[1, 2]]", "coefficients[0]"},
                                     {"coefficients", "[[1, 2, null]]", "coefficients[0][2]"},

@@ -185,7 +185,7 @@ Test(personal, each_series_follows_its_own_rows_under_a_half_life_and_through_th
     cJSON *file = model_to_json(model);
     Model *loaded = model_from_json(file, &error);
     cr_assert(loaded, "%s", error.message);
-    cr_assert_eq(json_get_count(file, "version"), 2);
+    cr_assert_eq(json_get_count(file, "version"), 3);
     for (size_t i = 0; i < COUNT_OF(now); i++) {
         Result result = test_on(model, now[i]);
         cr_expect_lt(result.rmse, 0.15 * now[i].gain, "%g", result.rmse);

@@ -5,17 +5,11 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_NAMED = 6, MAX_SENTINEL_WARNINGS = 8, MIN_REPEATS = 3, TRIMS = 4 };
-
-/* What loggers write for "no reading", and what sensors send when they fail. */
-static const double USUAL_SENTINELS[] = {-99999, -32768, -32767, -9999, -999.9, -999,
-                                         -200,   -127,   -99.9,  -99,   255,    999,
-                                         999.9,  9999,   32767,  65535, 99999,  4294967295};
+enum { MAX_NAMED = 6 };
 
 typedef struct {
     Buffer text;
@@ -35,107 +29,9 @@ static const char *names_text(Names *names) {
     return buffer_slice(&names->text).data;
 }
 
-/* How many of a column's values are taken off each end. */
-typedef struct {
-    size_t lows;
-    size_t highs;
-} Trim;
-
-/* An outer value that stands apart from all that are left by more than their whole range, and
- * either repeats or is a usual code. A usual code that repeats needs less distance. */
-static bool is_likely_sentinel(const Profile *column, Trim trim, bool is_high, size_t rank) {
-    const Extreme *end = is_high ? &column->high : &column->low;
-    double value = is_high ? end->values[rank] : -end->values[rank];
-    double rest = column->high.values[trim.highs] + column->low.values[trim.lows];
-    double distance = end->values[rank] - end->values[is_high ? trim.highs : trim.lows];
-    bool is_usual = false;
-    for (size_t i = 0; i < COUNT_OF(USUAL_SENTINELS); i++) {
-        is_usual |= value == USUAL_SENTINELS[i];
-    }
-    bool repeats = end->counts[rank] >= MIN_REPEATS;
-    if (!(rest > 0) || value == 0) {
-        return false;
-    }
-    if (is_usual) {
-        return distance > (repeats ? rest / 10 : rest);
-    }
-    size_t more = trim.lows + trim.highs > 1; /* a few codes are not to be taken apart */
-    bool rest_is_rich =
-        column->high.values[trim.highs + 1 + more] > -column->low.values[trim.lows + more];
-    return repeats && rest_is_rich && value == floor(value) && distance > 2 * rest;
-}
-
-/* One sentinel hides another by widening the range, so they are tried together. */
-static Trim find_sentinels(const Profile *column) {
-    Trim best = {0};
-    for (size_t i = 1; i < (size_t)TRIMS * TRIMS; i++) {
-        Trim trim = {i / TRIMS, i % TRIMS};
-        bool is_better = trim.lows + trim.highs > best.lows + best.highs;
-        for (size_t k = 0; is_better && k < trim.lows + trim.highs; k++) {
-            is_better = is_likely_sentinel(column, trim, k < trim.highs,
-                                           k < trim.highs ? k : k - trim.highs);
-        }
-        best = is_better ? trim : best;
-    }
-    return best;
-}
-
-static uint64_t count_at_end(const Extreme *end, double value) {
-    uint64_t count = 0;
-    for (size_t i = 0; i < EXTREME_VALUES; i++) {
-        count += end->values[i] == value ? end->counts[i] : 0;
-    }
-    return count;
-}
-
 static bool holds_numbers_in_use(const Plan *plan, size_t column) {
     return plan->verdicts[column].role != ROLE_LEFT_OUT &&
            !profile_is_text(&plan->profiles.columns[column]);
-}
-
-static void warn_of_sentinel(Plan *plan, double value) {
-    Names names = {0};
-    uint64_t cells = 0;
-    for (size_t i = 0; i < plan->profiles.count; i++) {
-        const Profile *column = &plan->profiles.columns[i];
-        Trim trim = find_sentinels(column);
-        uint64_t count =
-            value >= column->high.values[trim.highs]  ? count_at_end(&column->high, value)
-            : -value >= column->low.values[trim.lows] ? count_at_end(&column->low, -value)
-                                                      : 0;
-        if (count && holds_numbers_in_use(plan, i)) {
-            list_name(&names, column->name);
-            cells += count;
-        }
-    }
-    char text[NUMBER_TEXT_SIZE];
-    number_text(value, text);
-    plan_warn(plan,
-              "%s is a likely sentinel: it lies far from the other values of %s (%" PRIu64
-              " cell%s). If it means a missing reading, add --missing %s.",
-              text, names_text(&names), cells, cells == 1 ? "" : "s", text);
-    buffer_free(&names.text);
-}
-
-static void warn_of_sentinels(Plan *plan) {
-    double warned[MAX_SENTINEL_WARNINGS];
-    size_t count = 0;
-    for (size_t i = 0; i < plan->profiles.count; i++) {
-        const Profile *column = &plan->profiles.columns[i];
-        Trim trim = holds_numbers_in_use(plan, i) ? find_sentinels(column) : (Trim){0};
-        for (size_t k = 0; k < trim.lows + trim.highs && count < COUNT_OF(warned); k++) {
-            double value =
-                k < trim.lows ? -column->low.values[k] : column->high.values[k - trim.lows];
-            size_t known = 0;
-            while (known < count && warned[known] != value) {
-                known++;
-            }
-            if (known == count) {
-                warned[count++] = value;
-                warn_of_sentinel(plan, value);
-            }
-        }
-    }
 }
 
 static void warn_of_stray_text(Plan *plan) {
@@ -270,7 +166,6 @@ void plan_warn_of_merged_sensors(Plan *plan) {
 }
 
 void plan_advise(Plan *plan) {
-    warn_of_sentinels(plan);
     warn_of_stray_text(plan);
     warn_of_stray_numbers(plan);
     for (size_t i = 0; i < plan->profiles.count; i++) {

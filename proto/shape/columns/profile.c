@@ -5,7 +5,6 @@
 #include "proto/base/wire.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -16,6 +15,8 @@ enum {
     MIN_RISES = 32,
     MIN_STEADY_RISES = 12
 };
+
+const double PROFILE_TURNS[] = {360, 2 * M_PI};
 
 /* EXTREME_VALUES for a value that is not among the outermost. */
 static size_t place_of(const Extreme *extreme, double value) {
@@ -40,23 +41,10 @@ static void note_extreme(Extreme *extreme, double value) {
         size_t moved = EXTREME_VALUES - 1 - at;
         memmove(extreme->values + at + 1, extreme->values + at, moved * sizeof *extreme->values);
         memmove(extreme->counts + at + 1, extreme->counts + at, moved * sizeof *extreme->counts);
-        memmove(extreme->classes + at + 1, extreme->classes + at, moved * sizeof *extreme->classes);
         extreme->values[at] = value;
-        extreme->counts[at] = extreme->classes[at] = 0;
+        extreme->counts[at] = 0;
     }
     extreme->counts[at]++;
-}
-
-static void note_class(Extreme *extreme, double value, size_t level) {
-    size_t at = place_of(extreme, value);
-    if (at < EXTREME_VALUES && level < sizeof *extreme->classes * CHAR_BIT) {
-        extreme->classes[at] |= UINT32_C(1) << level;
-    }
-}
-
-void profile_add_class(Profile *column, double value, size_t level) {
-    note_class(&column->high, value, level);
-    note_class(&column->low, -value, level);
 }
 
 void profile_follow(Profile *column, Previous *previous, double value) {
@@ -71,6 +59,11 @@ void profile_follow(Profile *column, Previous *previous, double value) {
         column->squared_climb += step * fmax(step, 0);
         column->falls += step < 0;
         column->even_steps += step == previous->step;
+        for (size_t i = 0; i < COUNT_OF(PROFILE_TURNS); i++) {
+            double quarters = 4 * fabs(step) / PROFILE_TURNS[i];
+            column->wraps[i] += quarters > 3 && quarters <= 4;
+            column->half_turns[i] += quarters > 1 && quarters <= 3;
+        }
     }
     column->streams += !previous->is_known;
     *previous = (Previous){true, value, previous->is_known ? step : 0};

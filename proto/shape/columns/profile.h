@@ -11,12 +11,14 @@ enum { FEW_LEVELS = 32 };
 
 enum { EXTREME_VALUES = 260 };
 
+/* In degrees, and in radians. */
+extern const double PROFILE_TURNS[2];
+
 /* The outermost values at one end of a column's numbers, and -infinity where there are no more. The
  * low end is kept negated, so both work alike. */
 typedef struct {
     double values[EXTREME_VALUES];
     uint64_t counts[EXTREME_VALUES];
-    uint32_t classes[EXTREME_VALUES]; /* a bit for each level of the target that was seen beside */
 } Extreme;
 
 typedef struct {
@@ -48,6 +50,9 @@ typedef struct {
     double squared_climb;
     uint64_t falls;
     uint64_t even_steps; /* equal to the step before */
+    /* Were it an angle, for each of PROFILE_TURNS: steps over the seam, and steps across the circle. */
+    uint64_t wraps[2];
+    uint64_t half_turns[2];
 
     NameList levels;
     size_t level_limit;
@@ -82,8 +87,6 @@ typedef struct {
 void profile_add_number(Profile *column, Slice cell, double value);
 /* Returns the index of its level. Letter case and blanks set levels apart only if `is_exact`. */
 size_t profile_add_text(Profile *column, Slice cell, char decimal, bool is_exact);
-/* After profile_add_number(): notes the level of the target in that row. */
-void profile_add_class(Profile *column, double value, size_t level);
 /* After a number or a text: notes how the value follows the one before. */
 void profile_follow(Profile *column, Previous *previous, double value);
 

@@ -163,10 +163,7 @@ static void note_cell(const Profiler *profiler, Profile *column, const Record *r
     slot->value = (double)profile_add_text(column, cell, decimal, record->numbers != NULL);
 }
 
-static void note_beside_targets(Profile *column, const Slot *slot, const Slot *target) {
-    if (slot->kind == CELL_NUMBER && target->kind == CELL_TEXT) {
-        profile_add_class(column, slot->value, (size_t)target->value);
-    }
+static void note_beside_targets(Profile *column, const Slot *slot) {
     column->numbers_beside_targets += slot->kind == CELL_NUMBER;
     column->texts_beside_targets += slot->kind == CELL_TEXT;
     column->varies_beside_targets |=
@@ -265,7 +262,6 @@ static void note_record(Profiler *profiler, const Look *look, const Record *reco
     profiles->rows++;
     size_t count = size_min(record->count, ROWS_MAX_COLUMNS);
     size_t targets = 0;
-    const Slot *target = profiler->slots;
     bool selects = look_dialect(look)->format == FORMAT_LINE || profiler->asked.condition_count > 0;
     if (selects) {
         binding_match(&profiler->asked, record->names, count, record->scope);
@@ -278,7 +274,6 @@ static void note_record(Profiler *profiler, const Look *look, const Record *reco
         if (column) {
             column->is_reading |= record->names[i].data != look->written_names[i].data;
             note_cell(profiler, column, record, i, decimal, slot);
-            target = column->is_target ? slot : target;
             targets +=
                 column->is_target && slot->kind == (column->wants_levels ? CELL_TEXT : CELL_NUMBER);
         }
@@ -289,7 +284,7 @@ static void note_record(Profiler *profiler, const Look *look, const Record *reco
     for (size_t i = 0; has_targets && i < count; i++) {
         const Slot *slot = &profiler->slots[i];
         if (slot->kind != CELL_MISSING) {
-            note_beside_targets(&profiles->columns[slot->column], slot, target);
+            note_beside_targets(&profiles->columns[slot->column], slot);
         }
     }
 }

@@ -5,6 +5,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/names.h"
 #include "proto/base/scan.h"
+#include "proto/shape/columns/sentinels.h"
 
 #include <stdlib.h>
 
@@ -151,5 +152,6 @@ bool plan_choose_spelling(Plan *plan, Error *error) {
     if (ok) {
         plan_find_time_columns(plan);
     }
-    return ok && (!find_ids(plan) || look_again(plan, error));
+    return ok && (!find_ids(plan) || look_again(plan, error)) &&
+           (!plan_finds_sentinels(plan) || look_again(plan, error));
 }

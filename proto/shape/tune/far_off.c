@@ -1,7 +1,7 @@
 /* A few wild readings would otherwise decide every squared error, and so every choice. */
 #include "proto/base/memory.h"
 #include "proto/base/sort.h"
-#include "proto/features/spec.h"
+#include "proto/shape/limits/extremes.h"
 #include "proto/shape/tune/sample.h"
 
 #include <math.h>
@@ -11,40 +11,42 @@
  * reading is far off at 5 times the bulk's span from it. */
 enum { OUTER_SHARE = 200, LEAST_OUTER = 2, FAR_SPANS = 5, LEAST_ROWS = 20 };
 
-static void mark_far_off(const double *values, size_t stride, size_t count, double *sorted,
+/* The bulk of a column stretches to the extremes that are data. */
+static void mark_far_off(const ModelSpec *spec, const RowBlock *rows, size_t column, double *sorted,
                          bool *is_far) {
-    for (size_t i = 0; i < count; i++) {
-        sorted[i] = values[i * stride];
+    for (size_t i = 0; i < rows->count; i++) {
+        sorted[i] = extremes_cell(rows, i, column);
     }
-    sort_numbers(sorted, count);
-    size_t outer = size_max(count / OUTER_SHARE, LEAST_OUTER);
+    sort_numbers(sorted, rows->count);
+    size_t outer = size_max(rows->count / OUTER_SHARE, LEAST_OUTER);
     double low = sorted[outer];
-    double high = sorted[count - 1 - outer];
+    double high = sorted[rows->count - 1 - outer];
     double reach = FAR_SPANS * (high - low);
-    for (size_t i = 0; reach > 0 && i < count; i++) {
-        is_far[i] |= values[i * stride] < low - reach || values[i * stride] > high + reach;
+    if (reach == 0) {
+        return;
+    }
+    low = fmin(low, extremes_furthest_followed(spec, rows, rows, (FarEnd){column, -1, low - reach}));
+    high = fmax(high, extremes_furthest_followed(spec, rows, rows, (FarEnd){column, 1, high + reach}));
+    reach = FAR_SPANS * (high - low);
+    for (size_t i = 0; i < rows->count; i++) {
+        double value = extremes_cell(rows, i, column);
+        is_far[i] |= value < low - reach || value > high + reach;
     }
 }
 
-static size_t class_of(const RowBlock *rows, size_t row, size_t class_count) {
-    return class_count ? (size_t)rows->targets[row] : 0;
-}
-
-Sample sample_without_far_off(const Sample *sample, size_t class_count) {
+Sample sample_without_far_off(const Sample *sample, const ModelSpec *spec) {
     const RowBlock *rows = &sample->rows;
     bool *is_far = mem_alloc(rows->count, sizeof *is_far);
     double *sorted = mem_alloc(rows->count, sizeof(double));
-    for (size_t i = 0; rows->count >= LEAST_ROWS && i < rows->input_count; i++) {
-        mark_far_off(rows->inputs + i, rows->input_count, rows->count, sorted, is_far);
+    for (size_t i = 0; rows->count >= LEAST_ROWS && i < rows->input_count + rows->target_count; i++) {
+        const ColumnSpec *column = i < rows->input_count ? &spec->inputs[i] : &spec->targets[i - rows->input_count];
+        if (!column->level_count) {
+            mark_far_off(spec, rows, i, sorted, is_far);
+        }
     }
-    for (size_t i = 0; rows->count >= LEAST_ROWS && !class_count && i < rows->target_count; i++) {
-        mark_far_off(rows->targets + i, rows->target_count, rows->count, sorted, is_far);
-    }
-    size_t far[SPEC_MAX_CLASSES] = {0};
-    size_t all[SPEC_MAX_CLASSES] = {0};
+    size_t far = 0;
     for (size_t i = 0; i < rows->count; i++) {
-        far[class_of(rows, i, class_count)] += is_far[i];
-        all[class_of(rows, i, class_count)]++;
+        far += is_far[i];
     }
     Sample kept = {.stream_count = sample->stream_count,
                    .stream_rows =
@@ -52,10 +54,9 @@ Sample sample_without_far_off(const Sample *sample, size_t class_count) {
                    .total_rows = sample->total_rows,
                    .rows = block_new(rows->input_count, rows->target_count),
                    .origins = mem_alloc(rows->count, sizeof(RowOrigin))};
-    /* Where they are many, they are what the data, or their class, are like. */
+    /* Where they are many, they are what the data are like. */
     for (size_t i = 0; i < rows->count; i++) {
-        size_t class = class_of(rows, i, class_count);
-        if (!is_far[i] || 4 * far[class] > all[class]) {
+        if (!is_far[i] || 4 * far > rows->count) {
             RowBlock row = block_view(rows, i, 1);
             kept.origins[kept.rows.count] = sample->origins[i];
             block_append(&kept.rows, &row);

@@ -4,6 +4,7 @@
 
 #include "proto/base/random.h"
 #include "proto/features/block.h"
+#include "proto/features/spec.h"
 
 enum { SAMPLE_MAX_RUNS = 4, SAMPLE_RUN_ROWS = 8192 };
 
@@ -35,9 +36,9 @@ Sample sample_new(size_t input_count, size_t target_count, size_t stream_count);
 /* The next rows of a stream. */
 void sample_add(Sample *sample, size_t stream, const RowBlock *rows);
 void sample_finish(Sample *sample);
-/* A copy of the rows and their origins, less the few rows with a reading far from all others.
- * `class_count` is 0 unless the target is a class. */
-Sample sample_without_far_off(const Sample *sample, size_t class_count);
+/* A copy of the rows and their origins, less the few rows with a reading far from all others that
+ * is a glitch: see extremes.h. */
+Sample sample_without_far_off(const Sample *sample, const ModelSpec *spec);
 void sample_free(Sample *sample);
 
 typedef enum { HOLD_BLOCKS, HOLD_ROWS } HoldOut;

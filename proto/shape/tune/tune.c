@@ -200,7 +200,7 @@ bool tune(const Sample *sample, const TuneGoal *goal, ModelSpec *spec, Learning 
     if (method_traits(learning)->fits_pooled && spec->features.kind != FEATURES_LINEAR) {
         spec->features.linear_gain = EXACT_LINEAR_GAIN;
     }
-    Sample kept = sample_without_far_off(sample, spec_class_count(spec));
+    Sample kept = sample_without_far_off(sample, spec);
     FeatureSpec asked = feature_spec_copy(&spec->features);
     Learning given = *learning;
     bool ok = tune_once(&kept, goal, spec, learning, scores, error);

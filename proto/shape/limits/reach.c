@@ -1,4 +1,4 @@
-#include "proto/shape/tune/reach.h"
+#include "proto/shape/limits/limits.h"
 
 #include "proto/base/memory.h"
 #include "proto/fit/domain.h"
@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TAIL_ROWS = 4, MAX_EDGE_ROWS = 8192 };
+enum { TAIL_ROWS = 4 };
 
 static const double MARGIN_OF_SPAN = 0.05;
 /* The share of the rows that lie beyond the edge. In a large set it is smaller, since a few hundred
@@ -48,26 +48,31 @@ static void measure_inputs(const RowBlock *rows, ModelSpec *spec) {
     free(scaled);
 }
 
-/* The design's leading columns, `stride` numbers for each of `count` evenly spaced rows. */
-static double *leading_columns(const FeatureMap *map, const RowBlock *rows, size_t count,
-                               size_t stride) {
-    double *leading = mem_alloc(count * stride, sizeof(double));
+/* The design's leading columns, `stride` numbers for each row. Linear terms need no other feature. */
+static double *leading_columns(const FeatureMap *map, const RowBlock *rows, size_t stride) {
+    const ModelSpec *spec = features_spec(map);
+    double *leading = mem_alloc(rows->count * stride, sizeof(double));
     double *features = mem_alloc(features_width(map), sizeof(double));
-    for (size_t i = 0; i < count; i++) {
-        RowBlock row = block_view(rows, i * rows->count / count, 1);
-        features_map(map, &row, features);
+    for (size_t i = 0; i < rows->count; i++) {
+        RowBlock row = block_view(rows, i, 1);
+        if (features_linear_count(map)) {
+            features_scale_inputs(spec, &row, features + spec->intercept);
+            cblas_dscal((int)stride, spec->features.linear_gain, features, 1);
+        } else {
+            features_map(map, &row, features);
+        }
         cblas_dcopy((int)stride, features, 1, leading + i * stride, 1);
     }
     free(features);
     return leading;
 }
 
-static double measure_edge(const FeatureMap *map, const Sample *sample) {
+static void measure_edges(const FeatureMap *map, const Sample *sample, ModelSpec *spec) {
     const RowBlock *rows = &sample->rows;
     Domain *shape = domain_empty(map);
-    size_t count = size_min(rows->count, MAX_EDGE_ROWS);
+    size_t count = rows->count;
     size_t stride = shape->first + shape->joint;
-    double *leading = leading_columns(map, rows, count, stride);
+    double *leading = leading_columns(map, rows, stride);
     for (size_t j = shape->first; j < stride; j++) {
         double sum = 0;
         for (size_t i = 0; i < count; i++) {
@@ -87,22 +92,16 @@ static double measure_edge(const FeatureMap *map, const Sample *sample) {
     LAPACKE_dlasrt_work('I', (int)count, distances);
     double outer =
         fmax(fmin(OUTER_SHARE, MOST_OUTER_ROWS / (double)sample->total_rows), LEAST_OUTER_SHARE);
-    double edge = sqrt(fmax(distances[(size_t)((1 - outer) * (double)count)], 1));
+    spec->edge = tune_round(sqrt(fmax(distances[(size_t)((1 - outer) * (double)count)], 1)));
+    spec->fade_edge = spec->fade ? tune_round((1 + MARGIN_OF_SPAN) * sqrt(distances[count - 1])) : 0;
     free(distances);
     free(domain);
     free(comoments);
     free(leading);
     free(shape);
-    return edge;
 }
 
-bool reach_measure(const Sample *sample, ModelSpec *spec, Error *error) {
-    FeatureMap *map = features_new(spec, error);
-    if (!map) {
-        return false;
-    }
+void limits_measure_reach(const Sample *sample, const FeatureMap *map, ModelSpec *spec) {
     measure_inputs(&sample->rows, spec);
-    spec->edge = tune_round(measure_edge(map, sample));
-    features_release(map);
-    return true;
+    measure_edges(map, sample, spec);
 }

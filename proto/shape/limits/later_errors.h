@@ -1,0 +1,27 @@
+/* What the errors of fits on later rows of a sample say: how to blend the candidates, and how wide
+ * intervals must be. */
+#pragma once
+
+#include "proto/model/guess.h"
+
+/* One output of one row, in scaled units. */
+typedef struct {
+    double candidates[CANDIDATE_COUNT];
+    double range[2];
+    double value; /* the target, or the index of the class */
+    double deviation;
+    bool is_trusted;
+} LaterCell;
+
+/* Starts as {0}. */
+typedef struct {
+    LaterCell *cells; /* rows x outputs; for free() */
+    size_t rows;
+    size_t capacity;
+} LaterErrors;
+
+/* Of rows that the model has not learned, in their order. Its spec has no `held_out`. */
+void later_errors_add(LaterErrors *later, const Model *model, const RowBlock *rows);
+/* Writes each target's `held_out`, and returns the blend's RMSE on the trusted rows; 0 if there are
+ * too few, and for classes. */
+double later_errors_conclude(const LaterErrors *later, ModelSpec *spec);
