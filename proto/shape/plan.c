@@ -158,6 +158,11 @@ static bool choose_hac_lags(Plan *plan, const Sample *sample, Error *error) {
 static void note_rows(const Plan *plan) {
     const RowCounts *counts = &plan->counts;
     uint64_t records = counts->accepted + counts->skipped + counts->rejected;
+    char *losses = row_counts_explain_losses(counts, 0);
+    if (losses && counts->accepted >= MIN_ROWS) {
+        tell(plan->options.listener.note, "%s.", losses);
+    }
+    free(losses);
     if (counts->accepted < records) {
         tell(plan->options.listener.note, "%" PRIu64 " of %" PRIu64 " rows can be used.",
              counts->accepted, records);

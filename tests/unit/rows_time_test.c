@@ -1,8 +1,10 @@
 #include "proto/base/memory.h"
+#include "proto/base/zone.h"
 #include "proto/rows/time/timestamp.h"
 #include "tests/support/test_reader.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -130,6 +132,49 @@ Test(rows_time, the_calendar_agrees_with_the_c_library) {
                       fabs(remainder(season_days - parts.tm_yday, 365.25)) < 2,
                   "%s", text);
     }
+}
+
+/* Until 2100, well past the last change that the database lists. */
+Test(rows_time, zones_agree_with_the_c_library) {
+    static const char *const NAMES[] = {
+        "Europe/Berlin",       "Europe/Dublin", "America/Santiago",  "America/Nuuk",
+        "Australia/Lord_Howe", "Asia/Kolkata",  "Africa/Casablanca", "UTC"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        TimeSpec spec = {.zone = zone_find(slice_of(NAMES[i]))};
+        cr_assert_not_null(spec.zone, "%s", NAMES[i]);
+        setenv("TZ", NAMES[i], 1);
+        tzset();
+        size_t wrong = 0;
+        for (time_t instant = 0; instant < 4102444800; instant += 100800 + 1800) {
+            struct tm parts;
+            char text[32];
+            Slice cell = {text,
+                          strftime(text, sizeof text, "%F %T", localtime_r(&instant, &parts))};
+            Moment moment = {0};
+            wrong += zone_offset_s(spec.zone, (double)instant) != (double)parts.tm_gmtoff ||
+                     timestamp_read_moment(&cell, 1, &spec, DATES_AUTO, &moment) ||
+                     (moment.time_s != (double)instant &&
+                      moment.time_s + moment.again_s != (double)instant);
+        }
+        cr_expect_eq(wrong, 0, "%s: %zu", NAMES[i], wrong);
+    }
+    static const char *const OTHERS[] = {"", "Europe", "Europe/Atlantis", "../zoneinfo/UTC",
+                                         "zone.tab"};
+    for (size_t i = 0; i < COUNT_OF(OTHERS); i++) {
+        cr_expect_null(zone_find(slice_of(OTHERS[i])), "%s", OTHERS[i]);
+    }
+    double time_s = 0;
+    TimeSpec india = {.zone = zone_find(slice_of("Asia/Kolkata"))};
+    cr_assert(!read_time("2024-01-31 23:30 IST", india, &time_s) && time_s == JANUARY_31_AT_18);
+}
+
+Test(rows_time, resampled_days_follow_the_clock) {
+    const char *model =
+        "{'inputs': [{'name': 'x'}], 'targets': [{'name': 'y'}], 'time': {'columns': "
+        "['t'], 'step_seconds': 86400, 'resample': true, 'zone': 'Europe/Berlin'}}";
+    const char *text = "t,x,y\n2024-03-30T23:30Z,1,1\n2024-03-31T21:30Z,3,3\n"
+                       "2024-03-31T22:30Z,8,8\n2024-04-01T22:30Z,0,0\n";
+    cr_assert_str_eq(test_read_text(model, text).rows, "2 > 2; 8 > 8");
 }
 
 Test(rows_time, a_later_date_settles_the_order_of_earlier_ones) {

@@ -129,10 +129,10 @@ static char take_one_of(Slice *text, const char *choices) {
     return text->data[-1];
 }
 
-/* A narrow space always counts. Returns whether there was any. */
+/* A space that does not break always counts. Returns whether there was any. */
 static bool skip_any_of(Slice *text, const char *choices) {
     size_t before = text->size;
-    while (take_one_of(text, choices) || scan_take(text, "\u202F")) {
+    while (take_one_of(text, choices) || scan_take(text, "\u202F") || scan_take(text, "\u00A0")) {
     }
     return text->size < before;
 }

@@ -19,7 +19,8 @@ static const struct TimePart {
 };
 enum { YEAR, MONTH, DAY, HOUR, MINUTE };
 
-const char ID_WORDS[] = "id uid serial imei";
+const char ID_WORDS[] =
+    "id uid serial imei userid deviceid meterid sensorid stationid nodeid siteid";
 
 static bool is_named(const Profile *column, const char *names) {
     return scan_is_word(slice_of(column->name), names);
@@ -56,12 +57,25 @@ static bool moves_like_time(const Profile *column) {
            profile_min(column) > EARLIEST_EPOCH_S && !plan_name_has(column, ID_WORDS);
 }
 
+/* A spreadsheet's days, from 1970 to 2099. Seconds since midnight may look the same. */
+static bool may_count_days(const Profile *column) {
+    return !profile_is_text(column) && column->numbers > 0 && profile_min(column) >= 25569 &&
+           profile_max(column) < 73051;
+}
+
+static bool counts_days(const Profile *column) {
+    return may_count_days(column) && is_named(column, "date datetime date_time");
+}
+
 /* 14.03.24 may be a date or a time of day, which a single other cell settles. */
 static StampKind kind_of(const Profile *column) {
     StampKind kind = profile_stamp(column);
     const uint64_t *stamps = column->stamps;
     if (!profile_is_text(column) && plan_name_has(column, ID_WORDS)) {
         return STAMP_NONE;
+    }
+    if (counts_days(column)) {
+        return column->has_fractions ? STAMP_DATE_TIME : STAMP_DATE;
     }
     if (kind != STAMP_DATE_OR_CLOCK || stamps[STAMP_DATE] + stamps[STAMP_CLOCK] == 0) {
         return kind;
@@ -286,6 +300,10 @@ static bool choose_unit(Plan *plan, Error *error) {
         profile_is_text(column) || column->numbers == 0) {
         return true;
     }
+    if (counts_days(column)) {
+        time->unit = TIME_DAYS;
+        return true;
+    }
     char text[NUMBER_TEXT_SIZE];
     Slice earliest = slice_of(number_text(profile_min(column), text));
     double time_s = 0;
@@ -299,6 +317,11 @@ static bool choose_unit(Plan *plan, Error *error) {
                          "the time %s starts at %s, which does not show its unit; add --time-unit "
                          "with s, ms, us, ns or days",
                          column->name, text);
+    }
+    if (may_count_days(column)) {
+        plan_warn(plan,
+                  "%s is read as seconds. If it holds a spreadsheet's dates, add --time-unit days.",
+                  column->name);
     }
     time->unit = TIME_S;
     return true;
