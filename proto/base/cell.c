@@ -12,7 +12,7 @@ enum { MAX_SPELLED_NUMBER = 64 };
 
 static bool read_plain(Slice text, char mark, double *value) {
     const char *end = text.data + text.size;
-    return text.size && decimal_parse(text.data, end, mark, value) == end && isfinite(*value);
+    return text.size && decimal_read(text.data, end, false, mark, value) == end && isfinite(*value);
 }
 
 /* Takes a mark between thousands: the other one of point and comma, or a space or an apostrophe. */

@@ -114,12 +114,20 @@ void features_name(const FeatureMap *map, size_t column, Buffer *out) {
 static void scale_inputs(const ModelSpec *spec, const double *inputs, double *scaled) {
     for (size_t i = 0; i < spec->input_count; i++) {
         const ColumnSpec *column = &spec->inputs[i];
-        if (column->level_count == 0) {
+        size_t levels = column->level_count;
+        if (levels == 0) {
             *scaled++ = column_scaled(column, inputs[i]);
+            continue;
         }
-        for (size_t level = 0; level < column->level_count; level++) {
-            *scaled++ = isnan(inputs[i]) ? inputs[i] : (double)(inputs[i] == (double)level);
+        double others = isnan(inputs[i]) ? NAN : 0;
+        for (size_t level = 0; level < levels; level++) {
+            scaled[level] = others;
         }
+        if (inputs[i] >= 0 && inputs[i] < (double)levels) {
+            size_t level = (size_t)inputs[i];
+            scaled[level] = inputs[i] == (double)level;
+        }
+        scaled += levels;
     }
 }
 

@@ -90,10 +90,12 @@ static inline double dot(const double *a, const double *b, size_t count) {
 
 double domain_distance(const Domain *domain, const double *features) {
     double offsets[DOMAIN_MAX_JOINT];
+    for (size_t i = 0; i < domain->joint; i++) {
+        offsets[i] = features[domain->first + i] - domain->means[i];
+    }
     double distance = 0;
     const double *row = domain->whitening;
     for (size_t i = 0; i < domain->joint; row += ++i) {
-        offsets[i] = features[domain->first + i] - domain->means[i];
         double white = dot(row, offsets, i + 1);
         distance += white * white;
     }

@@ -8,6 +8,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Few enough that their features are still in the cache when each is predicted. */
+enum { CHUNK_ROWS = 64 };
+
 /* Student's quantile is slow, and seldom changes from one row to the next. */
 typedef struct {
     double degrees_of_freedom;
@@ -165,7 +168,7 @@ static void predict_row(Answer *answer, const RowBlock *row, const double *featu
 static void predict_rows(Answer *answer, const RowBlock *rows) {
     const double *given = answer->query->design;
     size_t width = answer->model->estimate->width;
-    size_t chunk_rows = size_min(rows->count, FEATURE_CHUNK_ROWS);
+    size_t chunk_rows = size_min(rows->count, CHUNK_ROWS);
     double *mapped = given ? NULL : mem_resize(NULL, chunk_rows * width, sizeof(double));
     for (size_t first = 0; first < rows->count; first += chunk_rows) {
         RowBlock chunk = block_view(rows, first, size_min(chunk_rows, rows->count - first));

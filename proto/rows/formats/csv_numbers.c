@@ -3,40 +3,6 @@
 #include "proto/base/decimal.h"
 #include "proto/base/scan.h"
 
-enum { EXACT_DIGITS = 15 };
-
-static const double POWERS_OF_TEN[EXACT_DIGITS + 1] = {
-    1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-
-static inline const char *add_digits(const char *at, uint64_t *number) {
-    for (unsigned digit; (digit = (unsigned)(unsigned char)*at - '0') < 10; at++) {
-        *number = *number * 10 + digit;
-    }
-    return at;
-}
-
-/* Up to 15 digits and their power of ten are exact doubles, so their quotient is correctly rounded
- * (Clinger, 1990). Inlined, that takes half the time of the call that all other numbers go to. */
-static inline const char *read_number(const char *start, const char *end, char mark,
-                                      double *value) {
-    bool negative = *start == '-';
-    uint64_t number = 0;
-    const char *at = add_digits(start + negative, &number);
-    size_t digits = (size_t)(at - start) - negative;
-    size_t decimals = 0;
-    if (*at == mark) {
-        const char *fraction = at + 1;
-        at = add_digits(fraction, &number);
-        decimals = (size_t)(at - fraction);
-    }
-    if (digits == 0 || digits + decimals > EXACT_DIGITS || (*at | 0x20) == 'e') {
-        return decimal_parse(start, end, mark, value);
-    }
-    static const double SIGNS[] = {1, -1};
-    *value = SIGNS[negative] * (double)(int64_t)number / POWERS_OF_TEN[decimals];
-    return at;
-}
-
 static const char *skip_spaces(const char *at) {
     while (*at == ' ') {
         at++;
@@ -63,7 +29,8 @@ static const char *read_dressed(const char *at, const char *end, char mark, doub
 
 static Slice undressed(Slice cell) {
     cell = scan_trim(cell);
-    return cell.size >= 2 && *cell.data == '"' ? scan_trim((Slice){cell.data + 1, cell.size - 2}) : cell;
+    return cell.size >= 2 && *cell.data == '"' ? scan_trim((Slice){cell.data + 1, cell.size - 2})
+                                               : cell;
 }
 
 size_t csv_read_numbers(Slice text, const CsvPlan *plan, double *values) {
@@ -83,14 +50,14 @@ size_t csv_read_numbers(Slice text, const CsvPlan *plan, double *values) {
             for (; *at != separator && *at != '\n' && *at != '"'; at++) {
             }
         } else {
-            at = read_number(at, end, mark, &values[*place]);
+            at = decimal_read(at, end, true, mark, &values[*place]);
             if (at == start) {
                 return 0;
             }
         }
         if (plan->cells) {
- plan->cells[place - plan->places] = undressed(scan_between(start, at));
-}
+            plan->cells[place - plan->places] = undressed(scan_between(start, at));
+        }
         if (place == last) {
             at += *at == '\r';
             return *at == '\n' ? (size_t)(at + 1 - text.data) : 0;
