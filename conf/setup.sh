@@ -23,7 +23,7 @@ packages_of() {
     library) echo git locales pkgconf ;;
     containers) echo busybox ca-certificates debootstrap docker-compose dpkg-dev lintian nftables ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck node-typescript eslint ;;
-    bench) echo wrk ;;
+    bench) echo time wrk ;;
     python) echo python3-venv ;;
     image) echo busybox ca-certificates ;;
     deb) echo dpkg-dev ;;

@@ -1,12 +1,7 @@
-BENCH_PROGRAMS := $(BUILD)/tests/blas $(BUILD)/tests/predict
-
-$(BENCH_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/obj/tests/bench/%.c.o $(PROTO)
-	@$(link)
-
 .PHONY: bench
 
-bench: $(VENV)/requirements.txt ## Measure speed and size; DATA as for acceptance, and ONLY='exact scale' to pick
-	@conf/setup.sh build bench
+bench: unpacked-wheel ## Measure speed and size; DATA as for acceptance, and ONLY='table growth' to pick
+	@conf/setup.sh build test bench
 	$(VENV)/bin/pip install --quiet --requirement tests/bench/requirements.txt
-	@$(SUBMAKE) all $(BENCH_PROGRAMS)
-	MESHFIT_DATA='$(abspath $(DATA))' $(PYTHON_ENV) PYTHONPATH=$(abspath tests) python -m bench $(ONLY)
+	MESHFIT_DATA='$(abspath $(DATA))' $(PYTHON_ENV) OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
+	    PYTHONPATH=$(abspath tests):$(abspath build/python) python -m bench $(ONLY)
