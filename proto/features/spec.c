@@ -45,6 +45,14 @@ ColumnSpec column_spec_new(const char *name) {
                         .fade_range = {-INFINITY, INFINITY}};
 }
 
+void column_spec_make_event(ColumnSpec *column, EventRule threshold) {
+    column->event = threshold;
+    column->level_count = 2;
+    column->levels = mem_alloc(column->level_count, sizeof *column->levels);
+    column->levels[0] = mem_strdup("false");
+    column->levels[1] = mem_strdup("true");
+}
+
 const char *column_spec_source(const ColumnSpec *column) {
     if (column->derive != DERIVE_NONE) {
         return NULL;

@@ -4,6 +4,8 @@
 #include "proto/base/recent_map.h"
 #include "proto/features/feature_spec.h"
 
+#include <math.h>
+
 enum {
     SPEC_MAX_INPUTS = 4096,
     SPEC_MAX_TARGETS = 256,
@@ -55,6 +57,17 @@ typedef struct {
     double quantiles[SPEC_QUANTILES]; /* at QUANTILE_SHARES, in deviations */
 } HeldOut;
 
+/* Makes an event of an amount: `true` where a reading lies strictly on that side of the value. */
+typedef struct {
+    int side; /* 1 for above, -1 for below; 0 in a column that is no event */
+    double value;
+} EventRule;
+
+/* 1 for true and 0 for false. What is no reading passes unchanged. */
+static inline double event_class(EventRule threshold, double reading) {
+    return isfinite(reading) ? threshold.side * (reading - threshold.value) > 0 : reading;
+}
+
 /* An input or a target: one number in each row of a RowBlock. */
 typedef struct {
     char *name;
@@ -68,12 +81,13 @@ typedef struct {
     char **levels;
     size_t level_count;
     Unseen unseen;
-    Derive derive; /* an input that reads the time, and no column */
-    char *column;  /* the column that is read; NULL when that is `name` */
-    char *unit;    /* text that may follow the number in a cell, as in "609.7 W"; may be NULL */
-    size_t lag;    /* an input's value is that of this many rows before */
-    size_t ahead;  /* a target's value is that of this many rows later */
-    size_t hold;   /* a missing input keeps its last reading for this many rows, before `fill` */
+    EventRule event; /* `min`, `max` and `unit` are then those of the amount */
+    Derive derive;   /* an input that reads the time, and no column */
+    char *column;    /* the column that is read; NULL when that is `name` */
+    char *unit;      /* text that may follow the number in a cell, as in "609.7 W"; may be NULL */
+    size_t lag;      /* an input's value is that of this many rows before */
+    size_t ahead;    /* a target's value is that of this many rows later */
+    size_t hold;     /* a missing input keeps its last reading for this many rows, before `fill` */
     bool is_on_change;  /* an input that is sent only when it changes, and holds until then */
     double floor;       /* no prediction of a target is lower; -infinity for none */
     double reach[2];    /* a scaled input below the first or above the second is doubted */
@@ -153,6 +167,8 @@ typedef struct {
 
 /* A numeric column with every default. It owns a copy of `name`. */
 ColumnSpec column_spec_new(const char *name);
+/* Gives a target its threshold, and the classes false and true. */
+void column_spec_make_event(ColumnSpec *column, EventRule threshold);
 /* The name of the column that is read; NULL for a derived input. */
 const char *column_spec_source(const ColumnSpec *column);
 /* The length of an angle's turn; 0 for another column. */

@@ -13,7 +13,7 @@ static const char INPUT_KEYS[] = "name center scale min max fill levels unseen c
                                  "hold on_change outside transform shift unit reach circle";
 static const char TARGET_KEYS[] =
     "name center scale min max column ahead classes floor outside transform shift unit "
-    "circle fade_min fade_max held_out";
+    "above below circle fade_min fade_max held_out";
 
 static const char *const OUTSIDE_NAMES[] = {"reject", "missing", NULL};
 
@@ -182,6 +182,25 @@ static void read_quantity(JsonNode node, bool intercept, ColumnSpec *column) {
     }
 }
 
+static void read_event(JsonNode node, ColumnSpec *column) {
+    forbid(node,
+           (const char *[]){"center", "scale", "floor", "transform", "fade_min", "fade_max", NULL},
+           "does not go with an event");
+    bool is_above = json_member(node, "above").json;
+    if (is_above) {
+        forbid(node, (const char *[]){"below", NULL}, "does not go with `above`");
+    }
+    read_quantity(node, false, column);
+    double value = json_number(json_member(node, is_above ? "above" : "below"), 0);
+    column_spec_make_event(column, (EventRule){is_above ? 1 : -1, value});
+    JsonNode classes = json_member(node, "classes");
+    for (size_t i = 0; i < json_array(classes, column->level_count); i++) {
+        if (strcmp(json_text(json_element(classes, i), ""), column->levels[i]) != 0) {
+            json_fail(classes, "those of an event are \"false\" and \"true\"");
+        }
+    }
+}
+
 static ColumnSpec read_column(JsonNode node, const char *keys, bool intercept) {
     json_object(json_require(node), keys);
     ColumnSpec column = column_spec_new(read_name(json_require(json_member(node, "name")), ""));
@@ -197,6 +216,8 @@ static ColumnSpec read_column(JsonNode node, const char *keys, bool intercept) {
     read_held_out(json_member(node, "held_out"), &column.held_out);
     if (json_member(node, "levels").json) {
         read_category(node, &column);
+    } else if (json_member(node, "above").json || json_member(node, "below").json) {
+        read_event(node, &column);
     } else if (json_member(node, "classes").json) {
         read_classes(node, &column);
     } else {
@@ -432,6 +453,12 @@ static void add_held_out(cJSON *column, const HeldOut *held_out) {
     }
 }
 
+static void add_range(cJSON *json, const ColumnSpec *column) {
+    add_unless(json, "min", column->min, -INFINITY);
+    add_unless(json, "max", column->max, INFINITY);
+    add_choice(json, "outside", OUTSIDE_NAMES, column->skips_outside);
+}
+
 static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, bool intercept) {
     cJSON *json = json_append_object(array);
     cJSON_AddStringToObject(json, "name", column->name);
@@ -448,6 +475,10 @@ static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, b
     add_flag(json, "on_change", column->is_on_change);
     if (column->level_count > 0 && is_target) {
         add_texts(json, "classes", column->levels, column->level_count);
+        if (column->event.side) {
+            add_unless(json, column->event.side > 0 ? "above" : "below", column->event.value, NAN);
+            add_range(json, column);
+        }
         add_held_out(json, &column->held_out);
         return;
     }
@@ -466,9 +497,7 @@ static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, b
     }
     add_unless(json, "center", intercept ? column->center : 0, 0);
     add_unless(json, "scale", column->scale, 1);
-    add_unless(json, "min", column->min, -INFINITY);
-    add_unless(json, "max", column->max, INFINITY);
-    add_choice(json, "outside", OUTSIDE_NAMES, column->skips_outside);
+    add_range(json, column);
     add_unless(json, "fill", column->fill, NAN);
     add_unless(json, "floor", column->floor, -INFINITY);
     if (isfinite(column->reach[0])) {

@@ -12,6 +12,13 @@ enum { MAX_NAMES_IN_ERROR = 12 };
 RowReader *reader_new(const ModelSpec *spec, const ReadOptions *options) {
     RowReader *reader = mem_alloc(1, sizeof *reader);
     reader->spec = spec;
+    if (spec->target_count > 0 && spec->targets[0].event.side) {
+        reader->amount = spec->targets[0];
+        reader->amount.level_count = 0;
+        reader->of_amounts = *spec;
+        reader->of_amounts.targets = &reader->amount;
+        reader->spec = &reader->of_amounts;
+    }
     reader->options = options ? *options : (ReadOptions){0};
     reader->records = records_new();
     series_prepare(reader);
@@ -454,6 +461,15 @@ static bool is_too_large(const RowReader *reader, const Rows *rows) {
            ROWS_MAX_VALUES;
 }
 
+static void judge_event(EventRule threshold, Rows *rows) {
+    RowBlock *blocks[] = {&rows->block, &rows->last_readings, &rows->questions};
+    for (size_t k = 0; threshold.side && k < COUNT_OF(blocks); k++) {
+        for (size_t i = 0; i < blocks[k]->count; i++) {
+            blocks[k]->targets[i] = event_class(threshold, blocks[k]->targets[i]);
+        }
+    }
+}
+
 bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, RowHistory *history,
                  Rows *rows, Error *error) {
     reset_rows(reader, rows);
@@ -479,6 +495,7 @@ bool reader_read(RowReader *reader, const Piece *piece, double arrival_s, RowHis
             more = !is_too_large(reader, rows);
         }
     }
+    judge_event(reader->amount.event, rows);
     move_counts(reader, &rows->counts);
     if (is_too_large(reader, rows)) {
         return error_set(error, ERROR_TOO_LARGE,

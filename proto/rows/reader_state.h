@@ -26,17 +26,20 @@ typedef struct {
 } ReasonCounts;
 
 typedef struct {
-    SeenRows taken; /* by the current read */
-    uint64_t *words; /* room for all that a record is known by */
+    SeenRows taken;    /* by the current read */
+    uint64_t *words;   /* room for all that a record is known by */
     bool heeds_others; /* the columns that the model does not read */
-    bool knows_names; /* clear it when the records' names change */
-    uint64_t *names; /* for each cell, a hash of its name if it is one of those; else 0 */
+    bool knows_names;  /* clear it when the records' names change */
+    uint64_t *names;   /* for each cell, a hash of its name if it is one of those; else 0 */
     size_t name_count;
     size_t capacity;
 } Repeats;
 
 struct RowReader {
-    const ModelSpec *spec;
+    const ModelSpec
+        *spec; /* `of_amounts` for an event, which is joined and averaged as an amount */
+    ModelSpec of_amounts;
+    ColumnSpec amount;
     ReadOptions options;
     Records *records;
     Binding binding;
@@ -56,10 +59,10 @@ struct RowReader {
     const RowHistory *history; /* of the current read, as are the next three */
     Slice topic;
     uint64_t arrival_s;
-    double delay_s;        /* of the current piece */
-    Moment moment; /* of the current record */
-    bool has_own_time;     /* that is not the time of its arrival */
-    bool is_repeat; /* it makes no row, and none of its faults count */
+    double delay_s;    /* of the current piece */
+    Moment moment;     /* of the current record */
+    bool has_own_time; /* that is not the time of its arrival */
+    bool is_repeat;    /* it makes no row, and none of its faults count */
     Repeats repeats;
     RecentMap touched;     /* the memories that it has used */
     Slice series;          /* of the current record */

@@ -8,7 +8,7 @@
 #include "proto/shape/listener.h"
 #include "proto/shape/tune/sample.h"
 
-enum { MAX_LAG_COUNT = 64 };
+enum { MAX_LAG_COUNT = 256 };
 
 typedef enum { PERSONAL_AUTO, PERSONAL_ON, PERSONAL_OFF } PersonalChoice;
 typedef enum { HAC_DEFAULT, HAC_AUTO, HAC_GIVEN } HacChoice;

@@ -7,6 +7,7 @@
 #include "proto/fit/newey_west.h"
 #include "proto/fleet/weights.h"
 #include "proto/model/model.h"
+#include "proto/shape/columns/event.h"
 #include "proto/shape/economy.h"
 #include "proto/shape/limits/limits.h"
 #include "proto/shape/tune/benefit.h"
@@ -55,9 +56,15 @@ bool plan_draft(Plan *plan, Error *error) {
     for (size_t i = 0; i < spec->missing_count; i++) {
         spec->missing[i] = mem_strdup(options->missing.items[i]);
     }
-    if (!profiles_read(&plan->files, options, &plan->profiles, error) ||
-        !plan_choose_columns(plan, error) || !plan_choose_time(plan, error) ||
-        !plan_choose_repairs(plan, error)) {
+    ColumnSpec event = {0};
+    bool ok = profiles_read(&plan->files, options, &plan->profiles, error) &&
+              plan_find_event(plan, &event, error) && plan_choose_columns(plan, error) &&
+              plan_choose_time(plan, error) && plan_choose_repairs(plan, error);
+    if (ok && event.name) {
+        plan_make_event(plan, &event);
+    }
+    column_spec_free(&event);
+    if (!ok) {
         return false;
     }
     size_t dimension = spec_dimension(spec);

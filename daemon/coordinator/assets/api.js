@@ -10,7 +10,7 @@
  *   schedule?: string, tolerance?: number, distance?: ?number,
  *   disagreement: ?number, rows: number, rmse: ?number, log_loss?: ?number,
  *   topology_version: number, topology_hash: string, targets: string[], recent_rows: number,
- *   agents: Agent[]}} Status
+ *   models?: string[], agents: Agent[]}} Status
  * @typedef {{time: number, series: string, measured: (?number)[], predicted: (?number)[],
  *   lower: (?number)[], upper: (?number)[]}} RecentRow
  * @typedef {{time: number, disagreement: ?number, rmse: ?number, log_loss?: ?number}} Point
@@ -20,6 +20,9 @@
  */
 
 const TOKEN_KEY = "meshfit-token";
+
+/** The model that the page shows, which its own address names. */
+export const MODEL = new URLSearchParams(location.search).get("model") || "default";
 
 export class ApiError extends Error {
   /**
@@ -63,7 +66,11 @@ async function call(path, request = {}, timeoutMs = 8000) {
   const controller = new AbortController();
   const {signal} = controller;
   setTimeout(() => controller.abort(), timeoutMs);
-  const response = await fetch(path, {...request, headers, signal, cache: "no-store"});
+  const url = new URL(path, location.href);
+  if (MODEL !== "default") {
+    url.searchParams.set("model", MODEL);
+  }
+  const response = await fetch(url, {...request, headers, signal, cache: "no-store"});
   const body = await response.json();
   if (!response.ok) {
     throw new ApiError(response.status, body.error.message);

@@ -214,6 +214,15 @@ async function load(old) {
   return {status, topology, editor, points: [...known, ...fresh].slice(-MAX_POINTS)};
 }
 
+/** @param {string[]} names */
+function drawPicker(names) {
+  const picker = control("model");
+  picker.hidden = names.length < 2;
+  show(picker, names.map((name) => html("option", {}, name)));
+  picker.value = api.MODEL;
+  picker.onchange = () => location.assign(`?model=${encodeURIComponent(picker.value)}`);
+}
+
 /** Resolves once a token has been entered. */
 function askForToken() {
   showText("login-error", api.hasToken() ? "That token was not accepted." : "");
@@ -243,6 +252,7 @@ async function main() {
       fleet = await load(fleet);
       byId("fleet").classList.remove("stale");
       drawHeader(fleet.status);
+      drawPicker(fleet.status.models || []);
       drawTiles(fleet);
       drawAgents(fleet.status.agents);
       drawFigures(fleet);
