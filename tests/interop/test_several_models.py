@@ -60,7 +60,7 @@ def scored_classes(target, *flags, rows):
     init(rows, "--target", target, *flags)
     meshfit("fit", "-c", "fleet.json", "rows.csv", "-o", "model.json")
     score = meshfit_json("score", "--model", "model.json", "rows.csv")
-    return [sum(line) for line in score["targets"][0]["confusion"]]
+    return [sum(line) for line in score["targets"][target]["confusion"]]
 
 
 def test_a_missing_reading_is_no_event_and_a_step_is_judged_by_its_mean():
