@@ -68,8 +68,10 @@ static bool print_rows(const Model *model, Source *source, const PredictOptions 
 
 static bool print_file(const Model *model, const char *path, const Dialect *dialect,
                        const PredictOptions *options, Error *error) {
-    ReadOptions read = {
-        .mode = READ_PREDICT, .keep = options->keep, .keep_count = options->keep_count};
+    ReadOptions read = {.mode = READ_PREDICT,
+                        .keep = options->keep,
+                        .keep_count = options->keep_count,
+                        .skips_times = true};
     Source *source = source_open(path, dialect, model->spec, &read, error);
     if (!source) {
         return false;

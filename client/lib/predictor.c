@@ -40,7 +40,8 @@ static MeshfitPredictor *predictor_new(const Model *model, const MeshfitQuery *q
                                           .keep = keep->items,
                                           .keep_count = keep->count,
                                           .shows_trust = query->trust != 0};
-    ReadOptions read = {.mode = READ_PREDICT, .keep = keep->items, .keep_count = keep->count};
+    ReadOptions read = {
+        .mode = READ_PREDICT, .keep = keep->items, .keep_count = keep->count, .skips_times = true};
     predictor->reader = reader_new(model->spec, &read);
     predictor->history.changed = spec_series_table(model->spec);
     predictor->fields = written_fields_new(model->spec, &predictor->options);

@@ -31,6 +31,7 @@ typedef struct {
     bool leaves_history; /* reads continue the history, but do not add to it */
     bool asks_all;       /* under READ_BOTH, rows whose target is known are questions too */
     bool wants_times;    /* fills `question_times` */
+    bool skips_times;    /* they are read only where the inputs depend on them */
 } ReadOptions;
 
 /* Starts as {0}. Each read replaces the contents and keeps the memory. */

@@ -85,6 +85,9 @@ void values_prepare(RowReader *reader) {
             reader, is_input ? &spec->inputs[i] : &spec->targets[i - spec->input_count], is_input);
     }
     binding_allow_prefixes(&reader->binding, spec);
+    for (size_t i = 0; i < spec->input_count; i++) {
+        reader->options.skips_times &= !reader->needs_time && !spec->inputs[i].is_on_change;
+    }
     reader->keep_columns = mem_alloc(reader->options.keep_count, sizeof(size_t));
     for (size_t i = 0; i < reader->options.keep_count; i++) {
         reader->keep_columns[i] = binding_want(&reader->binding, reader->options.keep[i]);
@@ -121,7 +124,7 @@ void values_spare_spelling(RowReader *reader) {
             mark_unspelled(reader, reader->channels[i].column, false);
         }
     }
-    for (size_t i = 0; i < reader->spec->time.column_count; i++) {
+    for (size_t i = 0; !reader->options.skips_times && i < reader->spec->time.column_count; i++) {
         mark_unspelled(reader, reader->time_columns[i], false);
     }
     for (size_t i = 0; i < reader->options.keep_count; i++) {
@@ -325,7 +328,7 @@ static double read_channel(RecordState *state, Channel *channel) {
 /* Whether the time comes from columns, and not from the protocol or the clock. */
 static bool has_time_cells(const RecordState *state) {
     const RowReader *reader = state->reader;
-    if (reader->spec->time.column_count == 0) {
+    if (reader->spec->time.column_count == 0 || reader->options.skips_times) {
         return false;
     }
     if (state->dialect->format == FORMAT_CSV || state->dialect->format == FORMAT_JSON) {

@@ -92,7 +92,7 @@ def fleet_of_twelve() -> None:
         report("Each of its agents", f"sent {sent:.1f} MB; the largest holds {size:.0f} MB")
         timed("Renewing its features from the kept rows, until converged", ["retune", "--yes"])
         add = ["model", "add", "ozone", rows.stations()[0], "--target=O3"]
-        timed("Adding a named model, until converged", add, ["apply"])
+        timed("Adding a named model, until converged", add, ["apply", "--yes"])
 
 
 def _mqtt_rate(document: dict[str, Any], frame: pd.DataFrame, count: str) -> float:

@@ -8,7 +8,7 @@ static bool is_separator(char c, char separator) {
     return c == separator || (separator == ' ' && c == '\t');
 }
 
-static const char *skip_padding(const char *at, const char *end, char separator) {
+static inline const char *skip_padding(const char *at, const char *end, char separator) {
     while (at < end && *at != '\n' && scan_is_blank(*at) && !is_separator(*at, separator)) {
         at++;
     }
