@@ -21,7 +21,7 @@ const Option SOURCE_OPTIONS[] = {
     {"columns", 0, "COLS", "the names of the columns, for CSV with no header"},
     {"separator", 0, "NAME", "comma, semicolon, tab, pipe or space; default: found from the text"},
     {"decimal", 0, "MARK", "point or comma; default: found from the text"},
-    {"dates", 0, "ORDER", "dmy or mdy, for dates such as 01/02/2024"},
+    {"dates", 0, "ORDER", "dmy, mdy or ymd, for dates such as 01/02/24"},
     {"precision", 0, "UNIT",
      "h, m, s, ms, us or ns, of line-protocol timestamps; default: by their size"},
     {"encoding", 0, "NAME", "of text that is not UTF-8, such as latin1, cp1252 or utf-16"},

@@ -38,7 +38,11 @@ static bool has_lags(const ModelSpec *spec) {
 }
 
 bool dataset_needs_order(const ModelSpec *spec) {
-    return has_lags(spec) || makes_rows_of_records(spec);
+    bool has_settings = false;
+    for (size_t i = 0; i < spec->input_count; i++) {
+        has_settings |= spec->inputs[i].is_on_change;
+    }
+    return has_settings || has_lags(spec) || makes_rows_of_records(spec);
 }
 
 /* Holes would rob the agents of lags, and a forecast is judged on what follows all it learned. */
@@ -123,11 +127,12 @@ static Plan plan_for_tests(const Plan *plan) {
 
 /* A test row that lacks a reading holds the one before it in the file, held out or not. */
 static bool reads_tests_in_place(const ModelSpec *spec) {
-    return spec_needs_history(spec) && !dataset_needs_order(spec);
+    return spec_needs_history(spec) && !has_lags(spec) && !makes_rows_of_records(spec);
 }
 
 /* Reads all cards in their order, a run of one hand at a time, and keeps the held ones' rows. */
-static bool read_tests_in_place(Dataset *dataset, const Plan *plan, const Deck *deck, Error *error) {
+static bool read_tests_in_place(Dataset *dataset, const Plan *plan, const Deck *deck,
+                                Error *error) {
     size_t agents = plan->agent_count;
     Plan tests = plan_for_tests(plan);
     RowReader *reader = reader_new(&tests.spec, NULL);
@@ -136,11 +141,14 @@ static bool read_tests_in_place(Dataset *dataset, const Plan *plan, const Deck *
     bool ok = true;
     for (Deck run = *deck; ok && run.cards < deck->cards + deck->count; run.cards += run.count) {
         size_t hand = run.cards->hand;
-        for (run.count = 1; run.cards + run.count < deck->cards + deck->count && run.cards[run.count].hand == hand; run.count++) {
+        for (run.count = 1;
+             run.cards + run.count < deck->cards + deck->count && run.cards[run.count].hand == hand;
+             run.count++) {
         }
         deck_deal(&run, &plan->spec, hands, 2 * agents);
         size_t tests_before = dataset->test.count;
-        ok = read_hand(reader, &hands[hand], &history, (Destination){.rows = &dataset->test}, error);
+        ok =
+            read_hand(reader, &hands[hand], &history, (Destination){.rows = &dataset->test}, error);
         dataset->test.count = hand < agents ? tests_before : dataset->test.count;
         own_new_tests(dataset, tests_before, hand % agents);
         pieces_free(&hands[hand]);
@@ -174,7 +182,8 @@ static bool deal_file(Dataset *dataset, const Plan *plan, size_t file, bool hold
         card->hand = card->hand * agents + agent;
     }
     deck_deal(&deck, &plan->spec, dataset->hands, 2 * agents);
-    ok = ok && (!hold_out || !reads_tests_in_place(&plan->spec) || read_tests_in_place(dataset, plan, &deck, error));
+    ok = ok && (!hold_out || !reads_tests_in_place(&plan->spec) ||
+                read_tests_in_place(dataset, plan, &deck, error));
     if (plan->is_shuffled) { /* tuning still needs the files' order */
         deck_shuffle(&deck, file);
         deck_deal(&deck, &plan->spec, dataset->feeds, 2 * agents);
@@ -198,9 +207,10 @@ static bool read_agent(Dataset *dataset, const Plan *plan, size_t agent, Error *
     size_t tests_before = dataset->test.count;
     bool ok =
         read_hand(reader, &dataset->hands[agent], &history, (Destination){.rows = stream}, error) &&
-        (reads_tests_in_place(&plan->spec) || read_hand(test_reader, &dataset->hands[dataset->part_count + agent],
-                  hold_rule(plan) == HOLD_LAST ? &history : &apart,
-                  (Destination){&dataset->test, &dataset->last_readings}, error));
+        (reads_tests_in_place(&plan->spec) ||
+         read_hand(test_reader, &dataset->hands[dataset->part_count + agent],
+                   hold_rule(plan) == HOLD_LAST ? &history : &apart,
+                   (Destination){&dataset->test, &dataset->last_readings}, error));
     dataset->parts[agent].count = stream->count - rows_before;
     dataset->rows += dataset->parts[agent].count;
     own_new_tests(dataset, tests_before, agent);

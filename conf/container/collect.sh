@@ -27,8 +27,12 @@ libc=$(echo "$libraries" | grep '/libc\.so')
 modules=/usr/lib/$(basename "$(dirname "$libc")")/gconv
 cp --recursive --parents "$modules" "$root"
 
+# For model.time.zone.
+cp --recursive --no-dereference --parents /usr/share/zoneinfo "$root"
+rm -rf "$root/usr/share/zoneinfo/right"
+
 # The licence and version of each package that a file came from.
-for file in $libraries /bin/busybox; do
+for file in $libraries /bin/busybox /usr/share/zoneinfo/tzdata.zi; do
     dpkg-query --search "*/$(basename "$(realpath "$file")")" | cut -d: -f1
 done | sort -u | while read -r package; do
     cp --dereference "/usr/share/doc/$package/copyright" "$root/usr/share/doc/$package.copyright"

@@ -225,15 +225,15 @@ const char *timestamp_read_moment(const Slice *cells, size_t count, const TimeSp
                                   DateOrder order, Moment *moment) {
     Stamp stamp = {0};
     double number = 0;
-    bool is_number = cell_read(cells[0], 0, &number) == CELL_NUMBER;
+    bool is_date = forms_read_date(cells[0], &stamp);
+    bool is_number = !is_date && cell_read(cells[0], 0, &number) == CELL_NUMBER;
     bool is_year =
         is_number && number < 1e4 && count > 1 &&
         (count > 2 || (number >= 1e3 && spec->unit == TIME_AUTO) || spec->has_day_of_year);
     bool is_count =
         is_number && !is_year && (spec->unit != TIME_AUTO || !read_compact(number, &stamp));
     size_t date_count = is_year ? size_min(count, spec->has_day_of_year ? 2 : 3) : 1;
-    bool has_date = is_year ? read_date_parts(cells, count, spec, &stamp)
-                            : is_number || forms_read_date(cells[0], &stamp);
+    bool has_date = is_year ? read_date_parts(cells, count, spec, &stamp) : is_number || is_date;
     if (!has_date || !read_clock_parts(cells + date_count, count - date_count, &stamp)) {
         return NOT_A_TIME;
     }
