@@ -54,6 +54,7 @@ typedef enum { TRANSFORM_NONE, TRANSFORM_LOG, TRANSFORM_SIN, TRANSFORM_COS } Tra
 typedef struct {
     double linear; /* the weights in a prediction of the linear fit, and of the last reading */
     double last;
+    double growth; /* of errors with the distance from the learned rows: see doubt_growth() */
     double quantiles[SPEC_QUANTILES]; /* at QUANTILE_SHARES, in deviations */
 } HeldOut;
 

@@ -124,13 +124,19 @@ static void read_reach(JsonNode node, double reach[2]) {
     }
 }
 
-static void read_held_out(JsonNode node, HeldOut *held_out) {
-    json_object(node, "linear last quantiles");
-    held_out->linear = json_number(json_member(node, "linear"), 0);
-    held_out->last = json_number(json_member(node, "last"), 0);
-    if (fmin(held_out->linear, held_out->last) < 0 || fmax(held_out->linear, held_out->last) > 1) {
-        json_fail(node, "`linear` and `last` must lie from 0 to 1");
+static double read_share(JsonNode node) {
+    double share = json_number(node, 0);
+    if (share < 0 || share > 1) {
+        json_fail(node, "expected a number from 0 to 1");
     }
+    return share;
+}
+
+static void read_held_out(JsonNode node, HeldOut *held_out) {
+    json_object(node, "linear last growth quantiles");
+    held_out->linear = read_share(json_member(node, "linear"));
+    held_out->last = read_share(json_member(node, "last"));
+    held_out->growth = read_share(json_member(node, "growth"));
     JsonNode quantiles = json_member(node, "quantiles");
     if (quantiles.json) {
         json_doubles(quantiles, held_out->quantiles, SPEC_QUANTILES);
@@ -443,10 +449,11 @@ static void add_texts(cJSON *object, const char *key, char *const *texts, size_t
 
 static void add_held_out(cJSON *column, const HeldOut *held_out) {
     bool has_quantiles = held_out->quantiles[0] < held_out->quantiles[SPEC_QUANTILES - 1];
-    if (has_quantiles || held_out->linear + held_out->last > 0) {
+    if (has_quantiles || held_out->linear + held_out->last + held_out->growth > 0) {
         cJSON *json = cJSON_AddObjectToObject(column, "held_out");
         add_unless(json, "linear", held_out->linear, 0);
         add_unless(json, "last", held_out->last, 0);
+        add_unless(json, "growth", held_out->growth, 0);
         if (has_quantiles) {
             json_add_doubles(json, "quantiles", held_out->quantiles, SPEC_QUANTILES);
         }

@@ -64,3 +64,9 @@ double doubt_widen(Doubt doubt, double usual, double deviation) {
 double doubt_widen_for_fault(double usual, double deviation) {
     return hypot(WIDENING * fmax(deviation, usual), FAULT_DEVIATION);
 }
+
+double doubt_growth(double distance, double growth) {
+    return growth > 0 && 4 * distance > 1
+               ? pow(4 * fmin(distance, UNUSUAL_EDGES * UNUSUAL_EDGES), growth / 2)
+               : 1;
+}

@@ -20,3 +20,6 @@ Doubt doubt_of_row(const FeatureMap *map, const Estimate *estimate, const double
 double doubt_widen(Doubt doubt, double usual, double deviation);
 /* The same, where its sensor is unwell. */
 double doubt_widen_for_fault(double usual, double deviation);
+/* What errors grow by towards the edge of the rows and past it, under a target's held-out `growth`:
+ * from half way out they follow that power of the distance. */
+double doubt_growth(double distance, double growth);

@@ -9,6 +9,8 @@
 
 /* What an input with a stand-in is tried at, in deviations. Their mean square is about 1. */
 static const double PROBES[] = {-1.35, -0.45, 0.45, 1.35};
+/* Of a perfect fit, so that there is something to divide by. */
+static const double LEAST_DEVIATION = 1e-12;
 
 static const ColumnSpec *target_of(const ModelSpec *spec, size_t output) {
     return &spec->targets[spec_class_count(spec) ? 0 : output];
@@ -184,11 +186,14 @@ static void find_deviations(Guesser *guesser, const Seen *seen, RowNote note) {
         /* Without a spread, errors are taken to be as large as the target's own. */
         double deviation = guess->usual = 1;
         if (guess->spread) {
-            guess->usual = fmax(spread_noise(guess->spread, 0), 1e-12);
+            guess->usual = fmax(spread_noise(guess->spread, 0), LEAST_DEVIATION);
             deviation =
                 spread_deviation(guess->spread, seen->features, estimate->width, guess->level);
         }
-        deviation = doubt_widen(guesser->doubt, guess->usual, fmax(deviation, 1e-12));
+        double growth =
+            doubt_growth(seen->distance, guesser->model->spec->targets[t].held_out.growth);
+        deviation = fmax(deviation, LEAST_DEVIATION);
+        deviation = fmax(growth * deviation, doubt_widen(guesser->doubt, guess->usual, deviation));
         guess->shape = hypot(deviation, sqrt(note.staleness * guess->shape)) / guess->usual;
     }
 }

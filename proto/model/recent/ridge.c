@@ -2,16 +2,16 @@
 
 #include "proto/base/memory.h"
 
-#include <lapacke.h>
 #include <math.h>
 
 static const double MEMORY_ROWS = 1024;
 /* In units of the noise: each weight has a prior deviation of a half. */
 static const double PENALTY = 4;
 /* By chance, the terms explain this many times the noise in one fit of a hundred. */
-static const double CHANCE = 15;
-/* Of a diagonal entry: enough to outweigh the rounding of terms that repeat each other. */
-static const double JITTER = 1e-4;
+static const double CHANCE = 10;
+
+/* The last share is that of no term. */
+enum { SHARES = RIDGE_TERMS + 1, MAX_MOVES = 16 };
 
 double small_ridge_apply(const SmallRidge *ridge, const double *terms) {
     double sum = 0;
@@ -35,27 +35,60 @@ void small_ridge_add(SmallRidge *ridge, const double *terms, double wanted, doub
     ridge->rows = (float)(kept * ridge->rows + 1);
 }
 
-/* The weights shrink as in James and Stein's rule, by the share that chance could explain. */
+/* Minimises w' gram w / 2 - cross' w, each time moving weight from the share where it does least to
+ * the one where it does most. Returns by how much the sum of squares falls from that of no term. */
+static double find_shares(double gram[SHARES][SHARES], const double *cross, double *shares) {
+    double slopes[SHARES];
+    for (size_t i = 0; i < SHARES; i++) {
+        slopes[i] = -cross[i];
+        for (size_t j = 0; j < SHARES; j++) {
+            slopes[i] += gram[i][j] * shares[j];
+        }
+    }
+    for (size_t move = 0; move < MAX_MOVES; move++) {
+        size_t to = 0;
+        size_t from = 0;
+        for (size_t i = 1; i < SHARES; i++) {
+            to = slopes[i] < slopes[to] ? i : to;
+            from = shares[i] > 0 && (shares[from] <= 0 || slopes[i] > slopes[from]) ? i : from;
+        }
+        double curvature = gram[to][to] + gram[from][from] - 2 * gram[to][from];
+        if (!(slopes[from] > slopes[to] && curvature > 0)) {
+            break;
+        }
+        double step = fmin((slopes[from] - slopes[to]) / curvature, shares[from]);
+        shares[to] += step;
+        shares[from] -= step;
+        for (size_t i = 0; i < SHARES; i++) {
+            slopes[i] += step * (gram[i][to] - gram[i][from]);
+        }
+    }
+    double fall = 0;
+    for (size_t i = 0; i < SHARES; i++) {
+        fall += shares[i] * (cross[i] - slopes[i]);
+    }
+    return fall;
+}
+
+/* The weights shrink as in James and Stein's rule, by the part that chance could explain. */
 void small_ridge_solve(SmallRidge *ridge) {
     double noise = ridge->squares / ridge->rows;
-    double gram[COUNT_OF(ridge->gram)];
-    double weights[RIDGE_TERMS];
+    double gram[SHARES][SHARES] = {{0}};
+    double cross[SHARES] = {0};
+    double shares[SHARES] = {[RIDGE_TERMS] = 1};
     for (size_t i = 0, at = 0; i < RIDGE_TERMS; i++) {
         for (size_t j = 0; j <= i; j++, at++) {
-            gram[at] = ridge->gram[at];
+            gram[i][j] = gram[j][i] = ridge->gram[at];
         }
-        gram[at - 1] += JITTER * gram[at - 1] + PENALTY * noise;
-        weights[i] = ridge->cross[i];
+        gram[i][i] += PENALTY * noise;
+        cross[i] = ridge->cross[i];
+        shares[i] = ridge->weights[i];
+        shares[RIDGE_TERMS] = fmax(shares[RIDGE_TERMS] - shares[i], 0);
     }
-    bool is_solved =
-        LAPACKE_dppsv_work(LAPACK_COL_MAJOR, 'U', RIDGE_TERMS, 1, gram, weights, RIDGE_TERMS) == 0;
-    double explained = 0;
+    double explained = find_shares(gram, cross, shares);
+    double kept = explained > CHANCE * noise ? 1 - CHANCE * noise / explained : 0;
     for (size_t i = 0; i < RIDGE_TERMS; i++) {
-        explained += weights[i] * ridge->cross[i];
-    }
-    bool is_clear = is_solved && explained > CHANCE * noise;
-    for (size_t i = 0; i < RIDGE_TERMS; i++) {
-        ridge->weights[i] = is_clear ? (float)(weights[i] * (1 - CHANCE * noise / explained)) : 0;
+        ridge->weights[i] = (float)(kept * shares[i]);
     }
 }
 

@@ -1,8 +1,9 @@
-/* A ridge fit of a few terms that forgets. Its weights are exactly zero unless the terms explain
- * clearly more than chance would. */
+/* A ridge fit of a few terms that forgets. Its weights are shares: none is negative, and they add
+ * up to at most 1, so it never goes beyond its terms. They are exactly zero unless the terms
+ * explain clearly more than chance would. */
 #pragma once
 
-enum { RIDGE_TERMS = 5 };
+enum { RIDGE_TERMS = 6 };
 
 /* Starts as {0}. */
 typedef struct {

@@ -3,19 +3,20 @@
 #include "proto/base/memory.h"
 #include "proto/model/quantiles.h"
 
+#include <cblas.h>
 #include <math.h>
 #include <string.h>
 
 _Static_assert((int)CANDIDATE_COUNT <= (int)RIDGE_TERMS, "each candidate is a term of the blend");
+_Static_assert((int)TRACK_ANCHORS <= (int)LINE_MAX_ANCHORS, "a line is laid through them");
 
+enum { GAIN_TERM = TRACK_MEANS, LINE_TERM };
 enum { ROWS_PER_SOLVE = 8 };
 
 static const double MEAN_ROWS[TRACK_MEANS] = {2, 8, 32, 128};
 /* A lane looks at the errors once in so many rows, so they are up to that old. */
 static const uint64_t LANE_ROWS[TRACK_LANES] = {1, 32, 2 * TRACK_FAR_AGE};
 static const double VARIANCE_ROWS = 128;
-/* The line takes up this share of each of its errors. */
-static const double LINE_STEP = 0.2;
 /* An error counts as at most this many deviations, so one glitch does little. The deviation grows
  * with each such error, so a lasting change is soon followed in full. */
 static const double CLIP = 5;
@@ -28,7 +29,8 @@ static double deviation_of(float variance, const Guess *guess) {
 }
 
 void track_start(Track *track, const ColumnSpec *target, const Guess *guess) {
-    *track = (Track){0};
+    LineRow line = line_row(guess);
+    *track = (Track){.row_squares = (float)line_squares(&line, LINE_MAX_TERMS)};
     for (Lane *lane = track->lanes; lane < track->lanes + TRACK_LANES; lane++) {
         lane->variance = lane->old_variance = (float)(guess->usual * guess->usual);
         quantiles_of_target(target, lane->quantiles);
@@ -47,31 +49,12 @@ double track_blend(const Track *track, const Guess *guess) {
     return guess->level + small_ridge_apply(&track->blend, terms);
 }
 
-/* A row's terms of the line. The offset and the gain weigh as much as all slopes, since sensors
- * mostly change in those. */
-typedef struct {
-    double terms[TRACK_LINE_TERMS];
-    size_t count;
-} LineRow;
-
-static LineRow line_row(const Guess *guess) {
-    size_t slopes = size_min(guess->input_count, TRACK_LINE_TERMS - 2);
-    double weight = 1 / sqrt(1 + (double)slopes / 2);
-    LineRow row = {{1, guess->level}, 2 + slopes};
-    for (size_t i = 0; i < slopes; i++) {
-        row.terms[2 + i] = weight * guess->inputs[i];
-    }
-    return row;
-}
-
 static void correction_terms(const RecentErrors *errors, const LineRow *row, double *terms) {
-    terms[TRACK_MEANS] = 0;
-    for (size_t i = 0; i < row->count; i++) {
-        terms[TRACK_MEANS] += errors->line[i] * row->terms[i];
-    }
     for (size_t k = 0; k < TRACK_MEANS; k++) {
         terms[k] = errors->means[k];
     }
+    terms[GAIN_TERM] = line_apply(errors->gain, row, LINE_GAIN_TERMS);
+    terms[LINE_TERM] = line_apply(errors->line, row, LINE_MAX_TERMS);
 }
 
 /* What least squares should make of a row that was put at some level. For a class, this is a step
@@ -82,16 +65,26 @@ typedef struct {
     double pull; /* the error for running means, which know no weights */
 } Miss;
 
-static Miss miss_of(const Guess *guess, double level, double value) {
+/* A row, as it is learned. */
+typedef struct {
+    const Guess *guess;
+    double value;     /* without a glitch */
+    double influence; /* below 1 if its inputs are wild */
+} Lesson;
+
+static Miss miss_of(const Lesson *lesson, double level) {
+    const Guess *guess = lesson->guess;
+    double value = lesson->value;
     if (!guess->is_class) {
         /* Between the weight that suits a row's noise, and the equal ones of a mean square. */
         double error = value - guess_within(guess, level);
-        return (Miss){error, 1 / guess->shape, error};
+        return (Miss){error, lesson->influence / guess->shape, lesson->influence * error};
     }
     double probability = 1 / (1 + exp(guess->rest - level));
     double slope = value - probability;
     double curvature = fmax(probability * (1 - probability), fabs(slope) / CLIP);
-    return (Miss){curvature > 0 ? slope / curvature : 0, curvature, 4 * slope};
+    return (Miss){curvature > 0 ? slope / curvature : 0, lesson->influence * curvature,
+                  lesson->influence * 4 * slope};
 }
 
 static void fit(SmallRidge *ridge, const double *terms, Miss miss, uint64_t row) {
@@ -101,17 +94,22 @@ static void fit(SmallRidge *ridge, const double *terms, Miss miss, uint64_t row)
     }
 }
 
-static void follow(RecentErrors *errors, const LineRow *row, double pull, double line_pull) {
+static void follow(RecentErrors *errors, const Lesson *lesson, const LineRow *row, double blend,
+                   const double *terms) {
+    double pull = miss_of(lesson, blend).pull;
     for (size_t k = 0; k < TRACK_MEANS; k++) {
-        errors->means[k] += (float)((pull - errors->means[k]) / MEAN_ROWS[k]);
+        errors->means[k] += (float)(lesson->influence * (pull - errors->means[k]) / MEAN_ROWS[k]);
     }
-    double squares = 0;
-    for (size_t i = 0; i < row->count; i++) {
-        squares += row->terms[i] * row->terms[i];
-    }
-    for (size_t i = 0; i < row->count; i++) {
-        errors->line[i] += (float)(LINE_STEP * line_pull * row->terms[i] / squares);
-    }
+    line_follow(errors->gain, row, LINE_GAIN_TERMS, miss_of(lesson, blend + terms[GAIN_TERM]).pull);
+    line_follow(errors->line, row, LINE_MAX_TERMS, miss_of(lesson, blend + terms[LINE_TERM]).pull);
+}
+
+/* Inputs are clipped as errors are: against their typical size, which follows a lasting change. */
+static double weigh_inputs(Track *track, const LineRow *row) {
+    double squares = line_squares(row, LINE_MAX_TERMS);
+    double counted = fmin(squares, CLIP * CLIP * track->row_squares);
+    track->row_squares += (float)((counted - track->row_squares) / VARIANCE_ROWS);
+    return pow(counted / squares, 2);
 }
 
 static double clipped(double error, double limit) {
@@ -136,14 +134,15 @@ void track_learn(Track *track, const Guess *guess, double value, uint64_t row) {
         correction_terms(&track->lanes[j].errors, &line, terms[j]);
         levels[j] = blend + small_ridge_apply(&track->lanes[j].ridge, terms[j]);
     }
-    double counted = value;
+    Lesson lesson = {guess, value, weigh_inputs(track, &line)};
     if (!guess->is_class) {
         double best = guess_within(guess, levels[0]);
-        counted = best + clipped(value - best, CLIP * deviation_of(track->lanes->variance, guess));
+        lesson.value =
+            best + clipped(value - best, CLIP * deviation_of(track->lanes->variance, guess));
     }
     for (size_t j = 0; j < TRACK_LANES; j++) {
         Lane *lane = &track->lanes[j];
-        fit(&lane->ridge, terms[j], miss_of(guess, levels[j], counted), row);
+        fit(&lane->ridge, terms[j], miss_of(&lesson, levels[j]), row);
         if (!guess->is_class) {
             measure(lane, guess, value - guess_within(guess, levels[j]), row);
         }
@@ -151,9 +150,8 @@ void track_learn(Track *track, const Guess *guess, double value, uint64_t row) {
     /* The blend is not blamed for errors that last, which the last lane takes out. */
     double choices[RIDGE_TERMS];
     blend_terms(guess, choices);
-    fit(&track->blend, choices, miss_of(guess, levels[TRACK_LANES - 1], counted), row);
-    follow(&track->lanes[0].errors, &line, miss_of(guess, blend, counted).pull,
-           miss_of(guess, blend + terms[0][TRACK_MEANS], counted).pull);
+    fit(&track->blend, choices, miss_of(&lesson, levels[TRACK_LANES - 1]), row);
+    follow(&track->lanes[0].errors, &lesson, &line, blend, terms[0]);
     for (size_t j = 0; j < TRACK_LANES; j++) {
         if ((row + 1) % LANE_ROWS[j] == 0) {
             track->lanes[j].errors = track->lanes[0].errors;
@@ -187,13 +185,17 @@ Outlook track_predict(const Track *track, const Guess *guess, double age, double
     return outlook;
 }
 
-/* Each mean goes by the anchors that are about as old as its rows, and the line by all. */
-void track_rebase(Track *track, const double rises[TRACK_ANCHORS]) {
+/* Each mean goes by the anchors that are about as old as its rows, and the lines by all. */
+void track_rebase(Track *track, const ModelChange *change) {
+    RecentErrors gone = {0};
+    for (size_t k = 0; k < TRACK_ANCHORS; k++) {
+        gone.means[k / 2] += (float)(change->rises[k] / 2);
+    }
+    line_through(change->rows, change->rises, TRACK_ANCHORS, LINE_GAIN_TERMS, gone.gain);
+    line_through(change->rows, change->rises, TRACK_ANCHORS, LINE_MAX_TERMS, gone.line);
     for (Lane *lane = track->lanes; lane < track->lanes + TRACK_LANES; lane++) {
-        for (size_t k = 0; k < TRACK_ANCHORS; k++) {
-            lane->errors.means[k / 2] -= (float)(rises[k] / 2);
-            lane->errors.line[0] -= (float)(rises[k] / TRACK_ANCHORS);
-        }
+        cblas_saxpy(sizeof gone / sizeof(float), -1, (const float *)&gone, 1,
+                    (float *)&lane->errors, 1);
     }
 }
 
@@ -207,6 +209,7 @@ void track_rescale(Track *track, double factor) {
             lane->errors.means[k] *= (float)factor;
         }
         memset(lane->errors.line, 0, sizeof lane->errors.line);
-        lane->errors.line[0] = lane->errors.means[TRACK_MEANS / 2];
+        lane->errors.gain[1] = 0;
+        lane->errors.gain[0] = lane->errors.line[0] = lane->errors.means[TRACK_MEANS / 2];
     }
 }

@@ -3,32 +3,32 @@
  *
  *  1. The blend: a ridge fit of how far to move towards each candidate.
  *  2. The correction: a ridge fit of what the blend's recent errors say of the next ones. Its terms
- *     are running means of those errors, and a line through them.
+ *     are running means of those errors, and two lines through them.
  *
  * Errors say less of a row the further ahead it lies. So step 2 is fitted in several lanes, each on
  * errors that are so many rows old, and a question is answered by the lanes nearest to its age. A
  * lane's own errors give its intervals. Everything is in scaled units. */
 #pragma once
 
-#include "proto/model/guess.h"
+#include "proto/model/recent/line.h"
 #include "proto/model/recent/ridge.h"
 
 enum {
-    TRACK_MEANS = RIDGE_TERMS - 1,
+    TRACK_MEANS = RIDGE_TERMS - 2,
     TRACK_LANES = 3,
-    TRACK_LINE_TERMS = 32, /* an offset, a gain, and the slopes of the first inputs */
     /* A row's age is 1 for the one after the last target. Past the first of these only the last
      * lane applies, and from the second on nothing does. */
     TRACK_FAR_AGE = 64,
     TRACK_END_AGE = 4096,
-    /* Rows that are kept to measure a change of the model by. Number k is renewed every 2^k rows.
+    /* Rows that are kept to measure a change of the model by. Each is twice as old as the last.
      */
     TRACK_ANCHORS = 2 * TRACK_MEANS,
 };
 
 typedef struct {
     float means[TRACK_MEANS];
-    float line[TRACK_LINE_TERMS];
+    float gain[LINE_GAIN_TERMS];
+    float line[LINE_MAX_TERMS];
 } RecentErrors;
 
 typedef struct {
@@ -42,6 +42,7 @@ typedef struct {
 /* Nothing but floats, so that it is stored as it lies. */
 typedef struct {
     SmallRidge blend;
+    float row_squares;       /* the typical line_squares() */
     Lane lanes[TRACK_LANES]; /* the first looks after every row */
 } Track;
 
@@ -59,9 +60,15 @@ Outlook track_predict(const Track *track, const Guess *guess, double age, double
 
 /* The first step alone. */
 double track_blend(const Track *track, const Guess *guess);
-/* The model has changed, and the blend of each anchor row has risen by so much. That part of the
- * errors is gone, and must not be corrected a second time. */
-void track_rebase(Track *track, const double rises[TRACK_ANCHORS]);
+
+/* The model has changed, and the blend of each anchor row has risen by so much. */
+typedef struct {
+    LineRow rows[TRACK_ANCHORS];
+    double rises[TRACK_ANCHORS];
+} ModelChange;
+
+/* That part of the errors is gone, and must not be corrected a second time. */
+void track_rebase(Track *track, const ModelChange *change);
 /* For a model whose target's scaled units are `factor` times the old, and whose inputs may differ.
  */
 void track_rescale(Track *track, double factor);

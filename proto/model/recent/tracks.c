@@ -85,20 +85,22 @@ void tracks_release(Tracks *tracks) {
 }
 
 TrackCopies track_copies_new(const Model *model, double now_s) {
-    return (TrackCopies){guesser_new(model, false, false), now_s, table_new(model->spec)};
+    return (TrackCopies){guesser_new(model, false, false), now_s, table_new(model->spec),
+                         mem_resize(NULL, model->estimate->target_count, sizeof(ModelChange))};
 }
 
 void track_copies_free(TrackCopies *copies) {
     guesser_free(&copies->anchors);
     recent_map_free(&copies->copies);
+    free(copies->changes);
 }
 
 /* Brings the anchors' blends up to date with the model, and the errors with them. */
-static void rebase(SeriesTracks *series, Guesser *guesser, const char *name) {
+static void rebase(SeriesTracks *series, TrackCopies *copies, const char *name) {
+    Guesser *guesser = &copies->anchors;
     const ModelSpec *spec = guesser->model->spec;
     size_t outputs = spec_output_count(spec);
     Track *tracks = tracks_in(series, spec);
-    double rises[SPEC_MAX_TARGETS][TRACK_ANCHORS];
     SeriesName own = {0};
     memcpy(own.text, name, strlen(name));
     for (size_t k = 0; k < TRACK_ANCHORS; k++) {
@@ -109,12 +111,13 @@ static void rebase(SeriesTracks *series, Guesser *guesser, const char *name) {
         series->rows *= guesser_guess(guesser, &row, NULL);
         for (size_t t = 0; t < outputs; t++) {
             double blend = track_blend(&tracks[t], &guesser->guesses[t]);
-            rises[t][k] = blend - blends[t];
+            copies->changes[t].rows[k] = line_row(&guesser->guesses[t]);
+            copies->changes[t].rises[k] = blend - blends[t];
             blends[t] = blend;
         }
     }
     for (size_t t = 0; t < outputs; t++) {
-        track_rebase(&tracks[t], rises[t]);
+        track_rebase(&tracks[t], &copies->changes[t]);
     }
 }
 
@@ -135,7 +138,7 @@ SeriesTracks *track_copies_find(TrackCopies *copies, const char *series) {
     pthread_mutex_unlock(&model->tracks->lock);
     copy->rows *= model->estimate->rows / MAX_GROWTH <= copy->fleet_rows;
     if (copy->rows) {
-        rebase(copy, &copies->anchors, series);
+        rebase(copy, copies, series);
     }
     return copy;
 }
@@ -202,10 +205,13 @@ void series_tracks_learn(SeriesTracks *series, const TrackCopies *copies, const 
         double value = guess->is_class ? row->targets[0] == (double)(outputs == 1 ? 1 : t)
                                        : column_scaled(&spec->targets[t], row->targets[t]);
         track_learn(track, guess, value, series->rows);
-        for (size_t k = 0; k < TRACK_ANCHORS && series->rows % (1U << k) == 0; k++) {
-            double *anchor = series->anchors + k * anchor_size(spec);
-            memcpy(anchor, row->inputs, spec->input_count * sizeof(double));
-            anchor[spec->input_count + t] = blend;
+        for (size_t k = 0; k < TRACK_ANCHORS; k++) {
+            if (series->rows == 0 ||
+                k == size_min((size_t)__builtin_ctzll(series->rows), TRACK_ANCHORS - 1)) {
+                double *anchor = series->anchors + k * anchor_size(spec);
+                memcpy(anchor, row->inputs, spec->input_count * sizeof(double));
+                anchor[spec->input_count + t] = blend;
+            }
         }
     }
     note_time(series, block_note(row, 0).time_s, copies->now_s);

@@ -28,6 +28,7 @@ typedef struct {
     Guesser anchors; /* under the caller's model */
     double now_s;    /* the time of rows that have none */
     RecentMap copies;
+    ModelChange *changes; /* room for one of each output */
 } TrackCopies;
 
 /* Of one series. */

@@ -1,6 +1,7 @@
 #include "proto/shape/limits/later_errors.h"
 
 #include "proto/base/memory.h"
+#include "proto/base/random.h"
 #include "proto/base/sort.h"
 #include "proto/features/scaling.h"
 #include "proto/fit/classes/logistic.h"
@@ -11,7 +12,7 @@
 
 enum {
     LEAST_ROWS = 20,
-    WEIGHT_STEPS = 20,
+    STEPS = 20,
     /* Errors come in runs, so a gain is judged by how it varies among so many stretches. */
     STRETCHES = 12,
     /* A quantile is half the rows' own and half a normal law's, with so many rows beyond it. */
@@ -21,7 +22,8 @@ enum {
 void later_errors_add(LaterErrors *later, const Model *model, const RowBlock *rows) {
     const ModelSpec *spec = model->spec;
     size_t outputs = spec_output_count(spec);
-    later->cells = mem_reserve(later->cells, &later->capacity, (later->rows + rows->count) * outputs, sizeof(LaterCell));
+    later->cells = mem_reserve(later->cells, &later->capacity,
+                               (later->rows + rows->count) * outputs, sizeof(LaterCell));
     Guesser guesser = guesser_new(model, true, true);
     for (size_t i = 0; i < rows->count; i++) {
         RowBlock row = block_view(rows, i, 1);
@@ -29,11 +31,13 @@ void later_errors_add(LaterErrors *later, const Model *model, const RowBlock *ro
         for (size_t t = 0; is_finite && t < outputs; t++) {
             const Guess *guess = &guesser.guesses[t];
             LaterCell *cell = &later->cells[later->rows * outputs + t];
-            *cell = (LaterCell){
-                .range = {guess->range[0], guess->range[1]},
-                .value = guess->is_class ? row.targets[0] : column_scaled(&spec->targets[t], row.targets[t]),
-                .deviation = guess->usual * guess->shape,
-                .is_trusted = !guesser.doubt.word};
+            *cell = (LaterCell){.range = {guess->range[0], guess->range[1]},
+                                .value = guess->is_class
+                                             ? row.targets[0]
+                                             : column_scaled(&spec->targets[t], row.targets[t]),
+                                .deviation = guess->usual * guess->shape,
+                                .distance = guesser.doubt.distance,
+                                .is_trusted = !guesser.doubt.word};
             memcpy(cell->candidates, guess->candidates, sizeof cell->candidates);
         }
         later->rows += is_finite;
@@ -43,7 +47,8 @@ void later_errors_add(LaterErrors *later, const Model *model, const RowBlock *ro
 
 static double level_of(const LaterCell *cell, HeldOut weights) {
     const double *levels = cell->candidates;
-    double level = levels[CANDIDATE_FLEET] + weights.linear * (levels[CANDIDATE_LINEAR] - levels[CANDIDATE_FLEET]);
+    double level = levels[CANDIDATE_FLEET] +
+                   weights.linear * (levels[CANDIDATE_LINEAR] - levels[CANDIDATE_FLEET]);
     level += weights.last * (levels[CANDIDATE_LAST] - level);
     return fmin(fmax(level, cell->range[0]), cell->range[1]);
 }
@@ -71,40 +76,56 @@ static double loss_of_row(const Choice *choice, size_t row, HeldOut weights) {
     return logistic_loss(levels, outputs, cell->value);
 }
 
-static bool is_clearly_worse(const double *losses, const double *best) {
+static bool is_clearly_worse(const double *losses, const double *best, double errors) {
     double sum = 0;
     double squares = 0;
     for (size_t i = 0; i < STRETCHES; i++) {
         sum += losses[i] - best[i];
         squares += pow(losses[i] - best[i], 2);
     }
-    return sum > sqrt(fmax(squares - sum * sum / STRETCHES, 0));
+    return sum > errors * sqrt(fmax(squares - sum * sum / STRETCHES, 0));
 }
 
-/* The weights on the way from `safe` to `bold` that are nearest to `safe`, and within a standard
- * error of the best. */
-static HeldOut choose(const Choice *choice, HeldOut safe, HeldOut bold) {
-    HeldOut tried[WEIGHT_STEPS + 1];
-    double losses[WEIGHT_STEPS + 1][STRETCHES] = {{0}};
-    double totals[WEIGHT_STEPS + 1] = {0};
-    size_t rows = choice->later->rows;
+/* Of each setting that is tried, from the safest on, over each stretch. */
+typedef double Losses[STEPS + 1][STRETCHES];
+
+/* How far from the safest setting the first one lies that is within so many standard errors of the best,
+ * from 0 to 1. */
+static double boldness(Losses losses, double errors) {
+    double totals[STEPS + 1] = {0};
     size_t best = 0;
-    for (size_t step = 0; step <= WEIGHT_STEPS; step++) {
-        double share = (double)step / WEIGHT_STEPS;
-        tried[step] = (HeldOut){.linear = round(100 * (safe.linear + share * (bold.linear - safe.linear))) / 100,
-                                .last = round(100 * (safe.last + share * (bold.last - safe.last))) / 100};
-        for (size_t i = 0; i < rows; i++) {
-            double loss = loss_of_row(choice, i, tried[step]);
-            losses[step][i * STRETCHES / rows] += loss;
-            totals[step] += loss;
+    for (size_t step = 0; step <= STEPS; step++) {
+        for (size_t i = 0; i < STRETCHES; i++) {
+            totals[step] += losses[step][i];
         }
         best = totals[step] < totals[best] ? step : best;
     }
     size_t step = 0;
-    while (is_clearly_worse(losses[step], losses[best])) {
+    while (is_clearly_worse(losses[step], losses[best], errors)) {
         step++;
     }
-    return tried[step];
+    return (double)step / STEPS;
+}
+
+static double rounded(double value) {
+    return round(100 * value) / 100;
+}
+
+static HeldOut between(HeldOut safe, HeldOut bold, double share) {
+    return (HeldOut){.linear = rounded(safe.linear + share * (bold.linear - safe.linear)),
+                     .last = rounded(safe.last + share * (bold.last - safe.last))};
+}
+
+static HeldOut choose(const Choice *choice, HeldOut safe, HeldOut bold) {
+    Losses losses = {{0}};
+    size_t rows = choice->later->rows;
+    for (size_t step = 0; step <= STEPS; step++) {
+        HeldOut weights = between(safe, bold, (double)step / STEPS);
+        for (size_t i = 0; i < rows; i++) {
+            losses[step][i * STRETCHES / rows] += loss_of_row(choice, i, weights);
+        }
+    }
+    return between(safe, bold, boldness(losses, 1));
 }
 
 /* The linear fit has to earn a share, and the model has to earn its own from the last reading. */
@@ -116,10 +137,75 @@ static HeldOut choose_weights(const Choice *choice) {
     return choose(choice, (HeldOut){.linear = weights.linear, .last = 1}, weights);
 }
 
-/* Sets the quantiles, for deviations that have been widened to the errors' size. Returns that, as a
- * mean square; NaN from too few rows. */
+/* A trusted row's error, over the deviation that its spread gives it. */
+typedef struct {
+    double size;
+    double distance;
+} Miss;
+
+/* Errors are taken to grow with the distance, unless it is beyond doubt that they do not: a sample shows little of the drift to come. The loss is minus the
+ * logarithm of their likelihood under Laplace's law. */
+static double choose_growth(const Miss *misses, size_t count) {
+    Losses losses = {{0}};
+    for (size_t step = 0; step <= STEPS; step++) {
+        double sizes[STRETCHES] = {0};
+        double mean = 0;
+        for (size_t i = 0; i < count; i++) {
+            double factor = doubt_growth(misses[i].distance, 1 - (double)step / STEPS);
+            losses[step][i * STRETCHES / count] += log(factor);
+            sizes[i * STRETCHES / count] += fabs(misses[i].size) / factor;
+            mean += fabs(misses[i].size) / factor / (double)count;
+        }
+        for (size_t i = 0; i < STRETCHES; i++) {
+            losses[step][i] += sizes[i] / mean + log(mean) * (double)count / STRETCHES;
+        }
+    }
+    return rounded(1 - boldness(losses, 3));
+}
+
+/* The mean of the errors wanders from one stretch to the next, and will go on doing so. So they are
+ * blurred by as much again, or a sharp end of theirs would be trusted to stay where it was. */
+static void blur(double *errors, size_t count) {
+    double means[STRETCHES] = {0};
+    double squares = 0;
+    for (size_t i = 0; i < count; i++) {
+        means[i * STRETCHES / count] += errors[i] * STRETCHES / (double)count;
+        squares += errors[i] * errors[i] / (double)count;
+    }
+    double wander = -squares * STRETCHES / (double)count; /* what chance alone would give */
+    for (size_t i = 0; i < STRETCHES; i++) {
+        wander += means[i] * means[i] / STRETCHES;
+    }
+    Random random = random_new(0, 0);
+    for (size_t i = 0; wander > 0 && i < count; i++) {
+        errors[i] += sqrt(wander) * random_normal(&random);
+    }
+}
+
+static void set_quantiles(const Miss *misses, size_t count, double factor, ColumnSpec *target) {
+    double *errors = mem_alloc(count, sizeof(double));
+    for (size_t i = 0; i < count; i++) {
+        errors[i] =
+            factor * misses[i].size / doubt_growth(misses[i].distance, target->held_out.growth);
+    }
+    blur(errors, count);
+    sort_numbers(errors, count);
+    float normal[SPEC_QUANTILES];
+    quantiles_of_target(target, normal);
+    double *quantiles = target->held_out.quantiles;
+    for (size_t k = 0; k < SPEC_QUANTILES; k++) {
+        double own = errors[(size_t)(QUANTILE_SHARES[k] * (double)count)];
+        double beyond = (double)count * fmin(QUANTILE_SHARES[k], 1 - QUANTILE_SHARES[k]);
+        quantiles[k] = rounded((beyond * own + TAIL_ROWS * normal[k]) / (beyond + TAIL_ROWS));
+    }
+    sort_numbers(quantiles, SPEC_QUANTILES);
+    free(errors);
+}
+
+/* Sets the growth and the quantiles, for spreads that have been widened to the errors' size.
+ * Returns that size, as a mean square; NaN from too few rows. */
 static double measure_errors(const Choice *choice, ColumnSpec *target) {
-    double *errors = mem_alloc(choice->later->rows, sizeof(double));
+    Miss *misses = mem_alloc(choice->later->rows, sizeof *misses);
     size_t count = 0;
     double squares = 0;
     double variances = 0;
@@ -127,22 +213,16 @@ static double measure_errors(const Choice *choice, ColumnSpec *target) {
         const LaterCell *cell = cell_of(choice, i);
         if (cell->is_trusted) {
             double error = cell->value - level_of(cell, target->held_out);
-            errors[count++] = error / cell->deviation;
+            misses[count++] = (Miss){error / cell->deviation, cell->distance};
             squares += error * error;
             variances += cell->deviation * cell->deviation;
         }
     }
-    sort_numbers(errors, count);
-    float normal[SPEC_QUANTILES];
-    quantiles_of_target(target, normal);
-    double *quantiles = target->held_out.quantiles;
-    for (size_t k = 0; count >= LEAST_ROWS && isnormal(squares) && k < SPEC_QUANTILES; k++) {
-        double own = errors[(size_t)(QUANTILE_SHARES[k] * (double)count)] * sqrt(variances / squares);
-        double beyond = (double)count * fmin(QUANTILE_SHARES[k], 1 - QUANTILE_SHARES[k]);
-        quantiles[k] = round(100 * (beyond * own + TAIL_ROWS * normal[k]) / (beyond + TAIL_ROWS)) / 100;
+    if (count >= LEAST_ROWS && isnormal(variances / squares)) {
+        target->held_out.growth = choose_growth(misses, count);
+        set_quantiles(misses, count, sqrt(variances / squares), target);
     }
-    sort_numbers(quantiles, SPEC_QUANTILES);
-    free(errors);
+    free(misses);
     return count >= LEAST_ROWS ? squares / (double)count : NAN;
 }
 

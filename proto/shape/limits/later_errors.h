@@ -10,6 +10,7 @@ typedef struct {
     double range[2];
     double value; /* the target, or the index of the class */
     double deviation;
+    double distance; /* as in Doubt */
     bool is_trusted;
 } LaterCell;
 

@@ -24,30 +24,32 @@ static void cut_sample(const Sample *sample, HoldOut hold_out, RowBlock *parts) 
     free(folds.of_row);
 }
 
-/* Returns the last of the fits, or NULL. */
-static Estimate *fit_in_turn(const RowBlock *parts, const FeatureMap *map, const Learning *learning,
-                             LaterErrors *later) {
+static Model *solve(Accumulator *accumulator, const FeatureMap *map, const Learning *learning) {
+    accumulator_settle(accumulator);
+    Summary *summary = accumulator_summary(accumulator);
+    Error ignored;
+    Estimate *estimate = summary_solve(summary, map, learning, &ignored);
+    Model *model = estimate ? model_new(map, estimate) : NULL;
+    estimate_release(estimate);
+    summary_free(summary);
+    return model;
+}
+
+/* Returns the fit of all parts, or NULL. */
+static Model *fit_in_turn(const RowBlock *parts, const FeatureMap *map, const Learning *learning,
+                          LaterErrors *later) {
     Accumulator *accumulator = accumulator_new(map, learning);
-    Estimate *estimate = NULL;
-    for (size_t next = 1; next < PARTS; next++) {
-        accumulator_add(accumulator, &parts[next - 1], 0, NULL, NULL);
-        if (next < FIRST_SCORED) {
-            continue;
-        }
-        accumulator_settle(accumulator);
-        Summary *summary = accumulator_summary(accumulator);
-        Error ignored;
-        estimate_release(estimate);
-        estimate = summary_solve(summary, map, learning, &ignored);
-        summary_free(summary);
-        if (estimate) {
-            Model *model = model_new(map, estimate);
-            later_errors_add(later, model, &parts[next]);
+    Model *model = NULL;
+    for (size_t i = 0; i < PARTS; i++) {
+        if (model) {
+            later_errors_add(later, model, &parts[i]);
             model_release(model);
         }
+        accumulator_add(accumulator, &parts[i], 0, NULL, NULL);
+        model = i + 1 < FIRST_SCORED ? NULL : solve(accumulator, map, learning);
     }
     accumulator_free(accumulator);
-    return estimate;
+    return model;
 }
 
 /* The features were chosen on all rows, which flatters these fits. Tuning's error is not so
@@ -61,16 +63,16 @@ static bool measure_errors(const Sample *sample, HoldOut hold_out, double tuned_
     RowBlock parts[PARTS];
     cut_sample(sample, hold_out, parts);
     LaterErrors later = {0};
-    Estimate *estimate = fit_in_turn(parts, map, &(Learning){.penalty = learning->penalty}, &later);
+    Model *model = fit_in_turn(parts, map, &(Learning){.penalty = learning->penalty}, &later);
     double rmse = fmax(later_errors_conclude(&later, spec), isfinite(tuned_rmse) ? tuned_rmse : 0);
     if (!spec_class_count(spec) && isnormal(rmse)) {
         spec->held_out.rmse = tune_round(rmse);
         spec->held_out.rows = sample->rows.count;
     }
-    if (estimate && estimate->linear) {
-        limits_measure_fade_range(&sample->rows, estimate, spec);
+    if (model && model->estimate->linear) {
+        limits_measure_fading(&sample->rows, model, spec);
     }
-    estimate_release(estimate);
+    model_release(model);
     free(later.cells);
     for (size_t i = 0; i < PARTS; i++) {
         block_free(&parts[i]);
@@ -81,7 +83,7 @@ static bool measure_errors(const Sample *sample, HoldOut hold_out, double tuned_
 
 bool limits_measure(const Sample *sample, HoldOut hold_out, double tuned_rmse,
                     const Learning *learning, ModelSpec *spec, Error *error) {
-    spec->held_out.rmse = 0;
+    spec->held_out.rmse = spec->fade_edge = 0;
     for (size_t t = 0; t < spec->target_count; t++) {
         spec->targets[t].held_out = (HeldOut){0};
         spec->targets[t].fade_range[0] = -INFINITY;

@@ -48,7 +48,8 @@ static void measure_inputs(const RowBlock *rows, ModelSpec *spec) {
     free(scaled);
 }
 
-/* The design's leading columns, `stride` numbers for each row. Linear terms need no other feature. */
+/* The design's leading columns, `stride` numbers for each row. Linear terms need no other feature.
+ */
 static double *leading_columns(const FeatureMap *map, const RowBlock *rows, size_t stride) {
     const ModelSpec *spec = features_spec(map);
     double *leading = mem_alloc(rows->count * stride, sizeof(double));
@@ -67,7 +68,7 @@ static double *leading_columns(const FeatureMap *map, const RowBlock *rows, size
     return leading;
 }
 
-static void measure_edges(const FeatureMap *map, const Sample *sample, ModelSpec *spec) {
+static double measure_edge(const FeatureMap *map, const Sample *sample) {
     const RowBlock *rows = &sample->rows;
     Domain *shape = domain_empty(map);
     size_t count = rows->count;
@@ -92,16 +93,16 @@ static void measure_edges(const FeatureMap *map, const Sample *sample, ModelSpec
     LAPACKE_dlasrt_work('I', (int)count, distances);
     double outer =
         fmax(fmin(OUTER_SHARE, MOST_OUTER_ROWS / (double)sample->total_rows), LEAST_OUTER_SHARE);
-    spec->edge = tune_round(sqrt(fmax(distances[(size_t)((1 - outer) * (double)count)], 1)));
-    spec->fade_edge = spec->fade ? tune_round((1 + MARGIN_OF_SPAN) * sqrt(distances[count - 1])) : 0;
+    double edge = sqrt(fmax(distances[(size_t)((1 - outer) * (double)count)], 1));
     free(distances);
     free(domain);
     free(comoments);
     free(leading);
     free(shape);
+    return edge;
 }
 
 void limits_measure_reach(const Sample *sample, const FeatureMap *map, ModelSpec *spec) {
     measure_inputs(&sample->rows, spec);
-    measure_edges(map, sample, spec);
+    spec->edge = tune_round(measure_edge(map, sample));
 }
