@@ -38,7 +38,7 @@ install: $(PROGRAMS) $(LIBRARY) ## Install under PREFIX (/usr/local), within DES
 	install -D -m 644 -t $(SHARE)/doc/meshfit README.md
 	install -D -m 644 -t $(SHARE)/doc/meshfit/docs docs/LICENSE $(wildcard docs/*.md)
 	install -D -m 644 -t $(SHARE)/doc/meshfit/docs/figures $(wildcard docs/figures/*)
-	cd conf && find . -name '*.json' -o -name '*.yml' | \
+	cd conf && find . -name '*.json' -o -name '*.yml' -o -name mosquitto.conf | \
 	    xargs -I {} install -D -m 644 {} $(abspath $(SHARE))/meshfit/{}
 
 uninstall: ## Remove what `make install` put there

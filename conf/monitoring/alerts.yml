@@ -72,6 +72,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} reconnects to its broker often. Is its client id shared?"
 
+      - alert: MeshfitBrokerGap
+        expr: time() - (meshfit_mqtt_last_gap_timestamp_seconds > 0) < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: "The broker of {{ $labels.instance }} has lost readings. Its status says when."
+
       - alert: MeshfitPredictionsLost
         expr: increase(meshfit_mqtt_predictions_total{outcome!="published"}[15m]) > 0
         labels: {severity: warning}

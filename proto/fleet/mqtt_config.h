@@ -7,9 +7,11 @@ typedef enum { MQTT_VERSION_AUTO, MQTT_VERSION_5, MQTT_VERSION_311 } MqttVersion
 
 extern const char *const MQTT_VERSION_NAMES[];
 
+/* A named model's predictions go to `publish`, this, and its name. */
+#define MQTT_MODEL_LEVEL "/model/"
+
 /* Which rows are answered at the broker, and how. */
 typedef struct {
-    bool is_on; /* else only messages with no target are answered, by their predictions alone */
     bool is_line_protocol;
     bool answers_all; /* also rows that have their targets */
     double level;     /* 0 for no intervals */
@@ -30,8 +32,9 @@ typedef struct {
     char *ca_file;
     char *cert_file;
     char *key_file;
-    char *publish; /* the topic that predictions go to */
-    char **keep;   /* columns echoed beside predictions */
+    char *publish;   /* the topic that predictions go to */
+    char *discovery; /* the prefix of Home Assistant's topics; NULL for no discovery */
+    char **keep;     /* columns echoed beside predictions */
     size_t keep_count;
     MqttOutput output;
 } MqttConfig;

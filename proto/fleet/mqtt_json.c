@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NAMES = 1024, MAX_TOPIC_BYTES = 65535 };
+enum { MAX_NAMES = 1024, MAX_TOPIC_BYTES = 65535, TLS_PORT = 8883 };
 
 const char *const MQTT_VERSION_NAMES[] = {"auto", "5", "3.1.1", NULL};
 
@@ -37,7 +37,7 @@ static bool is_filter(const char *text) {
 
 static void read_topics(JsonNode node, MqttConfig *config) {
     config->topics = read_names(node, &config->topic_count);
-    if (config->topic_count == 0 && !config->output.is_on) {
+    if (config->topic_count == 0 && !config->publish) {
         json_fail(node, "needs at least one topic");
     }
     for (size_t i = 0; i < config->topic_count; i++) {
@@ -54,7 +54,8 @@ static void read_credentials(JsonNode node, const Fleet *fleet, MqttConfig *conf
     config->ca_file = fleet_read_path(fleet, json_member(node, "ca_file"));
     config->cert_file = fleet_read_path(fleet, json_member(node, "cert_file"));
     config->key_file = fleet_read_path(fleet, json_member(node, "key_file"));
-    config->tls = json_bool(json_member(node, "tls"), config->ca_file || config->cert_file);
+    config->tls = json_bool(json_member(node, "tls"), config->ca_file || config->cert_file ||
+                                                          config->broker.port == TLS_PORT);
     if (config->password_file && !config->username) {
         json_fail(json_member(node, "username"), "is required with password_file");
     }
@@ -69,12 +70,9 @@ static void read_credentials(JsonNode node, const Fleet *fleet, MqttConfig *conf
 static void read_output(JsonNode node, MqttOutput *output) {
     static const char *const FORMATS[] = {"json", "line", NULL};
     static const char *const ROWS[] = {"all", "without_target", NULL};
-    output->is_on = json_object(node, "format rows level measurement");
-    if (!output->is_on) {
-        return;
-    }
+    bool is_given = json_object(node, "format rows level measurement");
     output->is_line_protocol = json_choice(json_member(node, "format"), FORMATS, 0) == 1;
-    output->answers_all = json_choice(json_member(node, "rows"), ROWS, 0) == 0;
+    output->answers_all = json_choice(json_member(node, "rows"), ROWS, !is_given) == 0;
     output->level = json_number(json_member(node, "level"), 0.95);
     if (output->level < 0 || output->level >= 1) {
         json_fail(json_member(node, "level"), "expected a number such as 0.95, or 0 for none");
@@ -85,27 +83,41 @@ static void read_output(JsonNode node, MqttOutput *output) {
     }
 }
 
+static char *read_own_topic(JsonNode node, const char *fallback) {
+    const char *topic = json_text(node, fallback);
+    if (topic && (!is_topic(topic) || strpbrk(topic, "+#"))) {
+        json_fail(node, "expected a topic with no wildcard");
+    }
+    return topic ? mem_strdup(topic) : NULL;
+}
+
+static void read_publishing(JsonNode node, MqttConfig *config) {
+    config->publish = read_own_topic(json_member(node, "publish"), NULL);
+    read_output(json_member(node, "output"), &config->output);
+    if (json_member(node, "output").json && !config->publish) {
+        json_fail(json_member(node, "publish"), "is required with output");
+    }
+    JsonNode discovery = json_member(node, "discovery");
+    if (!cJSON_IsFalse(discovery.json) && config->publish && !config->output.is_line_protocol) {
+        discovery.json = cJSON_IsTrue(discovery.json) ? NULL : discovery.json;
+        config->discovery = read_own_topic(discovery, "homeassistant");
+    }
+    config->keep = read_names(json_member(node, "keep"), &config->keep_count);
+}
+
 void mqtt_config_read(JsonNode node, const Fleet *fleet, MqttConfig *config) {
     if (!json_object(node, "broker topics qos version client_id username password_file tls "
-                           "ca_file cert_file key_file publish keep output")) {
+                           "ca_file cert_file key_file publish discovery keep output")) {
         return;
     }
     address_read(json_require(json_member(node, "broker")), &config->broker);
-    read_output(json_member(node, "output"), &config->output);
+    read_publishing(node, config);
     read_topics(json_member(node, "topics"), config);
     config->qos = (int)json_count(json_member(node, "qos"), 1, 0, 2);
     config->version =
         json_choice(json_member(node, "version"), MQTT_VERSION_NAMES, MQTT_VERSION_AUTO);
     config->client_id = json_text_copy(json_member(node, "client_id"));
     read_credentials(node, fleet, config);
-    config->publish = json_text_copy(json_member(node, "publish"));
-    if (config->publish && (!is_topic(config->publish) || strpbrk(config->publish, "+#"))) {
-        json_fail(json_member(node, "publish"), "expected a topic with no wildcard");
-    }
-    if (config->output.is_on && !config->publish) {
-        json_fail(json_member(node, "publish"), "is required with output");
-    }
-    config->keep = read_names(json_member(node, "keep"), &config->keep_count);
 }
 
 void mqtt_config_free(MqttConfig *config) {
@@ -118,5 +130,6 @@ void mqtt_config_free(MqttConfig *config) {
     free(config->cert_file);
     free(config->key_file);
     free(config->publish);
+    free(config->discovery);
     free(config->output.measurement);
 }

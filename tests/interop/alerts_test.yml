@@ -29,7 +29,15 @@ tests:
       - {series: 'meshfit_mqtt_up{instance="north", broker="hub:1883"}', values: 1 1 0x8}
       - {series: 'meshfit_mqtt_predictions_total{instance="north", outcome="published"}', values: 0+5x10}
       - {series: 'meshfit_mqtt_predictions_total{instance="north", outcome="refused"}', values: 0+1x10}
+      - {series: 'meshfit_mqtt_last_gap_timestamp_seconds{instance="north"}', values: 0 0 0 0 240x70}
     alert_rule_test:
+      - {eval_time: 3m, alertname: MeshfitBrokerGap, exp_alerts: []}
+      - eval_time: 5m
+        alertname: MeshfitBrokerGap
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: north}
+            exp_annotations: {summary: The broker of north has lost readings. Its status says when.}
+      - {eval_time: 65m, alertname: MeshfitBrokerGap, exp_alerts: []}
       - {eval_time: 3m, alertname: MeshfitBrokerDown, exp_alerts: []}
       - eval_time: 5m
         alertname: MeshfitBrokerDown

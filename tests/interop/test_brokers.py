@@ -161,7 +161,7 @@ def test_a_broker_that_hangs_up_on_mqtt_5_is_tried_with_the_older_version(subscr
 
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
 def test_a_broker_limited_to_qos_0_gets_predictions(subscribed, version):
-    fleet, broker = subscribed("max_qos 0", publish="out", version=version)
+    fleet, broker = subscribed("max_qos 0", publish="out", discovery=False, version=version)
     broker.publish([("p/ask", '{"x": 1}\n' * 3000)], qos=0)
     wait_until(lambda: broker.log().count("Received PUBLISH from meshfit") == 3000)
     status = mqtt_status(fleet)

@@ -126,12 +126,12 @@ def test_only_rows_without_a_target_are_answered_on_request(subscribed):
     wait_until(lambda: mqtt_status(fleet)["published"] == 1)
 
 
-def test_without_output_a_message_holds_predictions_and_kept_columns_alone(subscribed):
-    fleet, broker = subscribed(publish="out", keep=["time"])
+def test_publish_alone_answers_rows_without_a_target(subscribed):
+    fleet, broker = subscribed(publish="out", keep=["tag"])
     train(fleet, broker, 0)
-    post(fleet, [{"x": 1}], "/v1/rows?predict=true")
-    broker.publish([("p/row", '{"x": 3, "time": "noon"}')])
-    assert json.loads(broker.read("out", 1)[0]) == {"time": "noon", "y": pytest.approx(6, abs=0.2)}
+    broker.publish([("p/row", '{"x": 3, "tag": "pump 7"}')])
+    message = json.loads(broker.read("out", 1)[0])
+    assert (message["tag"], message["y"]) == ("pump 7", pytest.approx(6, abs=0.2))
 
 
 @pytest.fixture

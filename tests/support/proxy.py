@@ -33,6 +33,7 @@ class Proxy:
         self.messages_per_second: float | None = None  # towards the agent
         self.answers_overtake = False  # as at a broker that paces messages but nothing else
         self.drops: Callable[[bytes], bool] = lambda packet: False  # in either direction
+        self.rewrites: Callable[[bytes], bytes] = lambda packet: packet
         self.connections = 0
         self.delivered = 0  # messages that have gone to the agent
         self._flowing = threading.Event()
@@ -84,6 +85,7 @@ class Proxy:
         threading.Thread(target=self._write, args=(waiting, sink, is_down), daemon=True).start()
         with contextlib.suppress(OSError), source.makefile("rb") as stream:
             for packet in _packets(stream):
+                packet = self.rewrites(packet)
                 if self.drops(packet):
                     continue
                 if is_down and self.answers_overtake and packet[0] >> 4 != PUBLISH:

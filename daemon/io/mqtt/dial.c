@@ -14,7 +14,6 @@
 
 enum {
     KEEPALIVE_S = 20,
-    SESSION_EXPIRY_S = 7 * 24 * 60 * 60,
     /* The usual 20 would allow only 20 messages for each sync of the disk. */
     RECEIVE_MAXIMUM = 65535,
     ABANDON_WAIT_S = 1,
@@ -100,7 +99,7 @@ static void *connect_handle(void *context) {
     mosquitto_property *properties = NULL;
     if (dial->protocol == MQTT_PROTOCOL_V5) {
         mosquitto_property_add_int32(&properties, MQTT_PROP_SESSION_EXPIRY_INTERVAL,
-                                     SESSION_EXPIRY_S);
+                                     MQTT_SESSION_EXPIRY_S);
         mosquitto_property_add_int32(&properties, MQTT_PROP_MAXIMUM_PACKET_SIZE,
                                      2 * MQTT_MAX_MESSAGE_BYTES);
     }

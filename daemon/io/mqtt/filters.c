@@ -1,6 +1,7 @@
 #include "daemon/io/mqtt/filters.h"
 
 #include "proto/base/memory.h"
+#include "proto/base/scan.h"
 #include "proto/base/wire.h"
 
 #include <mqtt_protocol.h>
@@ -130,4 +131,21 @@ bool mqtt_filters_take(MqttFilters *filters, const char *topic,
     /* A copy for none of these filters either waited from before they were made, or, once marked
      * ones have come, is the double of one. */
     return is_matched && !filters->has_seen_id;
+}
+
+bool mqtt_is_output(const MqttConfig *config, const char *topic) {
+    static const char ROOT[] = "meshfit/";
+    Slice rest = slice_of(topic);
+    if (config->publish && scan_take(&rest, config->publish) &&
+        (rest.size == 0 || scan_starts(rest, MQTT_MODEL_LEVEL))) {
+        return true;
+    }
+    if (strstr(topic, "sensor/meshfit_") && strcmp(strrchr(topic, '/'), "/config") == 0) {
+        return true;
+    }
+    bool is_output = scan_starts(slice_of(topic), ROOT);
+    for (size_t i = 0; is_output && i < config->topic_count; i++) {
+        is_output = !strstr(config->topics[i], ROOT);
+    }
+    return is_output;
 }

@@ -25,3 +25,6 @@ int mqtt_filters_subscribe(MqttFilters *filters, struct mosquitto *handle, int q
 /* False for a topic that no filter matches, and for a copy other than the first filter's. */
 bool mqtt_filters_take(MqttFilters *filters, const char *topic,
                        const mosquitto_property *properties);
+/* Whether an agent wrote that topic, so that it holds no reading. Another agent's predictions are
+ * read only by a filter that names them. */
+bool mqtt_is_output(const MqttConfig *config, const char *topic);

@@ -1,6 +1,7 @@
 #include "daemon/io/log.h"
 #include "daemon/io/mqtt/private.h"
 #include "proto/base/memory.h"
+#include "proto/base/scan.h"
 
 #include <mqtt_protocol.h>
 #include <poll.h>
@@ -12,47 +13,12 @@ enum {
     BATCH_BYTES = 1 << 20,
     FIRST_RETRY_MS = 100,
     LONGEST_RETRY_MS = 2000,
-    TICK_MS = 250,
-    BRIEF_CONNECTION_MS = 5000,
-    CONTESTED_CONNECTIONS = 5,
+    ANSWER_PATIENCE_MS = 3000,
+    LAST_ANSWERS_MS = 500,
+    /* Under 3.1.1 a broker can refuse a message only by hanging up; under 5, few do. */
+    TRIES_UNDER_311 = 3,
+    TRIES_UNDER_5 = 20,
 };
-
-static const char *client_id(const MqttClient *client) {
-    return client->config->client_id ? client->config->client_id : client->session.default_id;
-}
-
-static int first_protocol(const MqttClient *client) {
-    return client->config->version == MQTT_VERSION_311 ? MQTT_PROTOCOL_V311 : MQTT_PROTOCOL_V5;
-}
-
-/* A broker that lacks MQTT 5 refuses it, or just hangs up. So does one that is going down, so every
- * try starts with MQTT 5 again. */
-static bool should_fall_back(const MqttClient *client) {
-    return client->config->version == MQTT_VERSION_AUTO && client->protocol == MQTT_PROTOCOL_V5 &&
-           client->connection.handle && !client->connection.is_answered;
-}
-
-static bool is_brief(const MqttConnection *connection) {
-    return !connection->is_subscribed ||
-           clock_now().monotonic_ms - connection->subscribed_ms < BRIEF_CONNECTION_MS;
-}
-
-/* Clients with one id end each other's connections, and few brokers say so. */
-static void watch_for_rival(MqttClient *client) {
-    const MqttConnection *connection = &client->connection;
-    if (!connection->handle || !is_brief(connection) || client->outbox.sent_count > 0) {
-        client->brief_connections = 0;
-    }
-    if (!connection->is_accepted || ++client->brief_connections < CONTESTED_CONNECTIONS ||
-        client->config->client_id || client->has_changed_id) {
-        return;
-    }
-    mqtt_session_change_id(&client->session);
-    client->has_changed_id = true;
-    client->brief_connections = 0;
-    log_warning("MQTT broker %s: another client seems to have this agent's id, which is now %s",
-                client->broker, client_id(client));
-}
 
 static void disconnect(MqttClient *client) {
     watch_free(client->connection.watch);
@@ -61,16 +27,9 @@ static void disconnect(MqttClient *client) {
 }
 
 static void retry_later(MqttClient *client) {
-    if (should_fall_back(client)) {
-        disconnect(client);
-        client->protocol = MQTT_PROTOCOL_V311;
-        client->failure = (Error){0};
-        timer_start(client->timer, 0, 0);
-        return;
-    }
-    client->protocol = first_protocol(client);
-    watch_for_rival(client);
-    if (!mqtt_outbox_rewind(&client->outbox)) {
+    unsigned tries = client->protocol == MQTT_PROTOCOL_V5 ? TRIES_UNDER_5 : TRIES_UNDER_311;
+    mqtt_identity_note_failure(client);
+    if (!mqtt_outbox_rewind(&client->outbox, tries)) {
         mqtt_note_unpublished(client, "refused", "the broker hangs up on them");
     }
     if (client->connection.is_subscribed) {
@@ -102,11 +61,8 @@ static bool check(MqttClient *client, int result) {
 
 static void flush(MqttClient *client) {
     MqttConnection *connection = &client->connection;
-    /* The library has no call for a ping. This too is answered by every broker, and does nothing.
-     */
     if (mqtt_delay_look(&client->delay, connection->is_subscribed, clock_now())) {
-        mosquitto_unsubscribe(connection->handle, &connection->probe_id,
-                              "meshfit/never/subscribed");
+        mqtt_probe(client, &connection->probe_id);
     }
     mqtt_send_outbox(client);
     if (check(client, mosquitto_loop_write(connection->handle, 1))) {
@@ -168,13 +124,13 @@ static void on_dialed(void *context) {
         return;
     }
     mqtt_listen(client);
-    timer_start(client->timer, TICK_MS, TICK_MS);
+    timer_start(client->timer, MQTT_TICK_MS, MQTT_TICK_MS);
     flush(client);
 }
 
 static bool start_dial(MqttClient *client, Error *error) {
     struct mosquitto *handle =
-        mqtt_handle_new(client->config, client_id(client), client->protocol, error);
+        mqtt_handle_new(client->config, mqtt_client_id(client), client->protocol, error);
     if (handle) {
         client->dial = mqtt_dial_start(client->loop, handle, &client->config->broker,
                                        client->protocol, on_dialed, client);
@@ -182,18 +138,61 @@ static bool start_dial(MqttClient *client, Error *error) {
     return handle != NULL;
 }
 
+static void say_goodbye(MqttClient *client) {
+    mosquitto_disconnect(client->connection.handle);
+    mosquitto_loop_write(client->connection.handle, 1);
+}
+
+static void reconnect(MqttClient *client) {
+    say_goodbye(client);
+    mqtt_outbox_rewind(&client->outbox, 0);
+    disconnect(client);
+    timer_start(client->timer, 0, 0);
+}
+
+static void store_outbox(MqttClient *client) {
+    Error error;
+    if (!mqtt_outbox_save(&client->outbox, client->outbox_path, &error)) {
+        log_warning("%s", error.message);
+    }
+    client->is_outbox_stored = client->outbox.count > 0;
+}
+
+/* MQTT sends a message again only on a new connection. */
+static bool has_lost_message(MqttClient *client) {
+    const MqttOutbox *outbox = &client->outbox;
+    if (outbox->span == 0 ||
+        !mqtt_has_answered_after(client, outbox->oldest_since_ms + ANSWER_PATIENCE_MS)) {
+        return false;
+    }
+    mqtt_pace_note_loss(&client->pace);
+    mqtt_note_unpublished(client, "sent again", "the broker leaves some unanswered");
+    return true;
+}
+
+static void tick(MqttClient *client) {
+    if (client->is_outbox_stored && client->outbox.count == 0) {
+        store_outbox(client);
+    }
+    if (has_lost_message(client) || mqtt_identity_advance(client)) {
+        reconnect(client);
+    } else {
+        flush(client);
+    }
+}
+
 /* Even a ping would carry the queued acknowledgements out, so a held client sends none. */
 static void on_timer(void *context) {
     MqttClient *client = context;
     struct mosquitto *handle = client->connection.handle;
     if (client->is_held) {
-        timer_start(client->timer, TICK_MS, handle ? TICK_MS : 0);
+        timer_start(client->timer, MQTT_TICK_MS, handle ? MQTT_TICK_MS : 0);
     } else if (!handle) {
         if (!start_dial(client, &client->failure)) {
             retry_later(client);
         }
     } else if (check(client, mosquitto_loop_misc(handle))) {
-        flush(client);
+        tick(client);
     }
 }
 
@@ -208,22 +207,35 @@ void mqtt_set_patience(MqttClient *client, double patience_s) {
     client->delay.patience_s = patience_s;
 }
 
-void mqtt_publish(MqttClient *client, Slice lines) {
-    if (lines.size == 0) {
-        return;
-    }
-    if (!mqtt_outbox_add(&client->outbox, lines)) {
-        mqtt_note_unpublished(client, "dropped", "too many wait for the broker");
-    }
+static void want_to_write(MqttClient *client) {
     if (client->connection.handle && !client->is_held) {
         watch_want(client->connection.watch, true, true);
     }
 }
 
+void mqtt_publish(MqttClient *client, const char *topic, Slice lines) {
+    if (lines.size > 0) {
+        want_to_write(client);
+    }
+    while (lines.size > 0) {
+        Slice line = scan_line(&lines);
+        line.size--;
+        if (!mqtt_outbox_add(&client->outbox, (OutboxMessage){topic, line, false})) {
+            mqtt_note_unpublished(client, "dropped", "too many wait for the broker");
+        }
+    }
+}
+
+void mqtt_announce(MqttClient *client, const char *topic, Slice payload) {
+    mqtt_outbox_add(&client->outbox, (OutboxMessage){topic, payload, true});
+    want_to_write(client);
+}
+
 static void client_free(MqttClient *client) {
     mqtt_session_free(&client->session);
     mqtt_filters_free(&client->filters);
-    buffer_free(&client->outbox.lines);
+    buffer_free(&client->outbox.records);
+    free(client->outbox_path);
     timer_free(client->timer);
     free(client);
     mosquitto_lib_cleanup();
@@ -236,18 +248,40 @@ MqttClient *mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *owne
     client->loop = loop;
     client->config = config;
     client->callbacks = callbacks;
-    client->protocol = first_protocol(client);
     client->retry_ms = FIRST_RETRY_MS;
     client->timer = timer_new(loop, on_timer, client);
+    client->session_expiry_s = MQTT_SESSION_EXPIRY_S;
+    client->outbox_path = mem_printf("%s/mqtt-outbox", owner->state_folder);
     address_text(&config->broker, client->broker);
-    if (!mqtt_session_open(&client->session, config, owner, error) || !start_dial(client, error)) {
+    bool ok = mqtt_session_open(&client->session, config, owner, error);
+    client->protocol = mqtt_first_protocol(client);
+    client->move = client->session.has_old_id && !config->client_id ? MOVE_READ_OLD : MOVE_NONE;
+    if (!ok || !start_dial(client, error)) {
         error_format_prefix(error, "mqtt");
         client_free(client);
         return NULL;
     }
+    Error damage;
+    if (!mqtt_outbox_load(&client->outbox, client->outbox_path, &damage)) {
+        log_warning("predictions that waited for the broker are lost: %s", damage.message);
+    }
+    client->is_outbox_stored = client->outbox.count > 0;
     client->filters = mqtt_filters_new(config, &client->session);
     client->delay.heard_s = client->session.heard_s;
     return client;
+}
+
+/* What has been confirmed need not go again. Nothing is written, so no message that comes
+ * meanwhile is acknowledged. */
+static void await_last_answers(MqttClient *client) {
+    struct mosquitto *handle = client->connection.handle;
+    struct pollfd input = {.fd = mosquitto_socket(handle), .events = POLLIN};
+    uint64_t end_ms = clock_now().monotonic_ms + LAST_ANSWERS_MS;
+    mosquitto_message_v5_callback_set(handle, NULL);
+    while (client->outbox.span > 0 && clock_now().monotonic_ms < end_ms &&
+           poll(&input, 1, LAST_ANSWERS_MS) > 0 &&
+           mosquitto_loop_read(handle, 1) == MOSQ_ERR_SUCCESS) {
+    }
 }
 
 void mqtt_free(MqttClient *client) {
@@ -255,16 +289,13 @@ void mqtt_free(MqttClient *client) {
         return;
     }
     mqtt_dial_abandon(client->dial);
-    if (client->connection.is_accepted && !client->is_held) {
-        mqtt_send_outbox(client);
-        mosquitto_disconnect(client->connection.handle);
-        mosquitto_loop_write(client->connection.handle, 1);
-    }
-    if (client->outbox.count > 0) {
-        log_warning("MQTT broker %s has not confirmed the last %zu predictions", client->broker,
-                    client->outbox.count);
+    if (client->outbox.span > 0) {
+        await_last_answers(client);
+    } else if (client->connection.is_accepted && !client->is_held) {
+        say_goodbye(client);
     }
     disconnect(client);
+    store_outbox(client);
     client->session.heard_s = client->delay.heard_s;
     mqtt_session_save(&client->session);
     client_free(client);
@@ -278,13 +309,15 @@ MqttStatus mqtt_status(const MqttClient *client) {
     bool is_v5 = client->protocol == MQTT_PROTOCOL_V5;
     return (MqttStatus){
         .broker = client->broker,
-        .client_id = client_id(client),
+        .client_id = mqtt_client_id(client),
         .version = MQTT_VERSION_NAMES[is_v5 ? MQTT_VERSION_5 : MQTT_VERSION_311],
         .is_subscribed = client->connection.is_subscribed,
         .failure = message_of(&client->last_failure),
         .publish_failure = message_of(&client->publish_failure),
-        .is_id_contested =
-            client->brief_connections >= CONTESTED_CONNECTIONS && is_brief(&client->connection),
+        .is_id_contested = mqtt_is_id_contested(client),
+        .session_expiry_s = client->session_expiry_s,
+        .gap = &client->session.gap,
+        .new_sessions = client->new_sessions,
         .connections = client->connections,
         .messages = client->messages,
         .ignored = client->ignored,

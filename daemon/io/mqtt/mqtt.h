@@ -9,7 +9,7 @@
 #include "daemon/io/mqtt/outbox.h"
 #include "daemon/io/mqtt/session.h"
 
-enum { MQTT_MAX_MESSAGE_BYTES = 8 << 20 };
+enum { MQTT_MAX_MESSAGE_BYTES = 8 << 20, MQTT_SESSION_EXPIRY_S = 7 * 24 * 60 * 60 };
 
 typedef struct MqttClient MqttClient;
 
@@ -36,8 +36,10 @@ void mqtt_free(MqttClient *client);
 void mqtt_release(MqttClient *client);
 /* How long a message may wait unnoticed; 0, as at first, for any time. */
 void mqtt_set_patience(MqttClient *client, double patience_s);
-/* Each line is a message to the configured topic. They wait while there is no connection. */
-void mqtt_publish(MqttClient *client, Slice lines);
+/* Each line is a message. They wait while there is no connection, and through a stop. */
+void mqtt_publish(MqttClient *client, const char *topic, Slice lines);
+/* A notice, as in OutboxMessage. */
+void mqtt_announce(MqttClient *client, const char *topic, Slice payload);
 
 /* Valid until the loop's next turn. */
 typedef struct {
@@ -48,6 +50,9 @@ typedef struct {
     const char *failure;         /* why it is not; NULL before the first failure */
     const char *publish_failure; /* NULL unless the last message was refused or dropped */
     bool is_id_contested;
+    uint32_t session_expiry_s; /* as an MQTT 5 broker has granted it */
+    const MqttGap *gap;
+    uint64_t new_sessions; /* connections that found none to resume, but for the very first */
     uint64_t connections;
     uint64_t messages;
     uint64_t ignored; /* second copies, and messages of topics that are no longer wanted */

@@ -1,66 +1,167 @@
 #include "daemon/io/mqtt/outbox.h"
 
-#include "proto/base/scan.h"
+#include "proto/base/file.h"
+#include "proto/base/wire.h"
 
-enum { MAX_TRIES = 3 };
+#include <string.h>
 
-static Slice line_at(const MqttOutbox *outbox, size_t offset) {
-    Slice rest = scan_after(buffer_slice(&outbox->lines), offset);
-    return scan_line(&rest);
+enum { NOTICE_TRIES = 3, FILE_VERSION = 1 };
+
+/* A record is this, the topic with its NUL, and the payload. */
+typedef struct {
+    uint32_t topic_size;
+    uint32_t payload_size;
+    int id;
+    bool is_notice;
+    bool is_settled;
+} Head;
+
+static Head head_at(const MqttOutbox *outbox, size_t offset) {
+    Head head;
+    memcpy(&head, outbox->records.data + offset, sizeof head);
+    return head;
 }
 
-bool mqtt_outbox_add(MqttOutbox *outbox, Slice lines) {
-    size_t room = MQTT_OUTBOX_BYTES - (outbox->lines.size - outbox->oldest);
-    size_t size = lines.size;
-    if (size > room) {
-        const char *last_end = memrchr(lines.data, '\n', room);
-        size = last_end ? (size_t)(last_end - lines.data) + 1 : 0;
-    }
-    buffer_append(&outbox->lines, lines.data, size);
-    outbox->count += scan_count((Slice){lines.data, size}, '\n');
-    outbox->outcomes[OUTBOX_DROPPED] += scan_count(scan_after(lines, size), '\n');
-    return size == lines.size;
+static size_t size_of(Head head) {
+    return sizeof head + head.topic_size + head.payload_size;
 }
 
-bool mqtt_outbox_peek(const MqttOutbox *outbox, Slice *message) {
-    if (outbox->sent_count == outbox->count || outbox->sent_count == MQTT_OUTBOX_WINDOW) {
+static size_t after(const MqttOutbox *outbox, size_t offset) {
+    return offset + size_of(head_at(outbox, offset));
+}
+
+static OutboxMessage message_at(const MqttOutbox *outbox, size_t offset) {
+    Head head = head_at(outbox, offset);
+    const char *topic = outbox->records.data + offset + sizeof head;
+    return (OutboxMessage){topic, {topic + head.topic_size, head.payload_size}, head.is_notice};
+}
+
+bool mqtt_outbox_add(MqttOutbox *outbox, OutboxMessage message) {
+    Head head = {.topic_size = (uint32_t)strlen(message.topic) + 1,
+                 .payload_size = (uint32_t)message.payload.size,
+                 .is_notice = message.is_notice};
+    if (size_of(head) > MQTT_OUTBOX_BYTES - (outbox->records.size - outbox->oldest)) {
+        outbox->outcomes[OUTBOX_DROPPED] += !message.is_notice;
         return false;
     }
-    *message = line_at(outbox, outbox->next);
-    message->size--;
+    buffer_append(&outbox->records, &head, sizeof head);
+    buffer_append(&outbox->records, message.topic, head.topic_size);
+    buffer_append(&outbox->records, message.payload.data, head.payload_size);
+    outbox->count += !message.is_notice;
     return true;
 }
 
-void mqtt_outbox_mark_sent(MqttOutbox *outbox, Slice message) {
-    outbox->next += message.size + 1;
-    outbox->sent_count++;
-}
-
-void mqtt_outbox_settle(MqttOutbox *outbox, OutboxOutcome outcome) {
-    if (outbox->sent_count == 0) {
+static void mark_settled(MqttOutbox *outbox, size_t offset, OutboxOutcome outcome) {
+    Head head = head_at(outbox, offset);
+    if (head.is_settled) {
         return;
     }
-    outbox->oldest += line_at(outbox, outbox->oldest).size;
-    outbox->sent_count--;
-    outbox->count--;
-    outbox->failed_tries = 0;
-    outbox->outcomes[outcome]++;
-    if (outbox->oldest > outbox->lines.size / 2) {
-        buffer_consume(&outbox->lines, outbox->oldest);
+    head.is_settled = true;
+    memcpy(outbox->records.data + offset, &head, sizeof head);
+    outbox->are_notices_refused |= head.is_notice && outcome == OUTBOX_REFUSED;
+    outbox->outcomes[outcome] += !head.is_notice;
+    outbox->count -= !head.is_notice;
+}
+
+static void drop_settled(MqttOutbox *outbox, uint64_t now_ms) {
+    for (; outbox->span > 0 && head_at(outbox, outbox->oldest).is_settled; outbox->span--) {
+        outbox->oldest = after(outbox, outbox->oldest);
+        outbox->oldest_since_ms = now_ms;
+        outbox->failed_tries = 0;
+    }
+    if (outbox->oldest > outbox->records.size / 2) {
+        buffer_consume(&outbox->records, outbox->oldest);
         outbox->next -= outbox->oldest;
         outbox->oldest = 0;
     }
-    if (outbox->count == 0) {
-        buffer_free(&outbox->lines);
+    if (outbox->records.size == 0) {
+        buffer_free(&outbox->records);
     }
 }
 
-bool mqtt_outbox_rewind(MqttOutbox *outbox) {
-    bool is_refused = outbox->sent_count > 0 && ++outbox->failed_tries == MAX_TRIES;
-    while (is_refused && outbox->sent_count > 0) {
-        mqtt_outbox_settle(outbox, OUTBOX_REFUSED);
+bool mqtt_outbox_peek(MqttOutbox *outbox, OutboxMessage *message) {
+    while (outbox->next < outbox->records.size && outbox->span < MQTT_OUTBOX_WINDOW) {
+        Head head = head_at(outbox, outbox->next);
+        if (!head.is_settled && !(head.is_notice && outbox->are_notices_refused)) {
+            *message = message_at(outbox, outbox->next);
+            return outbox->span == 0 ||
+                   !(head.is_notice || head_at(outbox, outbox->oldest).is_notice);
+        }
+        mark_settled(outbox, outbox->next, OUTBOX_DROPPED);
+        outbox->next += size_of(head);
+        outbox->span++;
+        drop_settled(outbox, outbox->oldest_since_ms);
     }
+    return false;
+}
+
+void mqtt_outbox_mark_sent(MqttOutbox *outbox, int id, uint64_t now_ms) {
+    Head head = head_at(outbox, outbox->next);
+    head.id = id;
+    memcpy(outbox->records.data + outbox->next, &head, sizeof head);
+    outbox->next += size_of(head);
+    if (outbox->span++ == 0) {
+        outbox->oldest_since_ms = now_ms;
+    }
+}
+
+bool mqtt_outbox_settle(MqttOutbox *outbox, int id, OutboxOutcome outcome, uint64_t now_ms) {
+    for (size_t at = outbox->oldest; at < outbox->next; at = after(outbox, at)) {
+        Head head = head_at(outbox, at);
+        if (head.id == id && !head.is_settled) {
+            mark_settled(outbox, at, outcome);
+            drop_settled(outbox, now_ms);
+            return !head.is_notice;
+        }
+    }
+    return false;
+}
+
+bool mqtt_outbox_rewind(MqttOutbox *outbox, unsigned max_tries) {
+    bool is_notice = outbox->span > 0 && head_at(outbox, outbox->oldest).is_notice;
+    max_tries = is_notice ? NOTICE_TRIES : max_tries;
+    bool is_refused = outbox->span > 0 && max_tries > 0 && ++outbox->failed_tries >= max_tries;
+    for (size_t at = outbox->oldest; is_refused && at < outbox->next; at = after(outbox, at)) {
+        mark_settled(outbox, at, OUTBOX_REFUSED);
+    }
+    drop_settled(outbox, 0);
     outbox->next = outbox->oldest;
-    outbox->sent_count = 0;
-    return !is_refused;
+    outbox->span = 0;
+    return !is_refused || is_notice;
+}
+
+bool mqtt_outbox_save(const MqttOutbox *outbox, const char *path, Error *error) {
+    if (outbox->count == 0) {
+        return file_remove_tree(path, error);
+    }
+    Buffer bytes = {0};
+    wire_put_u32(&bytes, FILE_VERSION);
+    for (size_t at = outbox->oldest; at < outbox->records.size; at = after(outbox, at)) {
+        OutboxMessage message = message_at(outbox, at);
+        if (!message.is_notice && !head_at(outbox, at).is_settled) {
+            wire_put_slice(&bytes, (Slice){message.topic, strlen(message.topic) + 1});
+            wire_put_slice(&bytes, message.payload);
+        }
+    }
+    bool ok = file_replace(path, buffer_slice(&bytes), 0600, error);
+    buffer_free(&bytes);
+    return ok;
+}
+
+bool mqtt_outbox_load(MqttOutbox *outbox, const char *path, Error *error) {
+    Buffer bytes = {0};
+    if (!file_read(path, MQTT_OUTBOX_BYTES, &bytes, error)) {
+        buffer_free(&bytes);
+        return error->kind == ERROR_NOT_FOUND;
+    }
+    WireReader reader = {.rest = buffer_slice(&bytes)};
+    bool ok = wire_get_u32(&reader) == FILE_VERSION;
+    while (ok && reader.rest.size > 0) {
+        Slice topic = wire_get_slice(&reader);
+        Slice payload = wire_get_slice(&reader);
+        ok = !reader.failed && topic.size > 0 && topic.data[topic.size - 1] == '\0' &&
+             mqtt_outbox_add(outbox, (OutboxMessage){topic.data, payload, false});
+    }
+    buffer_free(&bytes);
+    return ok || error_set(error, ERROR_MALFORMED, "%s: damaged, or of a later release", path);
 }

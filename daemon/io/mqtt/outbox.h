@@ -1,5 +1,5 @@
 /* Messages on their way to the broker. Each stays until the broker has answered for it, across
- * connections, so one may go twice. */
+ * connections and stops, so one may go twice. */
 #pragma once
 
 #include "proto/base/buffer.h"
@@ -15,24 +15,39 @@ typedef enum {
     OUTBOX_OUTCOME_COUNT
 } OutboxOutcome;
 
+typedef struct {
+    const char *topic;
+    Slice payload;
+    /* Retained, and not counted. Nobody has asked for a notice, so a broker may well refuse it:
+     * it travels alone, and after one refusal no more are sent. */
+    bool is_notice;
+} OutboxMessage;
+
 /* Starts as {0}. */
 typedef struct {
-    Buffer lines;  /* a message each */
+    Buffer records;
     size_t oldest; /* the offset of the first that is not settled */
     size_t next;   /* of the first that this connection has not sent */
-    size_t count;  /* not settled */
-    size_t sent_count;
+    size_t span;   /* records between those two */
+    size_t count;  /* not settled, apart from notices */
+    uint64_t oldest_since_ms;
     unsigned failed_tries; /* connections that ended while the oldest was on its way */
+    bool are_notices_refused;
     uint64_t outcomes[OUTBOX_OUTCOME_COUNT];
 } MqttOutbox;
 
-/* Adds a message for each line. Returns false if some found no room. */
-bool mqtt_outbox_add(MqttOutbox *outbox, Slice lines);
-/* The next to send, unless too many are on their way. */
-bool mqtt_outbox_peek(const MqttOutbox *outbox, Slice *message);
-void mqtt_outbox_mark_sent(MqttOutbox *outbox, Slice message);
-/* Ends the oldest that was sent. A broker answers in the order of sending. */
-void mqtt_outbox_settle(MqttOutbox *outbox, OutboxOutcome outcome);
-/* After a connection: what it sent is to be sent again. Under MQTT 3.1.1 a broker refuses by
- * hanging up, so messages that end several connections count as refused; then it returns false. */
-bool mqtt_outbox_rewind(MqttOutbox *outbox);
+/* Returns false if there is no room. */
+bool mqtt_outbox_add(MqttOutbox *outbox, OutboxMessage message);
+/* The next to send, unless it must wait for answers. */
+bool mqtt_outbox_peek(MqttOutbox *outbox, OutboxMessage *message);
+void mqtt_outbox_mark_sent(MqttOutbox *outbox, int id, uint64_t now_ms);
+/* Ends the message that was sent under `id`. Returns whether that was one that counts. */
+bool mqtt_outbox_settle(MqttOutbox *outbox, int id, OutboxOutcome outcome, uint64_t now_ms);
+/* After a connection: what it sent is to be sent again. A broker may refuse by hanging up, so
+ * messages that have ended `max_tries` connections count as refused; then it returns false. With 0,
+ * this connection is not held against them. */
+bool mqtt_outbox_rewind(MqttOutbox *outbox, unsigned max_tries);
+
+/* With nothing to save, this removes the file. An absent one loads as empty. */
+bool mqtt_outbox_save(const MqttOutbox *outbox, const char *path, Error *error);
+bool mqtt_outbox_load(MqttOutbox *outbox, const char *path, Error *error);

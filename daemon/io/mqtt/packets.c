@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <mqtt_protocol.h>
+#include <stdio.h>
 #include <string.h>
 
 void mqtt_note_failure(MqttClient *client, const char *what, const char *cause) {
@@ -27,12 +28,20 @@ static void on_log(struct mosquitto *handle, void *context, int level, const cha
 
 static void end_subscribing(MqttClient *client) {
     client->connection.is_subscribed = true;
-    client->connection.subscribed_ms = clock_now().monotonic_ms;
+    client->connection.subscribed_ms = client->connection.message_ms = clock_now().monotonic_ms;
     client->connections++;
     client->last_failure = (Error){0};
-    if (client->session.filter_count != client->filters.count) {
-        mqtt_session_set_filters(&client->session, client->filters.items, client->filters.count);
-        mqtt_session_save(&client->session);
+    MqttSession *session = &client->session;
+    MqttVersion version = client->protocol == MQTT_PROTOCOL_V5 ? MQTT_VERSION_5 : MQTT_VERSION_311;
+    if (session->filter_count != client->filters.count || session->version != version ||
+        !client->connection.is_resumed) {
+        session->version = version;
+        session->heard_s = client->delay.heard_s;
+        mqtt_session_set_filters(session, client->filters.items, client->filters.count);
+        mqtt_session_save(session);
+    }
+    if (client->move != MOVE_NONE) {
+        timer_start(client->timer, 0, MQTT_TICK_MS);
     }
     log_info("subscribed at the MQTT broker %s", client->broker);
 }
@@ -45,36 +54,59 @@ static void subscribe(MqttClient *client, const mosquitto_property *offers) {
     mosquitto_property_read_byte(offers, MQTT_PROP_MAXIMUM_QOS, &max_qos, false);
     mosquitto_property_read_byte(offers, MQTT_PROP_SUBSCRIPTION_ID_AVAILABLE, &has_ids, false);
     connection->qos = client->config->qos > 0 && max_qos > 0;
-    int result =
-        connection->is_resumed
-            ? mqtt_filters_drop_others(&client->filters, &client->session, connection->handle)
-            : MOSQ_ERR_SUCCESS;
+    MqttFilters *wanted = client->move == MOVE_EMPTY_OLD ? &(MqttFilters){0} : &client->filters;
+    int result = connection->is_resumed
+                     ? mqtt_filters_drop_others(wanted, &client->session, connection->handle)
+                     : MOSQ_ERR_SUCCESS;
     if (result == MOSQ_ERR_SUCCESS) {
-        result =
-            mqtt_filters_subscribe(&client->filters, connection->handle, connection->qos, has_ids);
+        result = mqtt_filters_subscribe(wanted, connection->handle, connection->qos, has_ids);
     }
     if (result != MOSQ_ERR_SUCCESS) {
         mqtt_note_failure(client, "cannot subscribe", mosquitto_strerror(result));
-    } else if (client->filters.count == 0) {
+    } else if (wanted->count == 0) {
         end_subscribing(client);
     }
+}
+
+static void note_session(MqttClient *client, bool is_present, const mosquitto_property *offers) {
+    client->session_expiry_s = MQTT_SESSION_EXPIRY_S;
+    mosquitto_property_read_int32(offers, MQTT_PROP_SESSION_EXPIRY_INTERVAL,
+                                  &client->session_expiry_s, false);
+    /* The new id of a move carries on where the old one was. */
+    client->connection.is_resumed = is_present || client->move > MOVE_READ_OLD;
+    client->ids_in_sequence = is_present && client->move == MOVE_NONE ? client->ids_in_sequence : 0;
+    if (!client->connection.is_resumed && client->delay.heard_s > 0) {
+        client->new_sessions++;
+        if (client->filters.count > 0) {
+            mqtt_session_note_gap(&client->session, client->delay.heard_s,
+                                  "the broker no longer had this agent's session");
+        }
+    }
+    mqtt_delay_start(&client->delay, client->connection.is_resumed, clock_now());
 }
 
 static void on_connack(struct mosquitto *handle, void *context, int code, int flags,
                        const mosquitto_property *properties) {
     MqttClient *client = context;
     MqttConnection *connection = &client->connection;
-    connection->is_answered =
-        code != MQTT_RC_UNSUPPORTED_PROTOCOL_VERSION && code != CONNACK_REFUSED_PROTOCOL_VERSION;
+    connection->is_answered = true;
+    connection->is_version_refused =
+        code == MQTT_RC_UNSUPPORTED_PROTOCOL_VERSION || code == CONNACK_REFUSED_PROTOCOL_VERSION;
     if (code != 0) {
         mqtt_note_failure(client, "the broker refused the connection",
                           client->protocol == MQTT_PROTOCOL_V5 ? mosquitto_reason_string(code)
                                                                : mosquitto_connack_string(code));
         return;
     }
+    bool has_session = (flags & 1) != 0;
+    if (client->move == MOVE_READ_OLD && !has_session) { /* so nothing waits under the old id */
+        client->move = MOVE_NONE;
+        mqtt_session_take_local_id(&client->session);
+        connection->is_obsolete = true;
+        return;
+    }
     connection->is_accepted = true;
-    connection->is_resumed = (flags & 1) != 0;
-    mqtt_delay_start(&client->delay, connection->is_resumed, clock_now());
+    note_session(client, has_session, properties);
     mosquitto_log_callback_set(handle, NULL); /* it formats a line for every packet */
     subscribe(client, properties);
 }
@@ -108,6 +140,29 @@ static void on_unsuback(struct mosquitto *handle, void *context, int id) {
     if (id == client->connection.probe_id) {
         mqtt_delay_note_answer(&client->delay, clock_now());
     }
+    if (id == client->connection.question_id) {
+        client->connection.question_id = 0;
+        client->connection.answered_ms = client->connection.asked_ms;
+    }
+}
+
+/* MQTT has no word for a queue that overflows, but Mosquitto numbers a message before it drops it.
+ * Under 3.1.1 it does the same with a second copy. */
+static void watch_packet_ids(MqttClient *client, uint16_t id) {
+    enum { TELLING_SEQUENCE = 16, HALF_OF_IDS = 1 << 15 };
+    uint16_t last = client->last_packet_id;
+    unsigned step = id > last ? (unsigned)(id - last) : UINT16_MAX + (unsigned)id - last;
+    if (step > 1 && (id > last || step < HALF_OF_IDS) &&
+        client->ids_in_sequence >= TELLING_SEQUENCE &&
+        (client->protocol == MQTT_PROTOCOL_V5 || client->filters.count == 1)) {
+        char reason[sizeof client->session.gap.reason];
+        snprintf(reason, sizeof reason,
+                 "the broker seems to have dropped %u messages; is its queue too short?", step - 1);
+        mqtt_session_note_gap(&client->session, client->caught_up_s, reason);
+    }
+    client->ids_in_sequence = step == 1 ? client->ids_in_sequence + 1 : 0;
+    client->last_packet_id = id;
+    client->caught_up_s = client->delay.heard_s;
 }
 
 static void on_message(struct mosquitto *handle, void *context,
@@ -115,10 +170,13 @@ static void on_message(struct mosquitto *handle, void *context,
                        const mosquitto_property *properties) {
     (void)handle;
     MqttClient *client = context;
-    const char *own_topic = client->config->publish;
+    client->connection.message_ms = clock_now().monotonic_ms;
+    if (message->qos > 0) {
+        watch_packet_ids(client, (uint16_t)message->mid);
+    }
     /* Each subscription brings the retained messages again, and a resumed session has had them. */
     if (message->payloadlen == 0 || (message->retain && client->connection.is_resumed) ||
-        (own_topic && strcmp(message->topic, own_topic) == 0)) {
+        mqtt_is_output(client->config, message->topic)) {
         return;
     }
     if (!mqtt_filters_take(&client->filters, message->topic, properties)) {
@@ -135,38 +193,58 @@ static void on_message(struct mosquitto *handle, void *context,
     client->callbacks.on_message(client->callbacks.context, &taken);
 }
 
-static void on_published(struct mosquitto *handle, void *context, int id, int code,
-                         const mosquitto_property *properties) {
-    (void)handle;
-    (void)id;
-    (void)properties;
-    MqttClient *client = context;
-    bool is_refused = code >= MQTT_RC_UNSPECIFIED;
-    mqtt_outbox_settle(&client->outbox, is_refused ? OUTBOX_REFUSED : OUTBOX_PUBLISHED);
-    client->publish_failure.kind = ERROR_NONE;
-    if (is_refused) {
-        mqtt_note_unpublished(client, "refused", mosquitto_reason_string(code));
+static void settle(MqttClient *client, int id, const char *refusal) {
+    uint64_t now_ms = clock_now().monotonic_ms;
+    if (mqtt_outbox_settle(&client->outbox, id, refusal ? OUTBOX_REFUSED : OUTBOX_PUBLISHED,
+                           now_ms)) {
+        mqtt_pace_note_confirmed(&client->pace, now_ms);
+        client->publish_failure.kind = ERROR_NONE;
+        if (refusal) {
+            mqtt_note_unpublished(client, "refused", refusal);
+        }
     }
 }
 
+static void on_published(struct mosquitto *handle, void *context, int id, int code,
+                         const mosquitto_property *properties) {
+    (void)handle;
+    (void)properties;
+    settle(context, id, code >= MQTT_RC_UNSPECIFIED ? mosquitto_reason_string(code) : NULL);
+}
+
 void mqtt_send_outbox(MqttClient *client) {
+    enum { NO_ID = -1 };
     MqttConnection *connection = &client->connection;
     MqttOutbox *outbox = &client->outbox;
-    for (Slice message; connection->is_subscribed && mqtt_outbox_peek(outbox, &message);) {
-        int result = mosquitto_publish(connection->handle, NULL, client->config->publish,
-                                       (int)message.size, message.data, connection->qos, false);
-        if (result != MOSQ_ERR_SUCCESS && outbox->sent_count > 0) {
-            return; /* messages are settled in order, so it waits for those before it */
-        }
-        mqtt_outbox_mark_sent(outbox, message);
+    uint64_t now_ms = clock_now().monotonic_ms;
+    OutboxMessage message;
+    while (connection->is_subscribed && client->move <= MOVE_READ_OLD &&
+           mqtt_outbox_peek(outbox, &message) && mqtt_pace_take(&client->pace, now_ms)) {
+        int id = 0;
+        int result =
+            mosquitto_publish(connection->handle, &id, message.topic, (int)message.payload.size,
+                              message.payload.data, connection->qos, message.is_notice);
+        mqtt_outbox_mark_sent(outbox, result == MOSQ_ERR_SUCCESS ? id : NO_ID, now_ms);
         if (result != MOSQ_ERR_SUCCESS) {
-            mqtt_outbox_settle(outbox, OUTBOX_REFUSED);
-            mqtt_note_unpublished(client, "refused",
-                                  result == MOSQ_ERR_OVERSIZE_PACKET
-                                      ? "they pass the broker's limit of size"
-                                      : mosquitto_strerror(result));
+            settle(client, NO_ID,
+                   result == MOSQ_ERR_OVERSIZE_PACKET ? "they pass the broker's limit of size"
+                                                      : mosquitto_strerror(result));
         }
     }
+}
+
+void mqtt_probe(MqttClient *client, int *id) {
+    mosquitto_unsubscribe(client->connection.handle, id, "meshfit/never/subscribed");
+}
+
+bool mqtt_has_answered_after(MqttClient *client, uint64_t time_ms) {
+    MqttConnection *connection = &client->connection;
+    uint64_t now_ms = clock_now().monotonic_ms;
+    if (connection->answered_ms < time_ms && now_ms >= time_ms && connection->question_id == 0) {
+        connection->asked_ms = now_ms;
+        mqtt_probe(client, &connection->question_id);
+    }
+    return connection->answered_ms >= time_ms;
 }
 
 void mqtt_listen(MqttClient *client) {

@@ -1,11 +1,11 @@
 #include "daemon/node/ingest/mqtt.h"
 
 #include "daemon/io/log.h"
-#include "daemon/io/mqtt/mqtt.h"
+#include "daemon/io/mqtt/report.h"
+#include "daemon/node/ingest/discovery.h"
 #include "daemon/node/ingest/parts.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/base/metrics.h"
 #include "proto/base/scan.h"
 #include "proto/base/wire.h"
 #include "proto/rows/formats/layout.h"
@@ -23,6 +23,7 @@ struct NodeMqtt {
     Ingest *ingest;
     MqttClient *client;
     IngestOutput output;
+    Discovery discovery;
     Timer *retry;
     bool is_stopped;
     uint64_t quiet_until_ms;
@@ -162,7 +163,6 @@ static void on_done(void *context, const IngestResult *result) {
     if (result->counts->error_count > 0) {
         note_error(mqtt, result->counts->errors[0].message);
     }
-    mqtt_publish(mqtt->client, result->predictions);
     mqtt->is_begun = true;
     submit_next(mqtt);
 }
@@ -172,19 +172,15 @@ static void submit(void *context) {
     if (mqtt->is_stopped && !mqtt->is_begun) {
         return;
     }
-    const MqttConfig *config = mqtt->config;
-    ingest_submit(mqtt->ingest,
-                  &(Submission){.pieces = mqtt->pieces,
-                                .piece_count = mqtt->piece_count,
-                                .stream = slice_of("mqtt"),
-                                .allow_absent = true,
-                                .is_lenient = true,
-                                .follows_part = mqtt->is_begun,
-                                .waits_for_room = !mqtt->is_begun,
-                                .predicts = config->publish && !config->output.is_on,
-                                .predict = {.keep = config->keep, .keep_count = config->keep_count},
-                                .done = on_done,
-                                .context = mqtt});
+    ingest_submit(mqtt->ingest, &(Submission){.pieces = mqtt->pieces,
+                                              .piece_count = mqtt->piece_count,
+                                              .stream = slice_of("mqtt"),
+                                              .allow_absent = true,
+                                              .is_lenient = true,
+                                              .follows_part = mqtt->is_begun,
+                                              .waits_for_room = !mqtt->is_begun,
+                                              .done = on_done,
+                                              .context = mqtt});
 }
 
 static void submit_next(void *context) {
@@ -201,8 +197,12 @@ static void submit_next(void *context) {
     mqtt_release(mqtt->client);
 }
 
-static void publish(void *client, Slice lines) {
-    mqtt_publish(client, lines);
+static void publish(void *context, Slice lines) {
+    NodeMqtt *mqtt = context;
+    DiscoveryModel model = {NULL, ingest_spec(mqtt->ingest), &mqtt->output.predict,
+                            mqtt->config->publish};
+    discovery_announce(&mqtt->discovery, &model, lines);
+    mqtt_publish(mqtt->client, model.topic, lines);
 }
 
 static void start_output(NodeMqtt *mqtt, const char *agent_id) {
@@ -217,8 +217,10 @@ static void start_output(NodeMqtt *mqtt, const char *agent_id) {
                     .measurement = config->output.measurement},
         .answers_all = config->output.answers_all,
         .publish = publish,
-        .context = mqtt->client};
+        .context = mqtt};
     ingest_set_output(mqtt->ingest, &mqtt->output);
+    mqtt->discovery = (Discovery){.client = mqtt->client, .prefix = config->discovery};
+    publish(mqtt, slice_of(""));
 }
 
 NodeMqtt *node_mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *owner,
@@ -226,7 +228,6 @@ NodeMqtt *node_mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *o
     NodeMqtt *mqtt = mem_alloc(1, sizeof *mqtt);
     mqtt->config = config;
     mqtt->ingest = ingest;
-    mqtt->output.predict = (PredictOptions){.keep = config->keep, .keep_count = config->keep_count};
     mqtt->retry = timer_new(loop, submit, mqtt);
     mqtt->client =
         mqtt_new(loop, config, owner, (MqttCallbacks){mqtt, on_message, submit_next}, error);
@@ -235,7 +236,7 @@ NodeMqtt *node_mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *o
         return NULL;
     }
     mqtt_set_patience(mqtt->client, arrival_patience_s(ingest_spec(ingest)));
-    if (config->output.is_on) {
+    if (config->publish) {
         start_output(mqtt, owner->agent->id);
     }
     return mqtt;
@@ -260,72 +261,22 @@ void node_mqtt_free(NodeMqtt *mqtt) {
     free(mqtt);
 }
 
-static void add_warning(cJSON *warnings, const MqttStatus *status, const char *text) {
-    if (text) {
-        char *warning = mem_printf("MQTT broker %s: %s", status->broker, text);
-        cJSON_AddItemToArray(warnings, cJSON_CreateString(warning));
-        free(warning);
-    }
-}
-
 void node_mqtt_status(const NodeMqtt *mqtt, cJSON *parent, cJSON *warnings) {
     if (!mqtt) {
         return;
     }
-    MqttStatus status = mqtt_status(mqtt->client);
-    const uint64_t *outcomes = status.outbox->outcomes;
     cJSON *json = cJSON_AddObjectToObject(parent, "mqtt");
-    cJSON_AddStringToObject(json, "broker", status.broker);
-    cJSON_AddStringToObject(json, "client_id", status.client_id);
-    cJSON_AddStringToObject(json, "version", status.version);
-    cJSON_AddStringToObject(json, "state",
-                            status.is_subscribed ? "subscribed"
-                            : status.failure     ? "down"
-                                                 : "connecting");
-    if (status.failure) {
-        cJSON_AddStringToObject(json, "reason", status.failure);
-    }
-    json_add_count(json, "connections", status.connections);
-    json_add_count(json, "messages", status.messages);
-    json_add_count(json, "ignored", status.ignored);
+    mqtt_report_status(mqtt->client, json, warnings);
     json_add_count(json, "accepted", mqtt->counts.accepted);
     json_add_count(json, "skipped", mqtt->counts.skipped);
     json_add_count(json, "rejected", mqtt->counts.rejected);
-    json_add_count(json, "published", outcomes[OUTBOX_PUBLISHED]);
-    json_add_count(json, "waiting", status.outbox->count);
-    json_add_count(json, "refused", outcomes[OUTBOX_REFUSED]);
-    json_add_count(json, "unpublished", outcomes[OUTBOX_REFUSED] + outcomes[OUTBOX_DROPPED]);
     if (mqtt->last_error[0]) {
         cJSON_AddStringToObject(json, "last_error", mqtt->last_error);
     }
-    add_warning(warnings, &status, status.failure);
-    add_warning(warnings, &status, status.publish_failure);
-    add_warning(
-        warnings, &status,
-        status.is_id_contested
-            ? "it ends each connection within seconds; does another client have this client_id?"
-            : NULL);
 }
 
 void node_mqtt_metrics(const NodeMqtt *mqtt, Buffer *out) {
-    static const char *const OUTCOMES[OUTBOX_OUTCOME_COUNT] = {"published", "refused", "dropped"};
-    if (!mqtt) {
-        return;
-    }
-    MqttStatus status = mqtt_status(mqtt->client);
-    metrics_family(out, "meshfit_mqtt_up", METRIC_GAUGE, "1 while subscribed at the broker.");
-    metrics_sample(out, "meshfit_mqtt_up", status.is_subscribed, "broker", status.broker, NULL);
-    metrics_single(out, "meshfit_mqtt_connections_total", METRIC_COUNTER,
-                   "Times that the agent has subscribed.", (double)status.connections);
-    metrics_single(out, "meshfit_mqtt_messages_total", METRIC_COUNTER, "Messages read.",
-                   (double)status.messages);
-    metrics_single(out, "meshfit_mqtt_waiting_predictions", METRIC_GAUGE,
-                   "Predictions that the broker has yet to confirm.", (double)status.outbox->count);
-    const char *name = "meshfit_mqtt_predictions_total";
-    metrics_family(out, name, METRIC_COUNTER,
-                   "Predictions for the broker, by what became of them.");
-    for (OutboxOutcome outcome = 0; outcome < OUTBOX_OUTCOME_COUNT; outcome++) {
-        metrics_sample(out, name, (double)status.outbox->outcomes[outcome], "outcome",
-                       OUTCOMES[outcome], NULL);
+    if (mqtt) {
+        mqtt_report_metrics(mqtt->client, out);
     }
 }
