@@ -95,6 +95,12 @@ def test_a_named_model_is_fitted_as_if_it_were_alone(readings):
         fit(fleet, readings, name="wether")
 
 
+def test_an_event_is_a_class_of_false_and_true(readings):
+    answer = fit(tune(readings, target="power>62", count=32), readings).predict(readings)
+    assert ((answer["power>62"] == "true") == (readings["power"] > 62)).mean() > 0.85
+    assert (answer["power>62_p_true"] > 0.5).equals(answer["power>62"] == "true")
+
+
 def test_numpys_booleans_are_flags(readings):
     quick = {"target": "power", "features": "linear"}
     assert tune(readings, no_intercept=np.False_, **quick) == tune(readings, **quick)
