@@ -2,6 +2,7 @@
 
 #include "proto/base/memory.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +34,7 @@ static RecentEntry *take_out(RecentMap *map, RecentEntry *entry) {
     map->newest = entry == map->newest ? entry->older : map->newest;
     map->count--;
     map->bytes -= entry->key.size + entry->size;
+    assert((entry == map->oldest) == !entry->hh.prev);
     HASH_DEL(map->oldest, entry);
     return entry;
 }
@@ -113,8 +115,11 @@ void recent_map_decode(RecentMap *map, WireReader *reader) {
 }
 
 void recent_map_free(RecentMap *map) {
-    while (map->oldest) {
-        free(take_out(map, map->oldest));
+    RecentEntry *entry = map->oldest;
+    HASH_CLEAR(hh, map->oldest);
+    for (RecentEntry *next; entry; entry = next) {
+        next = entry->newer;
+        free(entry);
     }
     *map = (RecentMap){map->max_count, map->max_bytes, .max_age = map->max_age};
 }
