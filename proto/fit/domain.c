@@ -88,7 +88,11 @@ static inline double dot(const double *a, const double *b, size_t count) {
     return sum;
 }
 
-double domain_distance(const Domain *domain, const double *features) {
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+double
+domain_distance(const Domain *domain, const double *features) {
     double offsets[DOMAIN_MAX_JOINT];
     for (size_t i = 0; i < domain->joint; i++) {
         offsets[i] = features[domain->first + i] - domain->means[i];

@@ -114,8 +114,8 @@ static double staleness_of(const RowReader *reader, size_t index, size_t back) {
     if (hold == 0 || place->spec->is_on_change) {
         return 0;
     }
-    double rows_left = reader->memory->values[place->held + 1];
-    return fmin(fmax(hold - rows_left - (double)back, 0) / hold, 1);
+    double rows_held = hold - reader->memory->values[place->held + 1] - (double)back;
+    return rows_held > 0 ? fmin(rows_held / hold, 1) : 0;
 }
 
 /* Sets a row's inputs as they stood `back` rows ago, and its note. False unless all are there. */
