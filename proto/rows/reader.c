@@ -361,11 +361,16 @@ static void read_record(RowReader *reader, const Record *record, double arrival_
         plain_rows_plan(reader);
         reader->repeats.knows_names = false;
     }
+    settings_expect(reader);
     Verdict verdict = values_read(reader, record, arrival_s);
     if (verdict == RECORD_USABLE) {
         ++*(is_new(reader, record) ? take_new(reader, record, rows)
                                    : take_repeat(reader, record, rows));
         return;
+    }
+    if (reader->layout.has_settings && reader->memory != reader->spare &&
+        (!reader->has_own_time || series_is_ahead(reader))) {
+        settings_apply(reader, record); /* or the rows after it would have the old ones */
     }
     ++*(verdict == RECORD_REJECTED ? &rows->counts.rejected : &rows->counts.skipped);
     stream_memory_push_unknown(&reader->layout, reader->memory);

@@ -93,6 +93,8 @@ void repeats_release(RowReader *reader);
 /* Remembers the record by its `values`. False if it has been taken before. */
 bool repeats_take(RowReader *reader, const Record *record);
 
+/* Before values_read(), which may leave `values` as they are. */
+void settings_expect(RowReader *reader);
 /* Remembers the settings among `values`, and fills in those that the record lacks. */
 void settings_apply(RowReader *reader, const Record *record);
 /* The value that one had at a time, or VALUE_ABSENT. */

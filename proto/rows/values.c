@@ -5,7 +5,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/scan.h"
 #include "proto/features/scaling.h"
-#include "proto/rows/time/timestamp.h"
+#include "proto/rows/time/arrival.h"
 
 #include <float.h>
 #include <stdarg.h>
@@ -347,7 +347,10 @@ static bool read_time_cells(RecordState *state) {
     for (size_t i = 0; i < spec->column_count; i++) {
         const Slice *cell = binding_cell(&reader->binding, reader->time_columns[i], state->record);
         double number = 0;
-        CellKind kind = cell ? cell_read(*cell, 0, &number) : CELL_MISSING;
+        /* Trying a time stamp as a number takes longer than reading it. */
+        bool may_be_missing = cell && (cell->size == 0 || !scan_is_digit(*cell->data) ||
+                                       reader->text_sentinels.count > 0);
+        CellKind kind = may_be_missing ? cell_read(*cell, 0, &number) : CELL_NUMBER;
         if (!cell || (kind != CELL_NUMBER && is_missing(reader, *cell, kind, number))) {
             values_count(reader, state->quiet ? NAME_NONE : reader->time_columns[i],
                          cell ? REASON_MISSING : REASON_ABSENT);
@@ -363,17 +366,6 @@ static bool read_time_cells(RecordState *state) {
         return false;
     }
     return true;
-}
-
-static bool is_too_late_to_derive(const RowReader *reader) {
-    enum { MAX_DELAY_S = 600 }; /* small beside an hour, the finest thing that is derived */
-    for (size_t i = 0; values_time_doubt_s(reader) > MAX_DELAY_S && i < reader->channel_count;
-         i++) {
-        if (reader->channels[i].spec->derive != DERIVE_NONE) {
-            return true;
-        }
-    }
-    return false;
 }
 
 void values_read_time(RowReader *reader, const Record *record) {
@@ -421,7 +413,7 @@ Verdict values_read(RowReader *reader, const Record *record, double arrival_s) {
         return state.rejected ? RECORD_REJECTED : RECORD_SKIPPED;
     }
     reader->has_own_time = has_cells || !isnan(record->time_s);
-    if (is_too_late_to_derive(reader)) {
+    if (arrival_is_too_late_to_derive(reader->spec, values_time_doubt_s(reader))) {
         values_count(reader, reader->channels[reader->spec->input_count].column, REASON_LATE);
         return RECORD_SKIPPED;
     }

@@ -117,6 +117,13 @@ Test(rows_join, a_setting_holds_and_never_goes_with_an_earlier_target) {
     cr_expect_str_eq(test_read_text(model, timed).rows, "1 7 > 2; 1 8 > 4");
 }
 
+Test(rows_join, a_setting_in_a_rejected_row_holds) {
+    const char *model =
+        "{'inputs': [{'name': 'x'}, {'name': 's', 'on_change': true}], 'targets': [{'name': 'y'}]}";
+    const char *text = "x,s,y\n1,7,1\nbad,8,2\n3,,3\n4,bad,4\n5,,5\n";
+    cr_assert_str_eq(test_read_stream(model, text, 1000, 1).rows, "1 7 > 1; 3 8 > 3");
+}
+
 Test(rows_join, a_wait_within_the_age_changes_nothing) {
     const char *model = "{'inputs': [{'name': 'x'}], 'targets': [{'name': 'y'}], 'join': "
                         "{'max_age_seconds': 7200}}";

@@ -18,6 +18,12 @@ static void change(Setting *setting, Setting next) {
     *setting = next;
 }
 
+void settings_expect(RowReader *reader) {
+    for (size_t i = 0; reader->layout.has_settings && i < reader->channel_count; i++) {
+        reader->values[i] = VALUE_ABSENT;
+    }
+}
+
 void settings_apply(RowReader *reader, const Record *record) {
     double time_s = reader->moment.time_s;
     for (size_t i = 0; reader->layout.has_settings && i < reader->spec->input_count; i++) {
