@@ -145,7 +145,7 @@ static void map_pass(const FeatureMap *map, const double *scaled, size_t rows, d
     if (map->mapper) {
         map->mapper->map(
             map->state, scaled, rows,
-            (FeatureOutput){design + intercept + map->linear_count, map->width, active});
+            (FeatureOutput){design + intercept + map->linear_count, map->width, active, NULL});
     }
     double gain = map->spec.features.linear_gain;
     for (size_t row = 0; row < rows; row++, design += map->width, scaled += map->dimension) {
@@ -172,6 +172,23 @@ void features_map_active(const FeatureMap *map, const RowBlock *rows, double *de
         features_scale_inputs(&map->spec, &part, scaled);
         map_pass(map, scaled, part.count, design + first * map->width,
                  active + first * map->columns.active);
+    }
+    free(scaled);
+}
+
+void features_map_single(const FeatureMap *map, const RowBlock *rows, float *design, size_t stride,
+                         uint32_t *active) {
+    double *scaled = mem_resize(NULL, rows->count * map->dimension + 1, sizeof(double));
+    features_scale_inputs(&map->spec, rows, scaled);
+    if (map->mapper) {
+        map->mapper->map(map->state, scaled, rows->count,
+                         (FeatureOutput){NULL, stride, active, design + map->linear_count});
+    }
+    double gain = map->spec.features.linear_gain;
+    for (size_t row = 0; row < rows->count; row++) {
+        for (size_t i = 0; i < map->linear_count; i++) {
+            design[row * stride + i] = (float)(gain * scaled[row * map->dimension + i]);
+        }
     }
     free(scaled);
 }

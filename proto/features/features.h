@@ -36,6 +36,10 @@ void features_map(const FeatureMap *map, const RowBlock *rows, double *design);
 /* The same, and also which of the sparse columns are set: see FeatureOutput. */
 void features_map_active(const FeatureMap *map, const RowBlock *rows, double *design,
                          uint32_t *active);
+/* For a few hundred rows: the linear terms and the dense columns alone, as floats, in rows that
+ * start `stride` numbers apart. */
+void features_map_single(const FeatureMap *map, const RowBlock *rows, float *design, size_t stride,
+                         uint32_t *active);
 /* Writes the scaled inputs: rows->count x spec_dimension() numbers, row-major. */
 void features_scale_inputs(const ModelSpec *spec, const RowBlock *rows, double *scaled);
 /* Writes the scaled targets: rows->count x target_count numbers, row-major. */

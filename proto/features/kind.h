@@ -20,6 +20,7 @@ typedef struct {
     double *dense; /* rows that start `stride` numbers apart */
     size_t stride;
     uint32_t *active; /* rows x active places among the sparse columns, rising within a row */
+    float *single;    /* NULL, or where the dense columns go instead */
 } FeatureOutput;
 
 /* The same in an ONNX graph. */

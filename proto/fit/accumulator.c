@@ -7,7 +7,9 @@
 #include "proto/fit/exact/row_clock.h"
 #include "proto/fit/exact/score_window.h"
 #include "proto/fit/exact/segment.h"
+#include "proto/fit/exact/single.h"
 #include "proto/fit/loss.h"
+#include "proto/fit/method.h"
 
 #include <cblas.h>
 #include <math.h>
@@ -15,7 +17,7 @@
 #include <string.h>
 
 enum {
-    ACCUMULATOR_VERSION = 2, /* 1 lacks the clock */
+    ACCUMULATOR_VERSION = 3, /* 1 lacks the clock, and 2 the inputs' moments */
     /* Windows that overlap by more than this add work, and next to no precision. */
     MAX_WINDOW_BLOCKS = 12,
     /* Bounds the sums of scores that one segment holds. */
@@ -33,6 +35,8 @@ struct Accumulator {
     /* Both exist while the summary has lags. */
     ScoreWindow window;
     double *open_block;
+    bool may_round;
+    bool tracks_inputs;  /* in summary->inputs */
     OpenRows *open_rows; /* not in `summary` yet; NULL under a quadratic loss */
 };
 
@@ -74,11 +78,17 @@ static Accumulator *wrap_summary(Summary *summary, const FeatureMap *map,
                                  .summary = summary,
                                  .pilot = pilot_new(summary->width, summary->target_count)};
     accumulator->pilot.is_eager = learning->guard;
+    accumulator->tracks_inputs =
+        method_traits(learning)->approaches_fit && !features_linear_count(map);
     if (!loss_of(features_spec(map))->is_quadratic) {
         accumulator->open_rows = open_rows_new(map, learning, summary, OPEN_ROWS_AGENT);
     }
     reset_window(accumulator);
     return accumulator;
+}
+
+void accumulator_allow_rounding(Accumulator *accumulator, const Learning *learning) {
+    accumulator->may_round = single_suits(accumulator->map, learning);
 }
 
 Accumulator *accumulator_new(const FeatureMap *map, const Learning *learning) {
@@ -114,6 +124,7 @@ static SegmentPlan segment_plan(const Accumulator *accumulator, uint64_t rows) {
     size_t block = block_rows(accumulator->lags);
     return (SegmentPlan){.map = accumulator->map,
                          .give_way = accumulator->give_way,
+                         .may_round = accumulator->may_round,
                          .half_life_rows = accumulator->half_life.rows,
                          .pilot = accumulator->pilot.rows ? accumulator->pilot.coefficients : NULL,
                          .block_rows = block,
@@ -173,20 +184,57 @@ size_t accumulator_add_from(Accumulator *accumulator, RowSource *source, double 
     return scored_rows;
 }
 
-size_t accumulator_add(Accumulator *accumulator, const RowBlock *rows, double time_s,
-                       const Estimate *scorer, double *squared_errors) {
-    if (accumulator->open_rows) {
-        accumulator->summary->time_s = fmax(accumulator->summary->time_s, time_s);
-        return open_rows_add(accumulator->open_rows, rows, scorer, squared_errors);
+static Segment learn_segment(const SegmentPlan *plan, const RowBlock *rows, const Estimate *scorer,
+                             double *squared_errors) {
+    if (plan->may_round && single_can_take(plan->map, rows)) {
+        return single_learn(plan, rows, scorer, squared_errors);
     }
     RowSource source = row_source_of(rows);
-    return accumulator_add_from(accumulator, &source, time_s, scorer, squared_errors);
+    return segment_learn(plan, &source, rows->count, scorer, squared_errors);
+}
+
+static void track_inputs(Accumulator *accumulator, const RowBlock *rows, double time_s) {
+    HalfLife half_life = accumulator->half_life;
+    InputMoments *old = accumulator->summary->inputs;
+    InputMoments *new = moments_of_rows(features_spec(accumulator->map), rows, time_s);
+    double half_lives = half_life.rows > 0 ? (double)rows->count / half_life.rows : 0;
+    MomentsPart parts[] = {{old, summary_decay_factor(half_lives)}, {new, 1}};
+    accumulator->summary->inputs = moments_mix(parts, COUNT_OF(parts), half_life.seconds);
+    moments_release(new);
+    moments_release(old);
+}
+
+size_t accumulator_add(Accumulator *accumulator, const RowBlock *rows, double time_s,
+                       const Estimate *scorer, double *squared_errors) {
+    if (accumulator->tracks_inputs && rows->count) {
+        track_inputs(accumulator, rows, time_s);
+    }
+    if (accumulator->open_rows) {
+        return open_rows_add(accumulator->open_rows, rows, time_s, scorer, squared_errors);
+    }
+    size_t scored_rows = 0;
+    for (size_t first = 0; first < rows->count;) {
+        uint64_t learned = accumulator->summary->rows;
+        uint64_t limit = 0;
+        while ((limit = segment_limit(accumulator, learned, time_s)) == 0) {
+            pilot_fit(&accumulator->pilot, accumulator->summary, time_s);
+        }
+        SegmentPlan plan = segment_plan(accumulator, learned);
+        RowBlock run = block_view(rows, first, (size_t)u64_min(limit, rows->count - first));
+        Segment segment = learn_segment(&plan, &run, scorer, squared_errors);
+        merge_segment(accumulator, &segment, time_s);
+        scored_rows += segment.scored_rows;
+        segment_free(&segment);
+        first += run.count;
+    }
+    return scored_rows;
 }
 
 AccumulatorPart *accumulator_plan(const Accumulator *accumulator, uint64_t rows_ahead, size_t count,
                                   double time_s) {
     uint64_t rows = accumulator->summary->rows + rows_ahead;
-    if (accumulator->open_rows || count == 0 || count > segment_limit(accumulator, rows, time_s)) {
+    if (accumulator->open_rows || accumulator->tracks_inputs || count == 0 ||
+        count > segment_limit(accumulator, rows, time_s)) {
         return NULL;
     }
     AccumulatorPart *part = mem_alloc(1, sizeof *part);
@@ -201,8 +249,7 @@ AccumulatorPart *accumulator_plan(const Accumulator *accumulator, uint64_t rows_
 
 size_t accumulator_part_run(AccumulatorPart *part, const RowBlock *rows, const Estimate *scorer,
                             double *squared_errors) {
-    RowSource source = row_source_of(rows);
-    part->segment = segment_learn(&part->plan, &source, rows->count, scorer, squared_errors);
+    part->segment = learn_segment(&part->plan, rows, scorer, squared_errors);
     return part->segment.scored_rows;
 }
 
@@ -239,6 +286,10 @@ bool accumulator_is_stale(const Accumulator *accumulator, const Estimate *estima
            open_rows_are_stale(accumulator->open_rows, estimate->coefficients);
 }
 
+OpenRows *accumulator_open_rows(Accumulator *accumulator) {
+    return accumulator->open_rows;
+}
+
 Summary *accumulator_summary(const Accumulator *accumulator) {
     if (accumulator->open_rows) {
         return open_rows_summary(accumulator->open_rows);
@@ -267,6 +318,7 @@ void accumulator_encode(const Accumulator *accumulator, Buffer *out) {
     wire_put_u32(out, (uint32_t)summary_encoded_bytes(accumulator->map, &stored));
     summary_encode(accumulator->summary, out);
     row_clock_encode(&accumulator->clock, out);
+    moments_encode(accumulator->summary->inputs, out);
     wire_put_u64(out, accumulator->pilot.rows);
     wire_put_f64(out, accumulator->pilot.time_s);
     wire_put_doubles(out, accumulator->pilot.coefficients, pilot_size(accumulator));
@@ -315,6 +367,7 @@ Accumulator *accumulator_decode(Slice bytes, const FeatureMap *map, const Learni
     if (version > 1) {
         row_clock_decode(&accumulator->clock, &reader, map, learning);
     }
+    summary->inputs = version > 2 ? moments_decode(&reader, features_spec(map)) : NULL;
     const Summary *before = accumulator->clock.before_leap;
     reader.failed |= before && (before->rows > summary->rows || before->time_s > summary->time_s);
     if (!read_stream_state(accumulator, &reader)) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/base/give_way.h"
+#include "proto/fit/classes/open_rows.h"
 #include "proto/fit/exact/row_source.h"
 #include "proto/fit/summary.h"
 
@@ -13,6 +14,8 @@ typedef struct Accumulator Accumulator;
 /* `map` must outlive it. */
 Accumulator *accumulator_new(const FeatureMap *map, const Learning *learning);
 void accumulator_free(Accumulator *accumulator);
+/* Lets it work in single precision, if that suits `learning`. */
+void accumulator_allow_rounding(Accumulator *accumulator, const Learning *learning);
 /* For all its later work. It is borrowed, and may be NULL. */
 void accumulator_set_give_way(Accumulator *accumulator, const GiveWay *give_way);
 
@@ -37,6 +40,9 @@ void accumulator_set_others(Accumulator *accumulator, Summary *others);
 void accumulator_settle(Accumulator *accumulator);
 /* Whether the fleet's model has moved so far that a new summary would be clearly better. */
 bool accumulator_is_stale(const Accumulator *accumulator, const Estimate *estimate);
+
+/* NULL under a quadratic loss. */
+OpenRows *accumulator_open_rows(Accumulator *accumulator);
 
 /* accumulator_add() in three steps, so that several calls can run at once. The summary is the same
  * bit for bit. */

@@ -8,7 +8,6 @@ Objection settings_check(const Learning *learning, bool has_classes) {
     const Penalty *penalty = &learning->penalty;
     bool is_fixed_ridge =
         penalty->kind == PENALTY_RIDGE && penalty->rule == LAMBDA_FIXED && penalty->lambda > 0;
-    bool forgets = learning->half_life.rows > 0 || learning->half_life.seconds > 0;
     const struct {
         bool is_broken;
         const char *key;
@@ -16,7 +15,6 @@ Objection settings_check(const Learning *learning, bool has_classes) {
     } rules[] = {
         {has_classes && !method->shares_sums, "method", "classes need the method exact"},
         {has_classes && !is_fixed_ridge, "penalty", "classes need a ridge with a lambda above 0"},
-        {has_classes && forgets, "half_life", "classes cannot have a half-life"},
         {has_classes && learning->hac_lags, "hac_lags", "classes have no standard errors"},
         {has_classes && learning->personal, "personal", "classes have no personal models"},
         {!method->fits_pooled && penalty->kind != PENALTY_NONE, "penalty",

@@ -91,12 +91,14 @@ Summary *summary_copy(const Summary *summary) {
         copy->long_run = mem_copy(summary->long_run, long_run_count(copy), sizeof(double));
     }
     copy->unweighted = summary->unweighted ? summary_copy(summary->unweighted) : NULL;
+    moments_retain(copy->inputs);
     return copy;
 }
 
 void summary_free(Summary *summary) {
     if (summary) {
         summary_free(summary->unweighted);
+        moments_release(summary->inputs);
         free(summary->means);
         free(summary->long_run);
         free(summary);
@@ -139,6 +141,9 @@ void summary_decay(Summary *summary, double factor) {
     if (summary->long_run) {
         decay_numbers(summary->long_run, long_run_count(summary), factor);
     }
+    if (summary->unweighted) {
+        summary_decay(summary->unweighted, factor);
+    }
 }
 
 void summary_shift_means(Summary *summary, double weight, const double *means, double *gap) {
@@ -180,11 +185,13 @@ static void add_sums(Summary *total, const Summary *part, double factor) {
     free(gap);
 }
 
-void summary_add_unweighted(Summary *summary, const double *rows, size_t count, size_t stride) {
+void summary_add_unweighted(Summary *summary, const double *rows, const double *weights,
+                            size_t count, size_t stride) {
     Summary *sums = summary->unweighted;
     double *gaps = mem_resize(NULL, count * sums->columns + 1, sizeof(double));
     for (size_t i = 0; i < count; i++) {
-        summary_shift_means(sums, 1, rows + i * stride, gaps + i * sums->columns);
+        summary_shift_means(sums, weights ? weights[i] : 1, rows + i * stride,
+                            gaps + i * sums->columns);
     }
     triangle_add_products(sums->gram, sums->columns, 1, gaps, count, sums->columns);
     free(gaps);
@@ -206,8 +213,8 @@ void summary_add(Summary *total, const Summary *part) {
     if (factor * part->weight >= SUMS_MIN_WEIGHT) {
         add_sums(total, part, factor);
     }
-    if (part->unweighted && part->unweighted->weight > 0) {
-        add_sums(total->unweighted, part->unweighted, 1);
+    if (part->unweighted && factor * part->unweighted->weight >= SUMS_MIN_WEIGHT) {
+        add_sums(total->unweighted, part->unweighted, factor);
     }
 }
 

@@ -31,7 +31,7 @@ static bool learn_file(Pool *pool, const Input *input, Summary *total, RowCounts
     const Rows *rows = NULL;
     while (pass_next_rows(source, &rows, error)) {
         if (pool->open) {
-            open_rows_add(pool->open, &rows->block, NULL, NULL);
+            open_rows_add(pool->open, &rows->block, 0, NULL, NULL);
         } else {
             accumulator_add(accumulator, &rows->block, 0, NULL, NULL);
         }
@@ -39,6 +39,9 @@ static bool learn_file(Pool *pool, const Input *input, Summary *total, RowCounts
         sample_add(&pool->sample, 0, &first);
         tell(pool->listener->progress, "Fitting %s: %" PRIu64 " rows", input->name,
              pass_counts(source)->accepted);
+    }
+    if (pool->open) {
+        open_rows_end_stream(pool->open);
     }
     bool ok = error->kind == ERROR_NONE;
     if (ok) {

@@ -190,7 +190,6 @@ def test_what_does_not_go_with_classes_is_refused_by_name():
         "--method": "admm",
         "--penalty": "lasso",
         "--lambda": "auto",
-        "--half-life": 100,
         "--hac-lags": 3,
         "--personal": "on",
         "--ahead": "1,2",

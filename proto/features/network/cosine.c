@@ -1,5 +1,7 @@
 #include "proto/features/network/cosine.h"
 
+#include "proto/base/vectors.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -24,11 +26,8 @@ static inline double sine_of_turns(double u) {
     return sum * u;
 }
 
-#ifdef __x86_64__
-__attribute__((target_clones("avx512f", "fma", "default")))
-#endif
-static void
-apply_to_runs(double gain, const double *restrict phases, double *restrict values, size_t runs) {
+WIDEST_VECTORS static void apply_to_runs(double gain, const double *restrict phases,
+                                         double *restrict values, size_t runs) {
     for (; runs > 0; runs--, values += RUN, phases += RUN) {
         for (size_t i = 0; i < RUN; i++) {
             double turns = (values[i] + phases[i]) * (M_1_PI / 2);
@@ -49,5 +48,33 @@ void cosine_apply(double gain, const double *phases, double *values, size_t coun
         memcpy(padded, values + count - rest, rest * sizeof *values);
         apply_to_runs(gain, padded_phases, padded, 1);
         memcpy(values + count - rest, padded, rest * sizeof *values);
+    }
+}
+
+/* sin(2 pi u) for |u| <= 1/4, to a float's precision. */
+static inline float single_sine_of_turns(float u) {
+    float z = u * u;
+    float sum = 39.7598271F;
+    sum = sum * z - 76.5811726F;
+    sum = sum * z + 81.6024764F;
+    sum = sum * z - 41.3416806F;
+    sum = sum * z + 6.28318528F;
+    return sum * u;
+}
+
+static inline float single_cosine(float gain, float turns) {
+    float part = fabsf(turns - (turns + 0x1.8p23F - 0x1.8p23F));
+    return gain * single_sine_of_turns(0.25F - (part > 0.5F ? 0.5F : part));
+}
+
+WIDEST_VECTORS void cosine_apply_single(float gain, const float *restrict phases,
+                                        float *restrict values, size_t count) {
+    for (; count >= RUN; count -= RUN, values += RUN, phases += RUN) {
+        for (size_t i = 0; i < RUN; i++) {
+            values[i] = single_cosine(gain, values[i] + phases[i]);
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        values[i] = single_cosine(gain, values[i] + phases[i]);
     }
 }

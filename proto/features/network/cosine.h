@@ -8,3 +8,6 @@
  * as a general vector cosine. The result is NaN where x is not finite, and bounded everywhere else.
  */
 void cosine_apply(double gain, const double *phases, double *values, size_t count);
+/* The same for floats, which count in turns, not in radians. */
+void cosine_apply_single(float gain, const float *restrict phases, float *restrict values,
+                         size_t count);

@@ -22,6 +22,10 @@ static void free_state(void *network) {
 }
 
 static void map(const void *network, const double *scaled, size_t rows, FeatureOutput out) {
+    if (out.single) {
+        network_apply_single(network, scaled, rows, out.single, out.stride);
+        return;
+    }
     double *scratch = mem_resize(NULL, network_scratch_size(network, rows) + 1, sizeof(double));
     network_apply(network, scaled, rows, scratch, out.dense, out.stride);
     free(scratch);

@@ -2,6 +2,7 @@
 
 #include "proto/base/memory.h"
 #include "proto/features/network/activation.h"
+#include "proto/features/network/cosine.h"
 
 #include <cblas.h>
 #include <math.h>
@@ -91,6 +92,48 @@ void network_apply(const Network *network, const double *inputs, size_t rows, do
         inputs = hidden;
     }
     apply_layer(&network->layers[last], inputs, rows, gathered, out, out_stride);
+}
+
+static void narrow(const double *values, size_t count, double scale, float *out) {
+    for (size_t i = 0; i < count; i++) {
+        out[i] = (float)(scale * values[i]);
+    }
+}
+
+static void apply_cosines_single(const Layer *layer, const double *in, size_t rows, float *out,
+                                 size_t out_stride) {
+    size_t units = layer->spec.units;
+    size_t fan_in = layer->fan_in;
+    float *weights = mem_resize(NULL, (fan_in + 1) * units + rows * fan_in, sizeof *weights);
+    float *phases = weights + fan_in * units;
+    float *inputs = phases + units;
+    narrow(layer->weights, fan_in * units, M_1_PI / 2, weights);
+    narrow(layer->biases, units, M_1_PI / 2, phases);
+    narrow(in, rows * fan_in, 1, inputs);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, (int)units, (int)fan_in, 1,
+                inputs, (int)fan_in, weights, (int)units, 0, out, (int)out_stride);
+    for (size_t row = 0; row < rows; row++) {
+        cosine_apply_single((float)M_SQRT2, phases, out + row * out_stride, units);
+    }
+    free(weights);
+}
+
+void network_apply_single(const Network *network, const double *inputs, size_t rows, float *out,
+                          size_t out_stride) {
+    const Layer *last = &network->layers[network->count - 1];
+    if (network->count == 1 && last->spec.kind == LAYER_DENSE &&
+        last->spec.activation == ACTIVATION_COSINE) {
+        apply_cosines_single(last, inputs, rows, out, out_stride);
+        return;
+    }
+    size_t size = last->output_size;
+    double *wide =
+        mem_resize(NULL, rows * size + network_scratch_size(network, rows), sizeof *wide);
+    network_apply(network, inputs, rows, wide + rows * size, wide, size);
+    for (size_t row = 0; row < rows; row++) {
+        narrow(wide + row * size, size, 1, out + row * out_stride);
+    }
+    free(wide);
 }
 
 void network_free(Network *network) {

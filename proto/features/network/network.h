@@ -32,3 +32,6 @@ size_t network_scratch_size(const Network *network, size_t rows);
  * network has at least one layer. */
 void network_apply(const Network *network, const double *inputs, size_t rows, double *scratch,
                    double *out, size_t out_stride);
+/* The same into floats. Fourier features are also computed in them. */
+void network_apply_single(const Network *network, const double *inputs, size_t rows, float *out,
+                          size_t out_stride);

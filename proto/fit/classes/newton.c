@@ -14,6 +14,7 @@ enum { MAX_STEPS = 200, MAX_HALVINGS = 30, MAX_DOUBLINGS = 3 };
 
 typedef struct {
     const NewtonGoal *goal;
+    const double *weights;
     size_t width;
     size_t outputs;
     size_t size;    /* of a point's numbers */
@@ -44,24 +45,32 @@ double *newton_levels(const FeatureMap *map, const RowBlock *rows, const double 
     return levels;
 }
 
-double newton_loss(const FeatureMap *map, const RowBlock *rows, const double *levels) {
+static double weighted_loss(const FeatureMap *map, const RowBlock *rows, const double *levels,
+                            const double *weights) {
     size_t outputs = spec_output_count(features_spec(map));
     double sum = 0;
     for (size_t i = 0; i < rows->count; i++) {
-        sum += logistic_loss(levels + i * outputs, outputs, rows->targets[i]);
+        sum += (weights ? weights[i] : 1) *
+               logistic_loss(levels + i * outputs, outputs, rows->targets[i]);
     }
     return sum;
 }
 
-Summary *newton_summary(const FeatureMap *map, const RowBlock *rows, const double *levels) {
-    return segment_summary(&(SegmentPlan){.map = map, .levels = levels}, rows);
+double newton_loss(const FeatureMap *map, const RowBlock *rows, const double *levels) {
+    return weighted_loss(map, rows, levels, NULL);
+}
+
+Summary *newton_summary(const FeatureMap *map, const RowBlock *rows, const double *levels,
+                        const double *weights) {
+    return segment_summary(&(SegmentPlan){.map = map, .levels = levels, .weights = weights}, rows);
 }
 
 static double *levels_of(const Newton *newton, Point point) {
     return point.numbers + newton->outputs * newton->width;
 }
 
-/* Twice what the penalty and the other rows add to the objective for one output. */
+/* Twice what the penalty and the other rows add to the objective for one output, but for a
+ * constant. */
 static double quadratic_part(const Newton *newton, size_t output, const double *coefficients) {
     bool intercept = features_spec(newton->goal->map)->intercept;
     const double *slopes = coefficients + intercept;
@@ -71,7 +80,11 @@ static double quadratic_part(const Newton *newton, size_t output, const double *
     if (others->center) {
         double miss = others->center[others->columns + output] - (intercept ? *coefficients : 0) -
                       cblas_ddot(columns, others->center, 1, slopes, 1);
-        sum += problem_squared_error(others, output, slopes) + others->weight * miss * miss;
+        double *pull = mem_resize(NULL, others->columns, sizeof *pull);
+        problem_pull(others, output, slopes, pull);
+        sum += others->weight * miss * miss - cblas_ddot(columns, slopes, 1, pull, 1) -
+               cblas_ddot(columns, slopes, 1, others->cross + output * others->columns, 1);
+        free(pull);
     }
     return sum;
 }
@@ -79,7 +92,8 @@ static double quadratic_part(const Newton *newton, size_t output, const double *
 /* Takes `numbers`. */
 static Point point_of(const Newton *newton, double *numbers) {
     Point point = {.numbers = numbers};
-    point.loss = newton_loss(newton->goal->map, newton->goal->rows, levels_of(newton, point));
+    point.loss = weighted_loss(newton->goal->map, newton->goal->rows, levels_of(newton, point),
+                               newton->weights);
     point.objective = point.loss;
     for (size_t k = 0; k < newton->outputs; k++) {
         point.objective += quadratic_part(newton, k, numbers + k * newton->width) / 2;
@@ -133,8 +147,9 @@ static Point search_line(const Newton *newton, Point from, Point to, double firs
 }
 
 /* The minimum of the loss as it is linearised at `levels`. NULL if that overflows. */
-static Estimate *solve_near(const NewtonGoal *goal, const double *levels) {
-    Summary *total = newton_summary(goal->map, goal->rows, levels);
+static Estimate *solve_near(const Newton *newton, const double *levels) {
+    const NewtonGoal *goal = newton->goal;
+    Summary *total = newton_summary(goal->map, goal->rows, levels, newton->weights);
     if (goal->others) {
         summary_add(total, goal->others);
     }
@@ -158,7 +173,12 @@ static Point step_from(const Newton *newton, Point before, Point now, const doub
 }
 
 void newton_fit(const NewtonGoal *goal, double *coefficients) {
+    newton_fit_weighted(goal, NULL, coefficients);
+}
+
+void newton_fit_weighted(const NewtonGoal *goal, const double *weights, double *coefficients) {
     Newton newton = {.goal = goal,
+                     .weights = weights,
                      .width = features_width(goal->map),
                      .outputs = spec_output_count(features_spec(goal->map))};
     newton.size = newton.outputs * (newton.width + goal->rows->count);
@@ -169,7 +189,7 @@ void newton_fit(const NewtonGoal *goal, double *coefficients) {
     Point now = point_at(&newton, coefficients);
     for (int step = 0; step < MAX_STEPS; step++) {
         bool is_hinted = step == 0 && goal->hint;
-        Estimate *aim = solve_near(goal, is_hinted ? goal->hint : levels_of(&newton, now));
+        Estimate *aim = solve_near(&newton, is_hinted ? goal->hint : levels_of(&newton, now));
         if (!aim) {
             break;
         }

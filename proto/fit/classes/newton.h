@@ -17,10 +17,13 @@ typedef struct {
 
 /* Improves `coefficients`, which may start as zeros. No step raises the objective. */
 void newton_fit(const NewtonGoal *goal, double *coefficients);
+/* The same, with a weight for each row, or NULL. */
+void newton_fit_weighted(const NewtonGoal *goal, const double *weights, double *coefficients);
 
 /* For free(). */
 double *newton_levels(const FeatureMap *map, const RowBlock *rows, const double *coefficients);
 /* The sum of the rows' logistic losses. */
 double newton_loss(const FeatureMap *map, const RowBlock *rows, const double *levels);
-/* The sums that stand for the rows near those levels. */
-Summary *newton_summary(const FeatureMap *map, const RowBlock *rows, const double *levels);
+/* The sums that stand for the rows near those levels. `weights` may be NULL. */
+Summary *newton_summary(const FeatureMap *map, const RowBlock *rows, const double *levels,
+                        const double *weights);

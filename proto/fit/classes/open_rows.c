@@ -8,6 +8,7 @@
 #include <cblas.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     size_t rows;
@@ -34,6 +35,11 @@ struct OpenRows {
     size_t capacity;
     RowBlock rows;
     double *anchor; /* the coefficients that the sums are taken at */
+    HalfLife half_life;
+    /* In half-lives, how much newer each row is than the one before; negative for the first of
+     * another stream. NULL without a half-life. */
+    double *ages;
+    bool has_ended;
 };
 
 static size_t anchor_size(const OpenRows *open) {
@@ -52,7 +58,8 @@ OpenRows *open_rows_new(const FeatureMap *map, const Learning *learning, Summary
         .closed = closed,
         .outputs = outputs,
         .capacity = size_min(LIMITS[use].rows, LIMITS[use].values / (spec->input_count + outputs)),
-        .rows = block_new(spec->input_count, spec->target_count)};
+        .rows = block_new(spec->input_count, spec->target_count),
+        .half_life = learning->half_life};
     open->anchor = mem_alloc(anchor_size(open), sizeof(double));
     return open;
 }
@@ -61,6 +68,7 @@ void open_rows_free(OpenRows *open) {
     if (open) {
         block_free(&open->rows);
         summary_free(open->others);
+        free(open->ages);
         free(open->anchor);
         free(open);
     }
@@ -75,41 +83,82 @@ void open_rows_set_others(OpenRows *open, Summary *others) {
     open->others = others;
 }
 
-void open_rows_settle(OpenRows *open) {
-    if (open->rows.count == 0) {
+/* The first rows of the stream, as they stood when the last of them came. */
+typedef struct {
+    RowBlock rows;   /* those that are open; a view */
+    double *weights; /* NULL without a half-life */
+    Summary *sums;   /* of those that are closed */
+} Prefix;
+
+/* The closed rows have the weight that they had at the last of them. */
+static Prefix prefix_new(const OpenRows *open, size_t count) {
+    Prefix prefix = {.rows = block_view(&open->rows, 0, count), .sums = summary_copy(open->closed)};
+    if (open->ages) {
+        prefix.weights = mem_alloc(count, sizeof(double));
+        double age = 0;
+        for (size_t i = count; i-- > 0; age = open->ages[i] < 0 ? 0 : age + open->ages[i]) {
+            prefix.weights[i] = fmax(summary_decay_factor(age), SUMS_MIN_WEIGHT);
+        }
+        summary_decay(prefix.sums, summary_decay_factor(age));
+    }
+    return prefix;
+}
+
+/* All are of one time by now, whatever their own says. */
+static void add_at_once(Summary *total, Summary *part) {
+    double time_s = total->time_s;
+    part->time_s = time_s;
+    summary_add(total, part);
+    summary_free(part);
+}
+
+/* Frees the prefix, and returns the sums of all its rows. */
+static Summary *prefix_finish(const OpenRows *open, Prefix *prefix) {
+    if (prefix->rows.count) {
+        double *levels = newton_levels(open->map, &prefix->rows, open->anchor);
+        add_at_once(prefix->sums,
+                    newton_summary(open->map, &prefix->rows, levels, prefix->weights));
+        free(levels);
+    }
+    free(prefix->weights);
+    return prefix->sums;
+}
+
+static void fit(OpenRows *open, const Prefix *prefix) {
+    if (prefix->rows.count == 0) {
         return;
     }
-    Summary *rest = summary_copy(open->closed);
+    Summary *rest = summary_copy(prefix->sums);
     if (open->others) {
         summary_add(rest, open->others);
     }
-    newton_fit(
-        &(NewtonGoal){open->map, open->lambda, &open->rows, rest, open->limits->tolerance, NULL},
-        open->anchor);
+    NewtonGoal goal = {open->map, open->lambda, &prefix->rows, rest, open->limits->tolerance, NULL};
+    newton_fit_weighted(&goal, prefix->weights, open->anchor);
     summary_free(rest);
 }
 
-/* Of the oldest `count` rows. */
-static void add_sums(const OpenRows *open, size_t count, Summary *total) {
-    if (count == 0) {
-        return;
-    }
-    RowBlock rows = block_view(&open->rows, 0, count);
-    double *levels = newton_levels(open->map, &rows, open->anchor);
-    Summary *sums = newton_summary(open->map, &rows, levels);
-    sums->time_s = total->time_s;
-    summary_add(total, sums);
-    summary_free(sums);
-    free(levels);
+void open_rows_settle(OpenRows *open) {
+    Prefix all = prefix_new(open, open->rows.count);
+    fit(open, &all);
+    summary_free(all.sums);
+    free(all.weights);
 }
 
 static void close_oldest(OpenRows *open, size_t count) {
-    add_sums(open, count, open->closed);
+    Prefix oldest = prefix_new(open, count);
+    Summary *sums = prefix_finish(open, &oldest);
+    Summary former = *open->closed;
+    *open->closed = *sums;
+    *sums = former;
+    summary_free(sums);
     RowBlock newer = block_view(&open->rows, count, open->rows.count - count);
     RowBlock kept = block_new(newer.input_count, newer.target_count);
     block_append(&kept, &newer);
     block_free(&open->rows);
     open->rows = kept;
+    if (open->ages) {
+        memmove(open->ages, open->ages + count, kept.count * sizeof(double));
+    }
 }
 
 void open_rows_close(OpenRows *open) {
@@ -139,7 +188,35 @@ static size_t score_rows(const OpenRows *open, const RowBlock *rows, const Estim
     return rows->count;
 }
 
-size_t open_rows_add(OpenRows *open, const RowBlock *rows, const Estimate *scorer, double *loss) {
+static bool fades(const OpenRows *open) {
+    return open->half_life.rows > 0 || open->half_life.seconds > 0;
+}
+
+/* A clock that is set back ages nothing. */
+static void append(OpenRows *open, const RowBlock *rows, double time_s) {
+    size_t first = open->rows.count;
+    double passed_s = first || open->closed->rows ? fmax(time_s - open->closed->time_s, 0) : 0;
+    open->closed->time_s = time_s;
+    block_append(&open->rows, rows);
+    if (!fades(open)) {
+        return;
+    }
+    open->ages = mem_resize(open->ages, open->rows.capacity, sizeof(double));
+    for (size_t i = first; i < open->rows.count; i++) {
+        open->ages[i] = open->half_life.rows > 0 ? 1 / open->half_life.rows
+                        : i == first             ? passed_s / open->half_life.seconds
+                                                 : 0;
+    }
+    open->ages[first] = open->has_ended ? -1 : open->ages[first];
+    open->has_ended = false;
+}
+
+void open_rows_end_stream(OpenRows *open) {
+    open->has_ended = true;
+}
+
+size_t open_rows_add(OpenRows *open, const RowBlock *rows, double time_s, const Estimate *scorer,
+                     double *loss) {
     size_t scored = 0;
     for (size_t first = 0; first < rows->count;) {
         if (open->rows.count == next_fit(open, open->rows.count)) {
@@ -151,17 +228,17 @@ size_t open_rows_add(OpenRows *open, const RowBlock *rows, const Estimate *score
         size_t room = next_fit(open, open->rows.count + 1) - open->rows.count;
         RowBlock run = block_view(rows, first, size_min(rows->count - first, room));
         run.series = NULL;
+        run.notes = NULL;
         scored += loss ? score_rows(open, &run, scorer, loss) : 0;
-        block_append(&open->rows, &run);
+        append(open, &run, time_s);
         first += run.count;
     }
     return scored;
 }
 
 Summary *open_rows_summary(const OpenRows *open) {
-    Summary *total = summary_copy(open->closed);
-    add_sums(open, open->rows.count, total);
-    return total;
+    Prefix all = prefix_new(open, open->rows.count);
+    return prefix_finish(open, &all);
 }
 
 /* A row's loss at `to`, as its sums at `from` have it. */
@@ -175,14 +252,15 @@ static double stated_loss(const double *from, const double *to, size_t outputs, 
     return loss;
 }
 
-bool open_rows_are_stale(const OpenRows *open, const double *coefficients) {
+static bool are_stale(const OpenRows *open, const RowBlock *rows, const double *anchor,
+                      const double *coefficients) {
     size_t outputs = open->outputs;
-    double *from = newton_levels(open->map, &open->rows, open->anchor);
-    double *to = newton_levels(open->map, &open->rows, coefficients);
+    double *from = newton_levels(open->map, rows, anchor);
+    double *to = newton_levels(open->map, rows, coefficients);
     double total = 1;
     double misstated = 0;
-    for (size_t i = 0; i < open->rows.count; i++) {
-        double label = open->rows.targets[i];
+    for (size_t i = 0; i < rows->count; i++) {
+        double label = rows->targets[i];
         double loss = logistic_loss(to + i * outputs, outputs, label);
         total += loss;
         misstated += fabs(stated_loss(from + i * outputs, to + i * outputs, outputs, label) - loss);
@@ -192,12 +270,36 @@ bool open_rows_are_stale(const OpenRows *open, const double *coefficients) {
     return misstated > STALE_SHARE * total;
 }
 
+bool open_rows_are_stale(const OpenRows *open, const double *coefficients) {
+    return are_stale(open, &open->rows, open->anchor, coefficients);
+}
+
+const double *open_rows_anchor(const OpenRows *open) {
+    return open->anchor;
+}
+
+Summary *open_rows_revise(OpenRows *open, uint64_t rows, const double *anchor,
+                          const double *coefficients) {
+    if (rows <= open->closed->rows) {
+        return NULL;
+    }
+    size_t count = (size_t)u64_min(rows - open->closed->rows, open->rows.count);
+    RowBlock first = block_view(&open->rows, 0, count);
+    if (anchor && !are_stale(open, &first, anchor, coefficients)) {
+        return NULL;
+    }
+    memcpy(open->anchor, coefficients, anchor_size(open) * sizeof(double));
+    Prefix prefix = prefix_new(open, count);
+    fit(open, &prefix);
+    return prefix_finish(open, &prefix);
+}
+
 Estimate *open_rows_fit(const FeatureMap *map, const Learning *learning, const RowBlock *blocks,
                         size_t block_count, Error *error) {
     Summary *total = summary_new(map, learning);
     OpenRows *open = open_rows_new(map, learning, total, OPEN_ROWS_POOLED);
     for (size_t i = 0; i < block_count; i++) {
-        open_rows_add(open, &blocks[i], NULL, NULL);
+        open_rows_add(open, &blocks[i], 0, NULL, NULL);
     }
     open_rows_close(open);
     Estimate *estimate = summary_solve(total, map, learning, error);
@@ -209,6 +311,9 @@ Estimate *open_rows_fit(const FeatureMap *map, const Learning *learning, const R
 void open_rows_encode(const OpenRows *open, Buffer *out) {
     wire_put_doubles(out, open->anchor, anchor_size(open));
     block_encode(&open->rows, out);
+    if (open->ages) {
+        wire_put_doubles(out, open->ages, open->rows.count);
+    }
 }
 
 void open_rows_decode(OpenRows *open, WireReader *reader) {
@@ -216,4 +321,11 @@ void open_rows_decode(OpenRows *open, WireReader *reader) {
     block_decode(&open->rows, reader);
     reader->failed |=
         open->rows.count > open->capacity || !all_finite(open->anchor, anchor_size(open));
+    if (fades(open)) {
+        open->ages = mem_alloc(open->rows.count, sizeof(double));
+        for (size_t i = 0; i < open->rows.count; i++) {
+            open->ages[i] = wire_get_f64(reader);
+            reader->failed |= !(open->ages[i] >= 0);
+        }
+    }
 }

@@ -23,13 +23,23 @@ void open_rows_set_others(OpenRows *open, Summary *others);
 
 /* If `loss` is given, it gains the rows' log losses: under `scorer`, or else under the latest fit
  * of earlier rows, once there is one. Returns how many rows were scored. */
-size_t open_rows_add(OpenRows *open, const RowBlock *rows, const Estimate *scorer, double *loss);
+size_t open_rows_add(OpenRows *open, const RowBlock *rows, double time_s, const Estimate *scorer,
+                     double *loss);
+/* Later rows are another agent's, so under a half-life in rows they do not age the earlier ones. */
+void open_rows_end_stream(OpenRows *open);
 /* Moves the model that the sums are taken at to the best fit of all that is known. */
 void open_rows_settle(OpenRows *open);
 /* Of the closed and the open rows, for the caller to free. */
 Summary *open_rows_summary(const OpenRows *open);
 /* Whether those sums misstate the rows' loss at these coefficients by enough to take them anew. */
 bool open_rows_are_stale(const OpenRows *open, const double *coefficients);
+/* The coefficients that the latest sums were taken at. */
+const double *open_rows_anchor(const OpenRows *open);
+/* The sums of the stream's first `rows` rows, taken anew near `coefficients`. Later rows play no
+ * part. NULL if those rows are all closed, or if their sums at `anchor` are not stale. With no
+ * anchor they count as stale. */
+Summary *open_rows_revise(OpenRows *open, uint64_t rows, const double *anchor,
+                          const double *coefficients);
 /* Settles, and closes all rows. */
 void open_rows_close(OpenRows *open);
 

@@ -209,6 +209,10 @@ static void add_chunk(Work *work, const SegmentPlan *plan, const RowBlock *chunk
     const double *levels = plan->levels ? plan->levels + first * work->target_count : NULL;
     loss_of(features_spec(plan->map))
         ->linearise(plan->map, chunk, levels, work->targets, work->weights);
+    const double *weights = plan->weights ? plan->weights + first : NULL;
+    for (size_t i = 0; weights && i < work->count; i++) {
+        work->weights[i] *= weights[i];
+    }
     if (plan->half_life_rows > 0) {
         decay(work, plan->half_life_rows, sparse);
     }
@@ -220,12 +224,21 @@ static void add_chunk(Work *work, const SegmentPlan *plan, const RowBlock *chunk
         add_residuals(work, plan, first, segment);
     }
     if (summary->unweighted) {
-        summary_add_unweighted(summary, work->design + (work->width - summary->columns),
+        summary_add_unweighted(summary, work->design + (work->width - summary->columns), weights,
                                work->count, work->width);
     }
     add_sparse(work, sparse);
     add_moments(work, summary);
     summary->rows += work->count;
+}
+
+void segment_note_scores(Segment *segment, const SegmentPlan *plan, const Estimate *scorer,
+                         double *squared_errors) {
+    const Summary *summary = segment->summary;
+    segment->scored_rows = squared_errors && (scorer || plan->pilot) ? (size_t)summary->rows : 0;
+    if (squared_errors && !scorer) {
+        cblas_daxpy((int)summary->target_count, 1, segment->squared_errors, 1, squared_errors, 1);
+    }
 }
 
 Segment segment_learn(const SegmentPlan *plan, RowSource *source, size_t most,
@@ -247,10 +260,7 @@ Segment segment_learn(const SegmentPlan *plan, RowSource *source, size_t most,
     }
     size_t rows = (size_t)summary->rows;
     segment.full_blocks = segment.blocks ? (plan->open_rows + rows) / plan->block_rows : 0;
-    segment.scored_rows = squared_errors && (scorer || plan->pilot) ? rows : 0;
-    if (squared_errors && !scorer) {
-        cblas_daxpy((int)work.target_count, 1, segment.squared_errors, 1, squared_errors, 1);
-    }
+    segment_note_scores(&segment, plan, scorer, squared_errors);
     if (work.gram_weight > 0) {
         triangle_pack(work.gram, work.dense, summary->gram);
         cblas_dscal((int)triangle_size(work.dense), work.gram_weight, summary->gram, 1);

@@ -12,8 +12,10 @@ typedef struct {
      * gather neither. */
     const double *pilot;
     const double *levels;    /* rows x outputs, for a loss that is not quadratic: see loss.h */
+    const double *weights;   /* of each row, beside its loss's; may be NULL */
     size_t block_rows;       /* in each sum of scores; 0 for no scores */
     size_t open_rows;        /* that the first block holds from before the segment */
+    bool may_round;          /* see single_suits() */
     const GiveWay *give_way; /* may be NULL */
 } SegmentPlan;
 
@@ -31,6 +33,9 @@ typedef struct {
  * accumulator_add(). */
 Segment segment_learn(const SegmentPlan *plan, RowSource *source, size_t most,
                       const Estimate *scorer, double *squared_errors);
+/* Once it has all its rows: counts those that were scored, by the pilot if there is no scorer. */
+void segment_note_scores(Segment *segment, const SegmentPlan *plan, const Estimate *scorer,
+                         double *squared_errors);
 /* The sums alone, of rows that are not none. */
 Summary *segment_summary(const SegmentPlan *plan, const RowBlock *rows);
 void segment_free(Segment *segment);

@@ -5,6 +5,7 @@
  * Raw sums would spend their digits on the square of each column's offset. */
 #pragma once
 
+#include "proto/fit/admm/moments.h"
 #include "proto/fit/exact/triangle.h"
 #include "proto/fit/summary.h"
 
@@ -43,10 +44,17 @@ struct Summary {
     double *long_run;
     size_t lags;
 
-    /* For classes only, whose rows weigh most where the model is unsure: the same rows at a weight
-     * of 1 each, over the columns of a Domain and with no targets. */
+    /* For classes only, whose rows weigh most where the model is unsure: the same rows at the
+     * weight of their age alone, over the columns of a Domain and with no targets. */
     Summary *unweighted;
+    /* Set by an admm agent's accumulator if the model has no linear terms, and never encoded. */
+    InputMoments *inputs;
 };
+
+/* The sums whose means and products say where the rows lie. */
+static inline const Summary *summary_of_inputs(const Summary *summary) {
+    return summary->unweighted ? summary->unweighted : summary;
+}
 
 static inline size_t summary_long_run_size(const Summary *summary) {
     return 1 + triangle_size(summary->width);
@@ -57,8 +65,10 @@ bool sums_can_hold(const double *values, size_t count);
 
 /* Empty, with no long-run part. */
 Summary *summary_new_plain(const FeatureMap *map, double half_life_s);
-/* Adds rows to `unweighted`. Each starts at its first column after the intercept. */
-void summary_add_unweighted(Summary *summary, const double *rows, size_t count, size_t stride);
+/* Adds rows to `unweighted`. Each starts at its first column after the intercept. `weights` may be
+ * NULL. */
+void summary_add_unweighted(Summary *summary, const double *rows, const double *weights,
+                            size_t count, size_t stride);
 /* Replaces the long-run part with an empty one, or with none. */
 void summary_reset_lags(Summary *summary, size_t lags);
 /* The weight that is left after so many half-lives. */
