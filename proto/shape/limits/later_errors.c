@@ -1,7 +1,6 @@
 #include "proto/shape/limits/later_errors.h"
 
 #include "proto/base/memory.h"
-#include "proto/base/random.h"
 #include "proto/base/sort.h"
 #include "proto/features/scaling.h"
 #include "proto/fit/classes/logistic.h"
@@ -12,6 +11,7 @@
 
 enum {
     LEAST_ROWS = 20,
+    MOST_ROWS = 4096, /* of one call */
     STEPS = 20,
     /* Errors come in runs, so a gain is judged by how it varies among so many stretches. */
     STRETCHES = 12,
@@ -19,14 +19,19 @@ enum {
     TAIL_ROWS = 8,
 };
 
+/* Of a normal law's quantile. Errors with a sharp end would pass a tighter one at the least drift.
+ */
+static const double LEAST_SHARE = 0.5;
+
 void later_errors_add(LaterErrors *later, const Model *model, const RowBlock *rows) {
     const ModelSpec *spec = model->spec;
     size_t outputs = spec_output_count(spec);
-    later->cells = mem_reserve(later->cells, &later->capacity,
-                               (later->rows + rows->count) * outputs, sizeof(LaterCell));
+    size_t count = size_min(rows->count, MOST_ROWS);
+    later->cells = mem_reserve(later->cells, &later->capacity, (later->rows + count) * outputs,
+                               sizeof(LaterCell));
     Guesser guesser = guesser_new(model, true, true);
-    for (size_t i = 0; i < rows->count; i++) {
-        RowBlock row = block_view(rows, i, 1);
+    for (size_t i = 0; i < count; i++) {
+        RowBlock row = block_view(rows, i * rows->count / count, 1);
         bool is_finite = guesser_guess(&guesser, &row, NULL);
         for (size_t t = 0; is_finite && t < outputs; t++) {
             const Guess *guess = &guesser.guesses[t];
@@ -89,8 +94,8 @@ static bool is_clearly_worse(const double *losses, const double *best, double er
 /* Of each setting that is tried, from the safest on, over each stretch. */
 typedef double Losses[STEPS + 1][STRETCHES];
 
-/* How far from the safest setting the first one lies that is within so many standard errors of the best,
- * from 0 to 1. */
+/* How far from the safest setting the first one lies that is within so many standard errors of the
+ * best, from 0 to 1. */
 static double boldness(Losses losses, double errors) {
     double totals[STEPS + 1] = {0};
     size_t best = 0;
@@ -143,8 +148,9 @@ typedef struct {
     double distance;
 } Miss;
 
-/* Errors are taken to grow with the distance, unless it is beyond doubt that they do not: a sample shows little of the drift to come. The loss is minus the
- * logarithm of their likelihood under Laplace's law. */
+/* Errors are taken to grow with the distance, unless it is beyond doubt that they do not: a sample
+ * shows little of the drift to come. The loss is minus the logarithm of their likelihood under
+ * Laplace's law. */
 static double choose_growth(const Miss *misses, size_t count) {
     Losses losses = {{0}};
     for (size_t step = 0; step <= STEPS; step++) {
@@ -163,78 +169,106 @@ static double choose_growth(const Miss *misses, size_t count) {
     return rounded(1 - boldness(losses, 3));
 }
 
-/* The mean of the errors wanders from one stretch to the next, and will go on doing so. So they are
- * blurred by as much again, or a sharp end of theirs would be trusted to stay where it was. */
-static void blur(double *errors, size_t count) {
-    double means[STRETCHES] = {0};
-    double squares = 0;
-    for (size_t i = 0; i < count; i++) {
-        means[i * STRETCHES / count] += errors[i] * STRETCHES / (double)count;
-        squares += errors[i] * errors[i] / (double)count;
-    }
-    double wander = -squares * STRETCHES / (double)count; /* what chance alone would give */
-    for (size_t i = 0; i < STRETCHES; i++) {
-        wander += means[i] * means[i] / STRETCHES;
-    }
-    Random random = random_new(0, 0);
-    for (size_t i = 0; wander > 0 && i < count; i++) {
-        errors[i] += sqrt(wander) * random_normal(&random);
-    }
+typedef struct {
+    Miss *items; /* for free() */
+    size_t count;
+    double square; /* the mean one of the errors */
+    double factor; /* for sizes, once the spread has been widened to that; NaN from too few rows */
+} Misses;
+
+static double error_of(const Choice *choice, size_t row) {
+    const LaterCell *cell = cell_of(choice, row);
+    return cell->value - level_of(cell, choice->spec->targets[choice->target].held_out);
 }
 
-static void set_quantiles(const Miss *misses, size_t count, double factor, ColumnSpec *target) {
-    double *errors = mem_alloc(count, sizeof(double));
-    for (size_t i = 0; i < count; i++) {
-        errors[i] =
-            factor * misses[i].size / doubt_growth(misses[i].distance, target->held_out.growth);
-    }
-    blur(errors, count);
-    sort_numbers(errors, count);
-    float normal[SPEC_QUANTILES];
-    quantiles_of_target(target, normal);
-    double *quantiles = target->held_out.quantiles;
-    for (size_t k = 0; k < SPEC_QUANTILES; k++) {
-        double own = errors[(size_t)(QUANTILE_SHARES[k] * (double)count)];
-        double beyond = (double)count * fmin(QUANTILE_SHARES[k], 1 - QUANTILE_SHARES[k]);
-        quantiles[k] = rounded((beyond * own + TAIL_ROWS * normal[k]) / (beyond + TAIL_ROWS));
-    }
-    sort_numbers(quantiles, SPEC_QUANTILES);
-    free(errors);
-}
-
-/* Sets the growth and the quantiles, for spreads that have been widened to the errors' size.
- * Returns that size, as a mean square; NaN from too few rows. */
-static double measure_errors(const Choice *choice, ColumnSpec *target) {
-    Miss *misses = mem_alloc(choice->later->rows, sizeof *misses);
-    size_t count = 0;
+/* The errors of an angle's sine and cosine are judged together, as the chord that they make. */
+static Misses find_misses(const Choice *choice) {
+    const ColumnSpec *target = &choice->spec->targets[choice->target];
+    Choice other = *choice;
+    other.target =
+        other.target + (target->transform == TRANSFORM_SIN) - (target->transform == TRANSFORM_COS);
+    double others =
+        column_period(target) > 0 ? choice->spec->targets[other.target].scale / target->scale : 0;
+    Misses misses = {.items = mem_alloc(choice->later->rows, sizeof(Miss))};
     double squares = 0;
     double variances = 0;
     for (size_t i = 0; i < choice->later->rows; i++) {
         const LaterCell *cell = cell_of(choice, i);
         if (cell->is_trusted) {
-            double error = cell->value - level_of(cell, target->held_out);
-            misses[count++] = (Miss){error / cell->deviation, cell->distance};
+            double error = error_of(choice, i);
+            double size = hypot(error, others * error_of(&other, i)) /
+                          hypot(cell->deviation, others * cell_of(&other, i)->deviation);
+            misses.items[misses.count++] = (Miss){copysign(size, error), cell->distance};
             squares += error * error;
             variances += cell->deviation * cell->deviation;
         }
     }
-    if (count >= LEAST_ROWS && isnormal(variances / squares)) {
-        target->held_out.growth = choose_growth(misses, count);
-        set_quantiles(misses, count, sqrt(variances / squares), target);
-    }
-    free(misses);
-    return count >= LEAST_ROWS ? squares / (double)count : NAN;
+    misses.square = misses.count >= LEAST_ROWS ? squares / (double)misses.count : NAN;
+    misses.factor = misses.count >= LEAST_ROWS ? sqrt(variances / squares) : NAN;
+    return misses;
 }
 
-double later_errors_conclude(const LaterErrors *later, ModelSpec *spec) {
+static double mean_growth(const Misses *misses, double growth) {
+    double sum = 0;
+    for (size_t i = 0; i < misses->count; i++) {
+        sum += doubt_growth(misses->items[i].distance, growth);
+    }
+    return sum / (double)misses->count;
+}
+
+/* Moves each of the quantiles out to that of these errors. Growth widens a usual row by `usual`. */
+static void widen_quantiles(const Misses *misses, double usual, HeldOut *held_out) {
+    size_t count = misses->count;
+    double *errors = mem_alloc(count, sizeof(double));
+    for (size_t i = 0; i < count; i++) {
+        errors[i] = misses->factor * misses->items[i].size /
+                    doubt_growth(misses->items[i].distance, held_out->growth);
+    }
+    sort_numbers(errors, count);
+    float normal[SPEC_QUANTILES];
+    quantiles_of_target(&(ColumnSpec){0}, normal);
+    for (size_t k = 0; k < SPEC_QUANTILES; k++) {
+        double own = errors[(size_t)(QUANTILE_SHARES[k] * (double)count)];
+        double beyond = (double)count * fmin(QUANTILE_SHARES[k], 1 - QUANTILE_SHARES[k]);
+        double quantile =
+            rounded((beyond * own + TAIL_ROWS * normal[k] / usual) / (beyond + TAIL_ROWS));
+        double (*outer)(double, double) = normal[k] < 0 ? fmin : fmax;
+        held_out->quantiles[k] =
+            outer(held_out->quantiles[k], outer(quantile, rounded(LEAST_SHARE * normal[k])));
+    }
+    sort_numbers(held_out->quantiles, SPEC_QUANTILES);
+    free(errors);
+}
+
+/* Intervals have to hold on rows like the sample's too, and the later ones may lean to one side.
+ * Returns the mean square of the later errors. */
+static double measure_errors(const Choice *choice, const LaterErrors *own_errors,
+                             HeldOut *held_out) {
+    Misses later = find_misses(choice);
+    Misses own = find_misses(&(Choice){own_errors, choice->spec, choice->target});
+    if (isnormal(later.factor) && isnormal(own.factor)) {
+        held_out->growth = choose_growth(later.items, later.count);
+        double usual = mean_growth(&own, held_out->growth);
+        widen_quantiles(&later, usual, held_out);
+        widen_quantiles(&own, usual, held_out);
+    }
+    free(later.items);
+    free(own.items);
+    return later.square;
+}
+
+double later_errors_conclude(const LaterErrors *later, const LaterErrors *own, ModelSpec *spec) {
+    if (later->rows < LEAST_ROWS) {
+        return 0;
+    }
+    for (size_t t = 0; t < spec->target_count; t++) {
+        spec->targets[t].held_out = choose_weights(&(Choice){later, spec, t});
+    }
     double square = 0;
-    for (size_t t = 0; later->rows >= LEAST_ROWS && t < spec->target_count; t++) {
-        Choice choice = {later, spec, t};
+    for (size_t t = 0; !spec_class_count(spec) && t < spec->target_count; t++) {
         ColumnSpec *target = &spec->targets[t];
-        target->held_out = choose_weights(&choice);
-        if (!target->level_count) {
-            square += measure_errors(&choice, target) * target->scale * target->scale;
-        }
+        square += measure_errors(&(Choice){later, spec, t}, own, &target->held_out) *
+                  target->scale * target->scale;
     }
     return isfinite(square) ? sqrt(square / (double)spec->target_count) : 0;
 }

@@ -21,8 +21,8 @@ typedef struct {
     size_t capacity;
 } LaterErrors;
 
-/* Of rows that the model has not learned, in their order. Its spec has no `held_out`. */
+/* Of rows in their order, evenly spaced where they are many. The model's spec has no `held_out`. */
 void later_errors_add(LaterErrors *later, const Model *model, const RowBlock *rows);
 /* Writes each target's `held_out`, and returns the blend's RMSE on the trusted rows; 0 if there are
- * too few, and for classes. */
-double later_errors_conclude(const LaterErrors *later, ModelSpec *spec);
+ * too few, and for classes. `own` are those of the fit of all rows, on those. */
+double later_errors_conclude(const LaterErrors *later, const LaterErrors *own, ModelSpec *spec);

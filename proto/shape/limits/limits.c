@@ -64,7 +64,12 @@ static bool measure_errors(const Sample *sample, HoldOut hold_out, double tuned_
     cut_sample(sample, hold_out, parts);
     LaterErrors later = {0};
     Model *model = fit_in_turn(parts, map, &(Learning){.penalty = learning->penalty}, &later);
-    double rmse = fmax(later_errors_conclude(&later, spec), isfinite(tuned_rmse) ? tuned_rmse : 0);
+    LaterErrors own = {0};
+    if (model && !spec_class_count(spec)) {
+        later_errors_add(&own, model, &sample->rows);
+    }
+    double rmse =
+        fmax(later_errors_conclude(&later, &own, spec), isfinite(tuned_rmse) ? tuned_rmse : 0);
     if (!spec_class_count(spec) && isnormal(rmse)) {
         spec->held_out.rmse = tune_round(rmse);
         spec->held_out.rows = sample->rows.count;
@@ -74,6 +79,7 @@ static bool measure_errors(const Sample *sample, HoldOut hold_out, double tuned_
     }
     model_release(model);
     free(later.cells);
+    free(own.cells);
     for (size_t i = 0; i < PARTS; i++) {
         block_free(&parts[i]);
     }
