@@ -3,6 +3,7 @@
 #include "proto/base/memory.h"
 #include "proto/features/network/activation.h"
 #include "proto/features/network/cosine.h"
+#include "proto/features/network/product.h"
 
 #include <cblas.h>
 #include <math.h>
@@ -12,17 +13,7 @@
 /* out = g(in W + b), for `rows` rows of fan_in numbers. */
 static void apply_units(const Layer *layer, const double *in, size_t rows, double *out,
                         size_t out_stride) {
-    int units = (int)layer->spec.units;
-    int fan_in = (int)layer->fan_in;
-    if (rows == 1) {
-        /* dgemm would spend longer packing W than multiplying by it. */
-        memset(out, 0, layer->spec.units * sizeof *out);
-        cblas_dgemv(CblasRowMajor, CblasTrans, fan_in, units, 1, layer->weights, units, in, 1, 1,
-                    out, 1);
-    } else {
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, units, fan_in, 1, in,
-                    fan_in, layer->weights, units, 0, out, (int)out_stride);
-    }
+    product_apply(layer, in, rows, out, out_stride);
     for (size_t row = 0; row < rows; row++) {
         activation_apply(&layer->spec, layer->biases, out + row * out_stride);
     }
