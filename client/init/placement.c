@@ -1,6 +1,7 @@
 #include "client/init/placement.h"
 
 #include "client/init/document.h"
+#include "client/init/subscription.h"
 #include "proto/fleet/fleet.h"
 
 #include <stdio.h>
@@ -12,6 +13,8 @@ enum { DEFAULT_BASE_PORT = 7400, PORTS_PER_AGENT = 3 };
 const Option PLACEMENT_OPTIONS[] = {
     {"hosts", 0, "HOSTS", "the machines that agents run on (default: all on this one's loopback)"},
     {"coordinator", 0, "HOST", "the coordinator's machine (default: the first of --hosts)"},
+    {"mqtt", 0, "HOST:PORT", "a broker that agents take readings from, and give predictions to"},
+    {"topic", 0, "FILTER", "with --mqtt: the readings' topics; {id} stands for each agent's id"},
     {"recent-rows", 0, "N", "let the dashboard show the last N readings of each agent (default 0)"},
     {"base-port", 0, "P", "the coordinator's port; each agent takes three above it (default 7400)"},
     {0},
@@ -36,7 +39,9 @@ bool placement_read(const Arguments *arguments, Placement *placement, Error *err
             return error_prefix(error, is_agent ? "--hosts" : "--coordinator");
         }
     }
-    return cli_count(arguments, "recent-rows", 0, UINT32_MAX, &placement->recent_rows, error) &&
+    placement->arguments = arguments;
+    return subscription_read(arguments, &placement->broker, error) &&
+           cli_count(arguments, "recent-rows", 0, UINT32_MAX, &placement->recent_rows, error) &&
            cli_count(arguments, "base-port", 1, UINT16_MAX, &placement->base_port, error);
 }
 
@@ -94,6 +99,9 @@ static cJSON *placed_document(const Plan *plan, const Placement *placement, cons
     cJSON *document = plan_document(plan, &plan->spec, &coordinator, members);
     if (placement->hosts.count) {
         open_to_network(document, &coordinator, members);
+    }
+    if (placement->broker.port) {
+        subscription_add(placement->arguments, &placement->broker, json_get(document, "agents"));
     }
     if (placement->recent_rows) {
         json_add_count(cJSON_AddObjectToObject(document, "dashboard"), "recent_rows",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/init/plan.h"
+#include "proto/fleet/member.h"
 
 extern const Option PLACEMENT_OPTIONS[];
 
@@ -10,6 +11,8 @@ typedef struct {
     const char *coordinator_host;
     uint64_t base_port;
     uint64_t recent_rows; /* for the dashboard */
+    Address broker;       /* port 0 for none */
+    const Arguments *arguments;
 } Placement;
 
 /* `placement` starts as {0}. Free its `hosts` also after an error. */

@@ -7,6 +7,10 @@ typedef enum { MQTT_VERSION_AUTO, MQTT_VERSION_5, MQTT_VERSION_311 } MqttVersion
 
 extern const char *const MQTT_VERSION_NAMES[];
 
+enum { MQTT_TLS_PORT = 8883 };
+
+/* Under which `meshfit init` has agents publish. */
+#define MQTT_TOPIC_ROOT "meshfit/"
 /* A named model's predictions go to `publish`, this, and its name. */
 #define MQTT_MODEL_LEVEL "/model/"
 

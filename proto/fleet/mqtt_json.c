@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NAMES = 1024, MAX_TOPIC_BYTES = 65535, TLS_PORT = 8883 };
+enum { MAX_NAMES = 1024, MAX_TOPIC_BYTES = 65535 };
 
 const char *const MQTT_VERSION_NAMES[] = {"auto", "5", "3.1.1", NULL};
 
@@ -55,7 +55,7 @@ static void read_credentials(JsonNode node, const Fleet *fleet, MqttConfig *conf
     config->cert_file = fleet_read_path(fleet, json_member(node, "cert_file"));
     config->key_file = fleet_read_path(fleet, json_member(node, "key_file"));
     config->tls = json_bool(json_member(node, "tls"), config->ca_file || config->cert_file ||
-                                                          config->broker.port == TLS_PORT);
+                                                          config->broker.port == MQTT_TLS_PORT);
     if (config->password_file && !config->username) {
         json_fail(json_member(node, "username"), "is required with password_file");
     }

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from support.broker import Broker
 from support.fleet import BIN, http, meshfit, meshfit_json, wait_until
 from support.network import Network
 
@@ -145,11 +146,12 @@ def test_init_and_keygen_put_every_port_under_tls():
     network, processes = Network(), []
     try:
         north, south = network.add(), network.add()
+        broker = north.call(Broker, north.address)
+        processes.append(broker.process)
         Path("rows.csv").write_text(ROWS + "".join(f"{i / 7},{i % 5}\n" for i in range(99)))
         hosts = f"{north.address},{south.address}"
-        meshfit(
-            *f"init rows.csv --target y --features linear --hosts {hosts} -o fleet.json".split()
-        )
+        flags = f"--hosts {hosts} --mqtt {broker.address} --topic site/{{id}}/# --features linear"
+        meshfit("init", "rows.csv", "--target", "y", "-o", "fleet.json", *flags.split())
         meshfit("keygen", "-c", "fleet.json")
         for host, agent in ((north, "a0"), (north, None), (south, "a1")):
             role = ["agent", "--id", agent] if agent else ["coordinator"]
@@ -157,6 +159,12 @@ def test_init_and_keygen_put_every_port_under_tls():
             processes.append(host.call(subprocess.Popen, command))
         north.call(meshfit, "ping", "-c", "fleet.json", "--agent", "a1", "--wait", 60)
         north.call(use_from_afar, south.address)
+        north.call(broker.collect, "meshfit/a1")
+        wait_until(lambda: broker.log().count("Sending SUBACK to meshfit") == 2)
+        north.call(broker.publish, [("site/a1/pump", '{"x": 1, "y": 2}')])
+        assert json.loads(north.call(broker.read, "meshfit/a1", 1)[0])["agent"] == "a1"
+        wait_until(lambda: "Sending PUBLISH to meshfit-a1" in broker.log())
+        assert "Sending PUBLISH to meshfit-a0" not in broker.log()
     finally:
         for process in processes:
             process.terminate()

@@ -1,9 +1,11 @@
 #include "daemon/io/link/links.h"
 
+#include "daemon/io/certificate.h"
 #include "proto/base/memory.h"
 #include "tests/support/test_io.h"
 
 #include <gnutls/gnutls.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -20,6 +22,7 @@ typedef struct {
     const Credentials *credentials;
     Links *links;
     size_t requests;
+    char caller[AGENT_ID_SIZE]; /* of the last request */
     size_t replies;
     Buffer reply;
     Error failure;
@@ -29,7 +32,7 @@ typedef struct {
 } End;
 
 static void on_request(void *context, const char *caller, Slice frame, Buffer *reply) {
-    (void)caller;
+    snprintf(((End *)context)->caller, AGENT_ID_SIZE, "%s", caller ? caller : "no TLS");
     ((End *)context)->requests++;
     buffer_append(reply, frame.data, frame.size);
     buffer_append_text(reply, "!");
@@ -249,6 +252,36 @@ Test(gossip_links, let_only_the_fleets_certificates_in) {
     ASSERT_CONTAINS(exchange(a, &impostor, "x"), "made out to another agent");
     cr_assert_eq(a->requests + b->requests + stranger->requests + plain->requests, 0);
     cr_assert_str_eq(exchange(b, &a->member, "x"), "x!");
+}
+
+Test(gossip_links, name_a_caller_only_by_its_own_certificate) {
+    Loop *loop = test_loop();
+    End *a = new_end(loop, "ours", "a0", 7000);
+    End *b = new_end(loop, "ours", "a1", 7001);
+    for (size_t i = 0; i < 2; i++) {
+        cr_assert_str_eq(exchange(b, &a->member, "x"), "x!");
+        cr_assert_str_eq(a->caller, "a1");
+    }
+    stop(b);
+    b->member.id[1] = '7';
+    start(b, PATIENT_MS);
+    cr_assert_str_eq(exchange(b, &a->member, "x"), "x!");
+    cr_assert_str_eq(a->caller, "");
+}
+
+Test(gossip_links, take_no_proof_that_was_made_for_another_agent) {
+    const TlsIdentity *tls =
+        credentials_tls(test_credentials("ours", "a1", false), PORT_GOSSIP, &(Address){0});
+    Buffer sent = {0};
+    certificate_add_proof(tls, "a1", "a0", &sent);
+    const char *cases[][2] = {{"a0", "a1"}, {"a2", ""}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char id[AGENT_ID_SIZE];
+        Slice frame = buffer_slice(&sent);
+        certificate_take_proof(tls, cases[i][0], &frame, id);
+        cr_assert_str_eq(id, cases[i][1]);
+    }
+    buffer_free(&sent);
 }
 
 /* The first message of a TLS client. */

@@ -134,7 +134,6 @@ bool mqtt_filters_take(MqttFilters *filters, const char *topic,
 }
 
 bool mqtt_is_output(const MqttConfig *config, const char *topic) {
-    static const char ROOT[] = "meshfit/";
     Slice rest = slice_of(topic);
     if (config->publish && scan_take(&rest, config->publish) &&
         (rest.size == 0 || scan_starts(rest, MQTT_MODEL_LEVEL))) {
@@ -143,9 +142,9 @@ bool mqtt_is_output(const MqttConfig *config, const char *topic) {
     if (strstr(topic, "sensor/meshfit_") && strcmp(strrchr(topic, '/'), "/config") == 0) {
         return true;
     }
-    bool is_output = scan_starts(slice_of(topic), ROOT);
+    bool is_output = scan_starts(slice_of(topic), MQTT_TOPIC_ROOT);
     for (size_t i = 0; is_output && i < config->topic_count; i++) {
-        is_output = !strstr(config->topics[i], ROOT);
+        is_output = !strstr(config->topics[i], MQTT_TOPIC_ROOT);
     }
     return is_output;
 }
