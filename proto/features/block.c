@@ -111,20 +111,29 @@ void block_encode(const RowBlock *block, Buffer *out) {
     }
 }
 
-static void get_finite(WireReader *reader, double *values, size_t count) {
-    wire_get_doubles(reader, values, count);
+static bool are_finite(const double *values, size_t count) {
     bool finite = true;
     for (size_t i = 0; i < count; i++) {
         finite &= isfinite(values[i]) != 0;
     }
-    reader->failed |= !finite;
+    return finite;
+}
+
+bool block_is_finite(const RowBlock *block) {
+    return are_finite(block->inputs, block->count * block->input_count) &&
+           are_finite(block->targets, block->count * block->target_count);
 }
 
 void block_decode(RowBlock *block, WireReader *reader) {
+    block_decode_partial(block, reader);
+    reader->failed |= !block_is_finite(block);
+}
+
+void block_decode_partial(RowBlock *block, WireReader *reader) {
     size_t row_bytes = (block->input_count + block->target_count) * sizeof(double);
     block_extend(block, wire_get_count(reader, row_bytes));
-    get_finite(reader, block->inputs, block->count * block->input_count);
-    get_finite(reader, block->targets, block->count * block->target_count);
+    wire_get_doubles(reader, block->inputs, block->count * block->input_count);
+    wire_get_doubles(reader, block->targets, block->count * block->target_count);
     bool has_series = wire_get_u8(reader) != 0;
     for (size_t i = 0; has_series && i < block->count; i++) {
         block_set_series(block, i, wire_get_slice(reader));

@@ -42,6 +42,9 @@ void block_free(RowBlock *block);
 void block_encode(const RowBlock *block, Buffer *out);
 /* Fills an empty block of the same shape. A number that is not finite fails the reader. */
 void block_decode(RowBlock *block, WireReader *reader);
+/* The same, but any number will do. */
+void block_decode_partial(RowBlock *block, WireReader *reader);
+bool block_is_finite(const RowBlock *block);
 
 /* The notes, which block_encode() leaves out. The block must have its rows when they are decoded.
  */

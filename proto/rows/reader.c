@@ -47,6 +47,7 @@ Slice rows_kept(const Rows *rows, size_t question, size_t keep) {
 
 void rows_free(Rows *rows) {
     block_free(&rows->block);
+    partial_rows_free(&rows->partial);
     block_free(&rows->last_readings);
     block_free(&rows->questions);
     row_counts_free(&rows->counts);
@@ -66,6 +67,7 @@ static void reset_block(RowBlock *block, size_t input_count, size_t target_count
 static void reset_rows(const RowReader *reader, Rows *rows) {
     const ModelSpec *spec = reader->spec;
     reset_block(&rows->block, spec->input_count, spec->target_count);
+    reset_block(&rows->partial.rows, spec->input_count, spec->target_count);
     reset_block(&rows->last_readings, 0, spec->target_count);
     reset_block(&rows->questions, spec->input_count, spec->target_count);
     row_counts_free(&rows->counts);
@@ -141,6 +143,30 @@ static bool gather_inputs(RowReader *reader, size_t back, bool counting, RowBloc
     return complete;
 }
 
+/* Takes back the last row of the block. */
+static void keep_as_partial(const RowReader *reader, Rows *rows) {
+    RowBlock row = block_view(&rows->block, --rows->block.count, 1);
+    if (reader->options.mode == READ_BOTH || reader->options.mode == READ_WATCH) {
+        partial_rows_add(&rows->partial, &row, rows->block.count);
+    }
+}
+
+/* It says only which reading was out of range. */
+static void add_outside(const RowReader *reader, Rows *rows) {
+    RowBlock *block = &rows->block;
+    size_t row = block_extend(block, 1);
+    for (size_t i = 0; i < reader->channel_count; i++) {
+        *(i < block->input_count
+              ? &block->inputs[row * block->input_count + i]
+              : &block->targets[row * block->target_count + i - block->input_count]) =
+            i == reader->outside_channel ? INFINITY : NAN;
+    }
+    block_set_series(block, row, reader->series);
+    block_set_note(block, row,
+                   (RowNote){.time_s = reader->has_own_time ? reader->moment.time_s : NAN});
+    keep_as_partial(reader, rows);
+}
+
 /* The newest record brings the furthest target of the row whose inputs came `ahead` rows ago. */
 static bool add_learnable(RowReader *reader, Rows *rows) {
     const ModelSpec *spec = reader->spec;
@@ -161,9 +187,10 @@ static bool add_learnable(RowReader *reader, Rows *rows) {
         complete &= !isnan(targets[i]);
     }
     block_set_series(&rows->block, row, reader->series);
-    rows->block.count -= !complete;
     if (complete) {
         values_count_far(reader, inputs);
+    } else {
+        keep_as_partial(reader, rows);
     }
     if (complete && ahead > 0) {
         block_extend(&rows->last_readings, 1);
@@ -363,6 +390,9 @@ static void read_record(RowReader *reader, const Record *record, double arrival_
     }
     settings_expect(reader);
     Verdict verdict = values_read(reader, record, arrival_s);
+    if (reader->outside_channel != SIZE_MAX) {
+        add_outside(reader, rows);
+    }
     if (verdict == RECORD_USABLE) {
         ++*(is_new(reader, record) ? take_new(reader, record, rows)
                                    : take_repeat(reader, record, rows));

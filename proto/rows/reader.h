@@ -1,7 +1,7 @@
 /* The second stage of reading: records into blocks of numbers, under a model. */
 #pragma once
 
-#include "proto/features/block.h"
+#include "proto/features/partial_rows.h"
 #include "proto/rows/piece.h"
 #include "proto/rows/row_counts.h"
 #include "proto/rows/series/history.h"
@@ -37,6 +37,7 @@ typedef struct {
 /* Starts as {0}. Each read replaces the contents and keeps the memory. */
 typedef struct {
     RowBlock block;
+    PartialRows partial; /* under READ_BOTH and READ_WATCH: the rows that `block` leaves out */
     /* For a forecast, a row for each of `block`: its targets hold each target's reading at the time
      * of the inputs, or NaN. It has no inputs. Empty for other models. */
     RowBlock last_readings;

@@ -59,10 +59,11 @@ struct RowReader {
     const RowHistory *history; /* of the current read, as are the next three */
     Slice topic;
     uint64_t arrival_s;
-    double delay_s;    /* of the current piece */
-    Moment moment;     /* of the current record */
-    bool has_own_time; /* that is not the time of its arrival */
-    bool is_repeat;    /* it makes no row, and none of its faults count */
+    double delay_s;         /* of the current piece */
+    Moment moment;          /* of the current record */
+    size_t outside_channel; /* one that is out of range, or SIZE_MAX */
+    bool has_own_time;      /* that is not the time of its arrival */
+    bool is_repeat;         /* it makes no row, and none of its faults count */
     Repeats repeats;
     RecentMap touched;     /* the memories that it has used */
     Slice series;          /* of the current record */

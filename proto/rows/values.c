@@ -258,6 +258,9 @@ static double read_quantity(RecordState *state, const Channel *channel, const Sl
                       why_no_number(*cell, kind, state->dialect));
     }
     bool is_outside = number < channel->low || number > channel->high;
+    if (is_outside) {
+        state->reader->outside_channel = (size_t)(channel - state->reader->channels);
+    }
     if (is_outside && channel->spec->skips_outside) {
         values_count(state->reader, state->quiet ? NAME_NONE : channel->column,
                      REASON_OUT_OF_RANGE);
@@ -395,6 +398,7 @@ bool values_ends_reading(const RowReader *reader, const Record *record, size_t c
 Verdict values_read(RowReader *reader, const Record *record, double arrival_s) {
     RecordState state = {reader, record, records_dialect(reader->records), false, false};
     const char *bad_series = series_select(reader, record);
+    reader->outside_channel = SIZE_MAX;
     if (bad_series && !record->problem) {
         reject(&state, reader->series_column, REASON_MALFORMED, &reader->series, "%s", bad_series);
         return RECORD_REJECTED;
