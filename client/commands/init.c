@@ -1,4 +1,4 @@
-/* meshfit init: a fleet file from sample rows. */
+/* meshfit init: a fleet file, from sample rows or from nothing. */
 #include "client/common/console.h"
 #include "client/common/output.h"
 #include "client/init/placement.h"
@@ -24,7 +24,7 @@ static void print_json(const Plan *plan, const char *path) {
     cJSON_AddNumberToObject(rmse, "model", plan->scores.model);
     cJSON_AddNumberToObject(rmse, "linear", plan->scores.linear);
     cJSON_AddNumberToObject(rmse, "mean_only", plan->scores.mean_only);
-    if (plan->options.is_metered) {
+    if (plan->options.is_metered && plan->files.count) {
         DailyBytes bytes = plan_daily_bytes(plan);
         cJSON *daily = cJSON_AddObjectToObject(json, "bytes_per_day");
         json_add_count(daily, "idle", (uint64_t)bytes.idle);
@@ -37,7 +37,7 @@ static void print_json(const Plan *plan, const char *path) {
 
 static void print_summary(const Plan *plan, const Placement *placement, const char *path) {
     plan_print_model(plan);
-    if (plan->options.is_metered) {
+    if (plan->options.is_metered && plan->files.count) {
         DailyBytes bytes = plan_daily_bytes(plan);
         console_line(
             "Expect an agent to send and receive about %.1f MB a day when idle, and %.1f MB "
@@ -92,11 +92,11 @@ static const Option OPTIONS[] = {
 
 const Command command_init = {
     .name = "init",
-    .summary = "Write a fleet file from sample rows",
-    .synopsis = "FILE... --target COLS -o FLEET",
+    .summary = "Write a fleet file, from sample rows or from nothing",
+    .synopsis = "[FILE...] --target COLS -o FLEET",
     .details =
-        "Chooses the columns, their scaling and valid ranges. It learns the features and tunes "
-        "the penalty on parts of the rows that are held out in turn, and starts nothing.\n"
+        "With no files, the agents choose the columns and learn the features from their own rows. "
+        "With files, init does so now. Either way the agents renew the model as rows come.\n"
         "\n"
         "Without --inputs it leaves out times, `year`, counters, totals that only rise, free text, "
         "columns that are "
@@ -104,10 +104,11 @@ const Command command_init = {
         "levels becomes a category. It prints each choice with its reason, and how many "
         "rows each input costs.",
     .example =
+        "meshfit init --target power --hosts pi1,pi2,pi3 -o fleet.json\n"
         "meshfit init north.csv south.csv --target power -o fleet.json\n"
         "meshfit init air.csv --target pm25 --ahead 1 --lags 1,2 --derive hour -o next.json\n"
         "meshfit init air.csv --target pm25 --missing -200 --hosts pi1,pi2 -o fleet.json",
-    .min_operands = 1,
+    .min_operands = 0,
     .max_operands = SIZE_MAX,
     .options = {OPTIONS, PLACEMENT_OPTIONS, COLUMN_OPTIONS, LEARNING_OPTIONS, SOURCE_OPTIONS},
     .usual = "output target inputs ignore ahead hosts mqtt topic",

@@ -166,13 +166,13 @@ static bool run_list(const Arguments *arguments, Error *error) {
 const Command command_model_add = {
     .name = "model add",
     .summary = "Add a further model on the same rows to the fleet file",
-    .synopsis = "NAME -c FLEET FILE... --target COLS",
+    .synopsis = "NAME -c FLEET [FILE...] --target COLS",
     .details = "Chooses and tunes a model as init does. After `meshfit apply`, every agent learns "
                "it from the rows that it has kept, and from all new ones. Other commands then "
                "take --name NAME, and routes ?model=NAME.",
     .example = "meshfit model add smog -c fleet.json air.csv --target 'PM2.5>150' --ahead 6\n"
                "meshfit model add ozone -c fleet.json air.csv --target O3 --ahead 1-24",
-    .min_operands = 2,
+    .min_operands = 1,
     .max_operands = SIZE_MAX,
     .options = {FLEET_OPTIONS, COLUMN_OPTIONS, LEARNING_OPTIONS, SOURCE_OPTIONS},
     .usual = "config target inputs ignore ahead lags",

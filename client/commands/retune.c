@@ -4,87 +4,91 @@
 #include "client/init/plan.h"
 #include "proto/base/memory.h"
 #include "proto/features/feature_json.h"
-#include "proto/features/spec_json.h"
-#include "proto/fit/learning_json.h"
 #include "proto/fit/loss.h"
+#include "proto/shape/shaping.h"
 
 #include <math.h>
 
-static bool read_choices(const Arguments *arguments, const Fleet *fleet, Plan *plan, Error *error) {
+static cJSON *object_at(cJSON *object, const char *key) {
+    if (!cJSON_IsObject(json_get(object, key))) {
+        json_set(object, key, cJSON_CreateObject());
+    }
+    return json_get(object, key);
+}
+
+/* The fleet's recipe, with the flags among its wishes. */
+static Recipe *wished_recipe(const Arguments *arguments, const Recipe *present, Error *error) {
     static const char *const HOLD_OUT_NAMES[] = {"blocks", "rows", NULL};
-    InitOptions *options = &plan->options;
     unsigned kind =
-        method_traits(&fleet->recipe->learning)->fits_pooled ? FEATURES_AUTO : FEATURES_FOURIER;
+        method_traits(&present->learning)->fits_pooled ? FEATURES_AUTO : FEATURES_FOURIER;
     unsigned hold_out = HOLD_BLOCKS;
-    bool ok = source_dialect(arguments, &options->dialect, error) &&
-              cli_choice(arguments, "features", FEATURE_KIND_NAMES, &kind, error) &&
-              cli_choice(arguments, "tune", HOLD_OUT_NAMES, &hold_out, error);
-    size_t dimension = spec_dimension(&fleet->recipe->model);
-    size_t count = tune_default_count((FeatureKind)kind, dimension);
-    options->hold_out = (HoldOut)hold_out;
-    options->tune_lambda = fleet->recipe->learning.penalty.kind == PENALTY_RIDGE;
-    options->hac = HAC_GIVEN;
-    options->personal = fleet->recipe->learning.personal ? PERSONAL_ON : PERSONAL_OFF;
-    ok = ok && cli_size(arguments, "count", 1, FEATURE_MAX_COUNT, &count, error);
-    feature_spec_free(&plan->spec.features);
-    plan->spec.features = feature_spec_default((FeatureKind)kind, dimension, count,
-                                               fleet->recipe->model.features.seed);
-    return ok;
-}
-
-static void keep_ranges(const ColumnSpec *old, ColumnSpec *columns, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        columns[i].min = old[i].min;
-        columns[i].max = old[i].max;
+    size_t count = 0;
+    if (!cli_choice(arguments, "features", FEATURE_KIND_NAMES, &kind, error) ||
+        !cli_choice(arguments, "tune", HOLD_OUT_NAMES, &hold_out, error) ||
+        !cli_size(arguments, "count", 1, FEATURE_MAX_COUNT, &count, error)) {
+        return NULL;
     }
+    cJSON *document = cJSON_Duplicate(present->document, true);
+    cJSON *wishes = object_at(object_at(document, "learning"), "shape");
+    if (cli_has(arguments, "features") || !json_get(wishes, "features")) {
+        json_set(wishes, "features", cJSON_CreateString(FEATURE_KIND_NAMES[kind]));
+    }
+    if (cli_has(arguments, "tune")) {
+        json_set(wishes, "tune", cJSON_CreateString(HOLD_OUT_NAMES[hold_out]));
+    }
+    if (count) {
+        json_set(wishes, "count", cJSON_CreateNumber((double)count));
+    }
+    Recipe *recipe = recipe_from_json(document, present->name, error);
+    cJSON_Delete(document);
+    return recipe;
 }
 
-/* The fleet with the plan's scales, features and penalty. Which rows are valid stays as it was. */
-static Fleet *retuned_fleet(const Fleet *fleet, Plan *plan, Error *error) {
-    ModelSpec *spec = &plan->spec;
-    keep_ranges(fleet->recipe->model.inputs, spec->inputs, spec->input_count);
-    keep_ranges(fleet->recipe->model.targets, spec->targets, spec->target_count);
+static Fleet *fleet_with(const Fleet *fleet, const cJSON *recipe, Error *error) {
+    const char *name = fleet->recipe->name;
     cJSON *document = cJSON_Duplicate(fleet->document, true);
-    json_set(document, "model", spec_to_json(spec));
-    if (!json_get(document, "learning")) {
-        cJSON_AddObjectToObject(document, "learning");
-    }
-    cJSON *learning = json_get(document, "learning");
-    if (plan->options.tune_lambda) {
-        cJSON *tuned = learning_to_json(&plan->learning);
-        json_set(learning, "penalty", cJSON_DetachItemFromObject(tuned, "penalty"));
-        cJSON_Delete(tuned);
-    }
-    if (plan->metric) {
-        json_set(learning, "metric", metric_to_json(plan->metric, spec));
+    cJSON *named = json_get(json_get(document, "models"), name);
+    for (const cJSON *part = recipe->child; part; part = part->next) {
+        json_set(named ? named : document, part->string, cJSON_Duplicate(part, true));
     }
     Fleet *retuned = fleet_from_json(document, fleet->path, error);
     cJSON_Delete(document);
+    if (retuned) {
+        fleet_select(retuned, name, error);
+    }
     return retuned;
 }
 
+static void note_model(const Recipe *recipe, TuneScores scores) {
+    Buffer model = {0};
+    plan_describe_model(&(Plan){.spec = recipe->model, .learning = recipe->learning}, &model);
+    console_note(
+        "New model: %s.\nHeld-out %s while tuning: %.4g (a linear fit %.4g, the mean %.4g).",
+        model.data, loss_of(&recipe->model)->score_title, scores.model, scores.linear,
+        scores.mean_only);
+    buffer_free(&model);
+}
+
 static Fleet *retune(const Arguments *arguments, const Fleet *fleet, Error *error) {
-    Plan plan = {.options.listener = CONSOLE_LISTENER,
-                 .spec = spec_copy(&fleet->recipe->model),
-                 .learning = fleet->recipe->learning,
-                 .agent_count = fleet->agent_count,
-                 .graph = GRAPH_EXPANDER,
-                 .warnings = cJSON_CreateArray()};
+    Dialect dialect;
+    Inputs files = {0};
     Fleet *retuned = NULL;
-    if (read_choices(arguments, fleet, &plan, error) &&
-        input_files_open(cli_operands(arguments), cli_operand_count(arguments), &plan.files,
-                         error) &&
-        plan_tune_on_files(&plan, error)) {
-        Buffer model = {0};
-        plan_describe_model(&plan, &model);
-        console_note(
-            "New model: %s.\nHeld-out %s while tuning: %.4g (a linear fit %.4g, the mean %.4g).",
-            model.data, loss_of(&plan.spec)->score_title, plan.scores.model, plan.scores.linear,
-            plan.scores.mean_only);
-        buffer_free(&model);
-        retuned = retuned_fleet(fleet, &plan, error);
+    Recipe *wished = wished_recipe(arguments, fleet->recipe, error);
+    if (wished && source_dialect(arguments, &dialect, error) &&
+        input_files_open(cli_operands(arguments), cli_operand_count(arguments), &files, error)) {
+        Shaping *shaping = shaping_new(wished, fleet->agent_count);
+        Party *party = party_new_pooled(&files, &dialect, CONSOLE_LISTENER);
+        if (shaping_run_pooled(shaping, party, error)) {
+            retuned = fleet_with(fleet, shaping_recipe(shaping), error);
+        }
+        if (retuned) {
+            note_model(retuned->recipe, shaping_scores(shaping));
+        }
+        party_free(party);
+        shaping_free(shaping);
     }
-    plan_free(&plan);
+    inputs_free(&files);
+    recipe_free(wished);
     return retuned;
 }
 

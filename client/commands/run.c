@@ -53,6 +53,7 @@ static bool prepare(Run *run, const Arguments *arguments, Error *error) {
     if (!method_traits(&plan->learning)->fits_pooled && !cli_has(arguments, "schedule")) {
         plan->learning.schedule = SCHEDULE_LOCKSTEP;
     }
+    plan->lowers_batch = true;
     plan->is_shuffled = should_shuffle(plan, arguments);
     for (size_t i = 0; plan->is_shuffled && i < plan->spec.input_count; i++) {
         plan->spec.inputs[i].hold = 0; /* the reading before would be any row's */

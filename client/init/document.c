@@ -16,6 +16,7 @@ void plan_add_model(const Plan *plan, const ModelSpec *spec, cJSON *object) {
         cJSON_DeleteItemFromObjectCaseSensitive(json_get(object, "model"), "intercept");
     }
     json_set(object, "learning", learning_to_file(&plan->learning, spec));
+    cJSON_AddItemToObject(json_get(object, "learning"), "shape", plan_wishes(plan));
     if (plan->metric) {
         json_set(json_get(object, "learning"), "metric", metric_to_json(plan->metric, spec));
     }

@@ -23,7 +23,7 @@ bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Erro
                         : files > 1 || options->has_file_ids ? files
                                                              : AGENTS_FOR_ONE_FILE;
     plan->graph = options->has_graph ? options->graph : graph_default(plan->agent_count);
-    bool ok = (plan->files.count > 0 ||
+    bool ok = (plan->files.count > 0 || files == 0 ||
                input_files_open(cli_operands(arguments), files, &plan->files, error)) &&
               plan_check_ids(plan, error) && plan_draft(plan, error);
     if (!ok && plan->lacks_inputs) {
@@ -72,6 +72,9 @@ static void add_made_input_row(ConsoleTable *table, const ColumnSpec *input) {
 }
 
 void plan_print_columns(const Plan *plan, bool as_note) {
+    if (plan->files.count == 0) {
+        return;
+    }
     ConsoleTable table = {0};
     table_cell(&table, "COLUMN");
     table_cell(&table, "USE");
@@ -91,6 +94,11 @@ void plan_print_columns(const Plan *plan, bool as_note) {
 }
 
 void plan_print_model(const Plan *plan) {
+    if (plan->spec.input_count == 0) {
+        console_line(
+            "Model: the agents will find it in their own rows, and improve it as they come.");
+        return;
+    }
     Buffer model = {0};
     plan_describe_model(plan, &model);
     console_line("\nModel: %s.", model.data);

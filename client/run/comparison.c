@@ -139,9 +139,13 @@ static bool choose_rival(const Plan *plan, const Sample *sample, ModelSpec *spec
     *learning = learning_default(METHOD_EXACT);
     TuneGoal goal = {.hold_out = plan->options.hold_out,
                      .lengthscale = spec->features.lengthscale,
-                     .tune_lambda = true};
-    TuneScores scores;
-    return tune(sample, &goal, spec, learning, &scores, error);
+                     .tunes_lambda = true};
+    Tuning tuning = tuning_new(&goal, spec, learning);
+    bool ok = tuning_run(&tuning, sample, (SiteHost){.has_threads = true}, STEP_LIMITS, error);
+    spec->features.linear_gain = tuning.terms.spec.features.linear_gain;
+    *learning = tuning.terms.learning;
+    tuning_free(&tuning);
+    return ok;
 }
 
 static bool score_alone_and_pooled(Comparison *comparison, const Plan *plan, const Sample *sample,

@@ -24,6 +24,12 @@ struct FeatureMap {
 };
 
 FeatureMap *features_new(const ModelSpec *spec, Error *error) {
+    if (spec->input_count == 0) {
+        error_format(error, ERROR_INVALID,
+                     "the model has no inputs yet: its agents find them in their first rows, or "
+                     "`meshfit retune` in files");
+        return NULL;
+    }
     FeatureMap *map = mem_alloc(1, sizeof *map);
     map->references = 1;
     map->spec = spec_copy(spec);

@@ -384,6 +384,16 @@ static double default_edge(const ModelSpec *spec) {
     return ceil(sqrt((double)size_min(spec_dimension(spec), MAX_JOINT))) + MARGIN;
 }
 
+/* Of a model whose inputs the agents are to find. */
+static void read_bare_features(JsonNode node, ModelSpec *spec) {
+    json_object(node, "kind count seed lengthscale");
+    spec->features = feature_spec_default(
+        json_choice(json_member(node, "kind"), FEATURE_KIND_NAMES, FEATURES_FOURIER), 1, 0,
+        json_count(json_member(node, "seed"), 1, 0, UINT64_C(1) << 53));
+    json_size(json_member(node, "count"), 1, 1, FEATURE_MAX_COUNT);
+    json_positive(json_member(node, "lengthscale"), 1);
+}
+
 void spec_read(JsonNode node, ModelSpec *spec) {
     *spec = (ModelSpec){0};
     if (!json_object(json_require(node), "inputs targets missing intercept features time series "
@@ -391,8 +401,11 @@ void spec_read(JsonNode node, ModelSpec *spec) {
         return;
     }
     spec->intercept = json_bool(json_member(node, "intercept"), true);
-    spec->inputs = read_columns(json_member(node, "inputs"), INPUT_KEYS, SPEC_MAX_INPUTS,
-                                spec->intercept, &spec->input_count);
+    bool is_bare = !json_member(node, "inputs").json;
+    if (!is_bare) {
+        spec->inputs = read_columns(json_member(node, "inputs"), INPUT_KEYS, SPEC_MAX_INPUTS,
+                                    spec->intercept, &spec->input_count);
+    }
     spec->targets = read_columns(json_member(node, "targets"), TARGET_KEYS, SPEC_MAX_TARGETS,
                                  spec->intercept, &spec->target_count);
     read_missing(json_member(node, "missing"), spec);
@@ -415,6 +428,10 @@ void spec_read(JsonNode node, ModelSpec *spec) {
         spec->held_out.rmse = json_positive(json_require(json_member(held_out, "rmse")), 0);
         spec->held_out.rows =
             json_size(json_require(json_member(held_out, "rows")), 0, 1, UINT32_MAX);
+    }
+    if (is_bare) {
+        read_bare_features(json_member(node, "features"), spec);
+        return;
     }
     check_whole(node, spec);
     if (json_ok(node)) {
@@ -578,6 +595,10 @@ cJSON *spec_to_json(const ModelSpec *spec) {
         json_add_count(held_out, "rows", spec->held_out.rows);
     }
     cJSON_AddBoolToObject(json, "intercept", spec->intercept);
-    cJSON_AddItemToObject(json, "features", feature_spec_to_json(&spec->features));
+    if (spec->input_count == 0) {
+        cJSON_DeleteItemFromObjectCaseSensitive(json, "inputs");
+    } else {
+        cJSON_AddItemToObject(json, "features", feature_spec_to_json(&spec->features));
+    }
     return json;
 }

@@ -109,7 +109,7 @@ static PublishRule read_publish(JsonNode node, PublishRule fallback) {
 static Method read_method(JsonNode node) {
     json_object(node,
                 "method guard schedule batch step tick_ms tolerance penalty hac_lags half_life "
-                "min_new_rows personal metric max_silence_s publish");
+                "min_new_rows personal metric max_silence_s publish renew shape");
     return (Method)json_choice(json_member(node, "method"), METHOD_NAMES, DEFAULT_METHOD);
 }
 

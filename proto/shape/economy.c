@@ -23,6 +23,12 @@ static const double REPORT_BYTES = 1800;
 static const double ESTIMATES_PER_DAY = 150;
 
 bool plan_choose_publishing(Plan *plan, Error *error) {
+    if (plan->options.is_metered) {
+        plan->learning.max_silence_s = METERED_SILENCE_S;
+    }
+    if (plan->spec.input_count == 0) {
+        return true;
+    }
     FeatureMap *map = features_new(&plan->spec, error);
     if (!map) {
         return false;
@@ -33,9 +39,6 @@ bool plan_choose_publishing(Plan *plan, Error *error) {
                               : features_width(map) * plan->spec.target_count * sizeof(float);
     features_release(map);
     plan->learning.publish = publish_rule(&plan->learning, plan->message_bytes, plan->agent_count);
-    if (plan->options.is_metered) {
-        plan->learning.max_silence_s = METERED_SILENCE_S;
-    }
     return true;
 }
 

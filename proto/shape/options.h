@@ -16,6 +16,7 @@ typedef enum { HAC_DEFAULT, HAC_AUTO, HAC_GIVEN } HacChoice;
 typedef struct {
     Listener listener;
     Dialect dialect; /* borrows from the arguments */
+    bool is_shared;  /* the rows are one agent's, and others have more */
     bool is_metered;
     bool classifies; /* by its flag, or since the target is text */
     bool intercept;

@@ -2,23 +2,19 @@
 
 #include "proto/base/memory.h"
 #include "proto/features/spec_json.h"
+#include "proto/fit/learning_json.h"
 #include "proto/fit/loss.h"
 #include "proto/fit/method.h"
-#include "proto/fit/newey_west.h"
 #include "proto/fleet/weights.h"
-#include "proto/model/model.h"
 #include "proto/shape/columns/event.h"
 #include "proto/shape/economy.h"
-#include "proto/shape/limits/limits.h"
-#include "proto/shape/tune/benefit.h"
+#include "proto/shape/wishes.h"
 
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
-
-enum { MIN_ROWS = 2 };
 
 /* A gain smaller than this, on held-out rows, is as likely to be luck. */
 static const double CLEAR_GAIN = 0.995;
@@ -44,9 +40,27 @@ static bool check_spec(const ModelSpec *spec, Error *error) {
     return json_ok(root);
 }
 
+void plan_draft_features(const InitOptions *options, ModelSpec *spec) {
+    size_t dimension = spec_dimension(spec);
+    size_t count = options->feature_count ? options->feature_count
+                                          : tune_default_count(options->feature_kind, dimension);
+    spec->features = feature_spec_default(options->feature_kind, dimension, count, options->seed);
+    /* Until the scales are known, no reading is to count as far outside them. */
+    for (size_t i = 0; i < spec->input_count; i++) {
+        spec->inputs[i].scale = spec->inputs[i].level_count ? 1 : FLT_MAX;
+    }
+}
+
 bool plan_draft(Plan *plan, Error *error) {
     const InitOptions *options = &plan->options;
     ModelSpec *spec = &plan->spec;
+    if (plan->files.count == 0) {
+        *spec = wishes_bare_model(options);
+        plan->learning.penalty = options->tune_lambda
+                                     ? learning_default(options->learning.method).penalty
+                                     : options->learning.penalty;
+        return init_options_check(options, options->classifies, error) && check_spec(spec, error);
+    }
     spec->intercept = options->intercept;
     spec->join_max_age_s = options->join_max_age_s;
     spec->series = options->series;
@@ -67,15 +81,8 @@ bool plan_draft(Plan *plan, Error *error) {
     if (!ok) {
         return false;
     }
-    size_t dimension = spec_dimension(spec);
-    size_t count = options->feature_count ? options->feature_count
-                                          : tune_default_count(options->feature_kind, dimension);
-    spec->features = feature_spec_default(options->feature_kind, dimension, count, options->seed);
-    /* Until the scales are known, no reading is to count as far outside them. */
-    for (size_t i = 0; i < spec->input_count; i++) {
-        spec->inputs[i].scale = spec->inputs[i].level_count ? 1 : FLT_MAX;
-    }
-    return check_spec(spec, error);
+    plan_draft_features(options, spec);
+    return options->is_shared || check_spec(spec, error);
 }
 
 void plan_free(Plan *plan) {
@@ -128,45 +135,11 @@ bool plan_read(Plan *plan, const Input *file, RowCounts *counts, RowSink *sink, 
     return ok;
 }
 
-static size_t lags_of_run(const RowBlock *run, const Model *model, uint64_t stream_rows,
-                          Error *error) {
-    Predictions predictions = {0};
-    size_t lags = 0;
-    if (run->count && model_predict(model, run, 0, &predictions, error)) {
-        for (size_t i = 0; i < run->count * run->target_count; i++) {
-            predictions.values[i] -= run->targets[i];
-        }
-        for (size_t k = 0; k < run->target_count; k++) {
-            lags = size_max(lags, newey_west_choose_lags(predictions.values + k, run->count,
-                                                         run->target_count, stream_rows));
-        }
-    }
-    predictions_free(&predictions);
-    return lags;
-}
-
-/* The longest lag that any target asks for in any of the runs. */
-static bool choose_hac_lags(Plan *plan, const Sample *sample, Error *error) {
-    FeatureMap *map = features_new(&plan->spec, error);
-    Learning learning = {.penalty = {.kind = PENALTY_RIDGE}};
-    Estimate *estimate = map ? newey_west_fit(map, &learning, &sample->rows, 1, error) : NULL;
-    Model *model = estimate ? model_new(map, estimate) : NULL;
-    for (size_t i = 0; model && i < size_min(SAMPLE_MAX_RUNS, sample->stream_count); i++) {
-        size_t lags = lags_of_run(&sample->runs[i], model, sample->stream_rows[i], error);
-        plan->learning.hac_lags = size_max(plan->learning.hac_lags, lags);
-    }
-    bool ok = estimate != NULL;
-    model_release(model);
-    estimate_release(estimate);
-    features_release(map);
-    return ok;
-}
-
 static void note_rows(const Plan *plan) {
     const RowCounts *counts = &plan->counts;
     uint64_t records = counts->accepted + counts->skipped + counts->rejected;
     char *losses = row_counts_explain_losses(counts, 0);
-    if (losses && counts->accepted >= MIN_ROWS) {
+    if (losses && counts->accepted >= PLAN_LEAST_ROWS) {
         tell(plan->options.listener.note, "%s.", losses);
     }
     free(losses);
@@ -179,25 +152,11 @@ static void note_rows(const Plan *plan) {
 static bool refuse_few_rows(const Plan *plan, Error *error) {
     Buffer causes = {0};
     row_counts_describe(&plan->counts, &causes);
-    error_format(error, ERROR_INVALID, "at least %d complete rows are needed: %s%s", MIN_ROWS,
-                 buffer_slice(&causes).data,
+    error_format(error, ERROR_INVALID, "at least %d complete rows are needed: %s%s",
+                 PLAN_LEAST_ROWS, buffer_slice(&causes).data,
                  plan->counts.skipped ? "; see --ignore, --fill and --join" : "");
     buffer_free(&causes);
     return false;
-}
-
-static void report_tuning(void *context, const char *activity) {
-    const Plan *plan = context;
-    tell(plan->options.listener.progress, "Tuning: %s", activity);
-}
-
-static bool wants_personal(Plan *plan, const Sample *sample) {
-    if (plan->options.personal != PERSONAL_AUTO) {
-        return plan->options.personal == PERSONAL_ON;
-    }
-    report_tuning(plan, "comparing the devices");
-    return spec_has_series(&plan->spec) ||
-           personal_helps(sample, plan->options.hold_out, &plan->spec, &plan->learning);
 }
 
 bool plan_finish(Plan *plan, Sample *sample, Error *error) {
@@ -205,39 +164,44 @@ bool plan_finish(Plan *plan, Sample *sample, Error *error) {
     note_rows(plan);
     plan_warn_of_merged_sensors(plan);
     sample_finish(sample);
-    if (sample->total_rows < MIN_ROWS) {
+    if (sample->total_rows < PLAN_LEAST_ROWS) {
         return refuse_few_rows(plan, error);
     }
-    TuneGoal goal = {.hold_out = options->hold_out,
-                     .lengthscale = options->lengthscale,
-                     .tune_lambda = options->tune_lambda,
-                     .is_shuffled = plan->is_shuffled,
-                     .is_personal = options->personal != PERSONAL_OFF,
-                     .agent_count = plan->agent_count,
-                     .report = report_tuning,
-                     .context = plan};
+    TuneGoal goal = wishes_goal(options, &plan->spec);
+    goal.agent_count = plan->agent_count;
+    goal.fills_batch &= plan->agent_count > 1 && !plan->lowers_batch;
+    plan->learning.personal = options->personal == PERSONAL_ON;
     bool *linked = graph_new(plan->graph, plan->agent_count);
     double *weights = mem_alloc(plan->agent_count * plan->agent_count, sizeof(double));
     weights_metropolis(linked, plan->agent_count, weights);
-    goal.weights = weights;
-    bool ok = plan_scale(&plan->spec, sample, error) &&
-              tune(sample, &goal, &plan->spec, &plan->learning, &plan->scores, error);
+    Tuning tuning = tuning_new(&goal, &plan->spec, &plan->learning);
+    SiteHost host = {weights, plan->is_shuffled, true, options->listener.progress};
+    bool ok = tuning_run(&tuning, sample, host, STEP_END, error);
     free(weights);
     free(linked);
+    spec_free(&plan->spec);
+    plan->spec = tuning.terms.spec;
+    plan->learning = tuning.terms.learning;
+    plan->scores = tuning.scores;
     if (ok && method_traits(&plan->learning)->approaches_fit) {
         plan->metric = metric_describe(&plan->spec, &sample->rows);
     }
-    ok = ok && limits_measure(sample, options->hold_out, plan->scores.model, &plan->learning,
-                              &plan->spec, error);
-    plan->learning.personal = ok && wants_personal(plan, sample);
-    /* Robust errors double a summary and slow learning. That is worth it unasked only where the
-     * coefficients mean something, and there it costs little. */
-    bool wants_lags = options->hac == HAC_AUTO ||
-                      (options->hac == HAC_DEFAULT && options->feature_kind == FEATURES_LINEAR);
-    return ok &&
-           (!method_traits(&plan->learning)->shares_sums || !wants_lags ||
-            choose_hac_lags(plan, sample, error)) &&
-           plan_choose_publishing(plan, error);
+    return ok && plan_choose_publishing(plan, error);
+}
+
+cJSON *plan_wishes(const Plan *plan) {
+    if (plan->spec.input_count == 0) {
+        return wishes_before_rows(&plan->options);
+    }
+    NameList later = {mem_alloc(plan->profiles.count, sizeof(char *)), 0};
+    for (size_t i = 0; i < plan->profiles.count; i++) {
+        if (plan->verdicts[i].is_undecided) {
+            later.items[later.count++] = plan->profiles.columns[i].name;
+        }
+    }
+    cJSON *json = wishes_after_sample(&plan->options, &later, plan->counts.accepted);
+    free(later.items);
+    return json;
 }
 
 typedef struct {
@@ -251,6 +215,9 @@ static void add_to_sample(void *context, const Rows *rows) {
 }
 
 bool plan_tune_on_files(Plan *plan, Error *error) {
+    if (plan->files.count == 0) {
+        return plan_choose_publishing(plan, error);
+    }
     Sampling sampling = {
         .sample = sample_new(plan->spec.input_count, plan->spec.target_count, plan->files.count)};
     bool ok = true;
@@ -267,6 +234,9 @@ void plan_judge(Plan *plan, TuneScores scores, double alone) {
     static const char TRY_EXACT[] = "Try --method exact, which learns more from the same rows.";
     bool is_pooled = method_traits(&plan->learning)->fits_pooled;
     const char *title = loss_of(&plan->spec)->score_title;
+    if (plan->files.count == 0) {
+        return;
+    }
     if (plan->learning.step > 0 && isinf(plan->scores.model)) {
         plan_warn(plan, "--step %g diverges on these rows. Leave it out, for an automatic step.",
                   plan->learning.step);

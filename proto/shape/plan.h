@@ -10,12 +10,15 @@
 #include "proto/shape/columns/profiles.h"
 #include "proto/shape/tune/tune.h"
 
+enum { PLAN_LEAST_ROWS = 2 };
+
 typedef enum { ROLE_LEFT_OUT, ROLE_TARGET, ROLE_INPUT } Role;
 extern const char *const ROLE_NAMES[];
 
 typedef struct {
     Role role;
     const char *reason; /* why a column is left out */
+    bool is_undecided;  /* left out only for what these rows happen to lack */
     bool is_setting;    /* sent only when it changes */
     bool has_codes;     /* its bounds shut out sentinels */
 } Verdict;
@@ -30,7 +33,8 @@ typedef struct {
     ModelSpec spec;
     Learning learning;
     InputShape *metric; /* NULL unless the method needs it */
-    bool is_shuffled;   /* see TuneGoal; set it before plan_finish() */
+    bool is_shuffled;   /* see SiteHost; set it before plan_finish() */
+    bool lowers_batch;  /* its fleet will share small batches, so they do not limit the model */
     size_t agent_count;
     GraphKind graph;
     RowCounts counts; /* of what plan_read() has read of the plan's files */
@@ -39,8 +43,11 @@ typedef struct {
     cJSON *warnings;      /* an array of the sentences printed so far */
 } Plan;
 
-/* For a plan that has its options, files, learning settings, agents and list of warnings. */
+/* For a plan that has its options, files, learning settings, agents and list of warnings. With no
+ * files, its model gets no inputs, and is left to the agents. */
 bool plan_draft(Plan *plan, Error *error);
+/* Gives a model that has its inputs the features that tuning starts from. */
+void plan_draft_features(const InitOptions *options, ModelSpec *spec);
 void plan_free(Plan *plan);
 
 typedef void RowSink(void *context, const Rows *rows);
@@ -50,6 +57,9 @@ bool plan_read(Plan *plan, const Input *file, RowCounts *counts, RowSink *sink, 
 bool plan_finish(Plan *plan, Sample *sample, Error *error);
 /* Those two steps, with each of the plan's files as one stream. */
 bool plan_tune_on_files(Plan *plan, Error *error);
+
+/* `learning.shape`, or NULL. */
+cJSON *plan_wishes(const Plan *plan);
 
 void plan_warn(Plan *plan, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Warns if a model with these held-out errors is no better than the simpler ones. `alone` is
@@ -95,9 +105,6 @@ void plan_warn_of_merged_sensors(Plan *plan);
 void plan_propose_series(Plan *plan);
 /* Sets the columns' transforms, stand-ins, floors, and bounds against far-off values. */
 bool plan_choose_repairs(Plan *plan, Error *error);
-/* To the decimal place of the `digits`th digit of `unit`. */
-double plan_round_beside(double value, double unit, int digits);
-bool plan_scale(ModelSpec *spec, const Sample *sample, Error *error);
 
 /* For an input: rows that have the targets, but not it. Several inputs may cost the same row. */
 uint64_t plan_rows_lost(const Plan *plan, const Profile *column, Role role);

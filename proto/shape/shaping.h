@@ -16,8 +16,10 @@
 
 #include "proto/fleet/recipe.h"
 #include "proto/shape/input.h"
+#include "proto/shape/listener.h"
+#include "proto/shape/tune/tune.h"
 
-enum { SHAPING_LEAST_ROWS = 20, SHAPING_MAX_BYTES = 8 << 20 };
+enum { SHAPING_LEAST_ROWS = SAMPLE_LEAST_SHARED, SHAPING_MAX_BYTES = 8 << 20 };
 
 /* What a fleet has seen. Each count is of records that have a target, over all agents. */
 typedef struct {
@@ -68,3 +70,14 @@ void party_free(Party *party);
 /* Appends the answer. A party with too few rows, or none, answers that. It fails only on a question
  * that is malformed, or rows that cannot be read. */
 bool party_answer(Party *party, Slice question, Buffer *answer, Error *error);
+/* Why it could not choose columns or tune, or NULL. This may quote a cell, so it is for the agent's
+ * own log only. */
+const char *party_problem(const Party *party);
+
+/* A sample in one place is one party, whose answers go nowhere: they hide nothing, and there is no
+ * trial. The party borrows what `files` and `dialect` point to. */
+
+Party *party_new_pooled(const Inputs *files, const Dialect *dialect, Listener listener);
+/* All the rounds. False unless they give a recipe. */
+bool shaping_run_pooled(Shaping *shaping, Party *party, Error *error);
+TuneScores shaping_scores(const Shaping *shaping);

@@ -220,7 +220,7 @@ Test(change, a_poor_model_is_retuned_from_a_new_sample) {
     shell_ok("cp fleet.json old.json && meshfit retune -c fleet.json sample.csv --dry-run && cmp "
              "old.json fleet.json");
     shell_ok("meshfit retune -c fleet.json sample.csv");
-    shell_ok("jq -e '.model.features.kind == \"auto\" and .model.fade' fleet.json");
+    shell_ok("jq -e '.model.features.kind == \"auto\" and .model.fade != false' fleet.json");
     await_fit("01", "0.csv 1.csv");
     cr_assert_lt(rmse_at_a0(), 0.7 * before);
 

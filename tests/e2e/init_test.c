@@ -140,13 +140,12 @@ Test(init_command, points_out_the_state_of_an_earlier_fleet) {
                     "fleet.state holds what an earlier fleet learned");
 }
 
-Test(init_command, its_ranges_refuse_a_failing_sensor_but_not_a_hot_day) {
+Test(init_command, what_its_sample_lacks_is_no_limit) {
     write_log("a.csv", 1);
     shell_ok("meshfit init a.csv --target power --inputs temp" SMALL);
-    shell_ok("printf 'temp,power\\n10,1\\n90,2\\n65535,1\\n12,65535\\n11,1\\n' > new.csv");
-    Outcome outcome = shell("meshfit fit -c fleet.json new.csv -o model.json");
-    ASSERT_CONTAINS(outcome.err, "2 rejected");
-    cr_assert_eq(json_get_count(test_parse_json(test_read("model.json")), "rows"), 3);
+    shell_ok("printf 'temp,power\\n10,1\\n90,2\\n900,1\\n12,5000\\n11,1\\n' > new.csv");
+    shell_ok("meshfit fit -c fleet.json new.csv -o model.json");
+    cr_assert_eq(json_get_count(test_parse_json(test_read("model.json")), "rows"), 5);
 }
 
 Test(init_command, a_pipe_and_an_untidy_copy_give_the_same_fleet) {

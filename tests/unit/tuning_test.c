@@ -1,7 +1,6 @@
 #include "proto/base/memory.h"
 #include "proto/fit/learning_json.h"
 #include "proto/fit/newey_west.h"
-#include "proto/shape/plan.h"
 #include "proto/shape/tune/validate.h"
 #include "tests/unit/exact_rig.h"
 
@@ -96,11 +95,13 @@ static double tuned_width(Method method, double frequency, double highest_rmse) 
     ModelSpec spec = wave_spec(true);
     Learning learning = learning_default(method);
     const double weights[] = {0.5, 0.5, 0.5, 0.5};
-    TuneGoal goal = {.tune_lambda = method == METHOD_EXACT, .agent_count = 2, .weights = weights};
-    TuneScores scores;
+    TuneGoal goal = {.tunes_lambda = method == METHOD_EXACT, .agent_count = 2};
+    Tuning tuning = tuning_new(&goal, &spec, &learning);
     Error error;
-    cr_assert(plan_scale(&spec, &sample, &error));
-    cr_assert(tune(&sample, &goal, &spec, &learning, &scores, &error));
+    cr_assert(tuning_run(&tuning, &sample, (SiteHost){.weights = weights}, STEP_END, &error));
+    spec_free(&spec);
+    spec = tuning.terms.spec;
+    TuneScores scores = tuning.scores;
     cr_assert(scores.model > 0.09 && scores.model < highest_rmse, "%g", scores.model);
     cr_assert(scores.linear > 0.3 && scores.mean_only > 0.6);
     cr_assert_eq(spec.features.linear_gain > 1, method == METHOD_EXACT);
@@ -143,29 +144,4 @@ Test(tuning, a_long_stream_gives_a_bounded_even_sample_and_whole_moments) {
     free(folds.of_row);
     sample_free(&sample);
     block_free(&rows);
-}
-
-static ColumnSpec range_for(double low, double high) {
-    ColumnSpec column = {.min = -INFINITY, .max = INFINITY};
-    ModelSpec spec = {.inputs = &column, .input_count = 1, .intercept = true};
-    Moments seen = {(low + high) / 2, (high - low) * (high - low) / 2, low, high};
-    Sample sample = {.total_rows = 2, .moments = &seen};
-    Error error;
-    cr_assert(plan_scale(&spec, &sample, &error));
-    cr_assert_float_eq(column.center, seen.mean, column.scale / 100);
-    return column;
-}
-
-Test(tuning, valid_ranges_are_wide_but_refuse_a_failing_sensor) {
-    const double seen[][2] = {{0, 1},       {-20, 41.6},     {982, 1043},     {100, 10000},
-                              {1e-9, 3e-9}, {-5e4, -4.99e4}, {98000, 104000}, {7, 7}};
-    for (size_t i = 0; i < COUNT_OF(seen); i++) {
-        double span = seen[i][1] - seen[i][0];
-        ColumnSpec column = range_for(seen[i][0], seen[i][1]);
-        cr_assert(column.min < seen[i][0] - 5 * span && column.max > seen[i][1] + 5 * span);
-        cr_assert(column.max < 65535 || column.min > 65535, "%g to %g", column.min, column.max);
-    }
-    /* Where such a reading is plausible, it must not be lost. */
-    cr_assert_gt(range_for(0, 50000).max, 500000);
-    cr_assert_lt(range_for(1e7, 1.1e7).min, 0);
 }

@@ -36,9 +36,6 @@ static bool tells_records_apart(const Plan *plan, const Profile *column) {
 
 static const char *reason_to_leave_out(const Plan *plan, const Profile *column) {
     const InitOptions *options = &plan->options;
-    uint64_t usable = profile_is_text(column) ? column->texts : column->numbers;
-    uint64_t beside_targets =
-        profile_is_text(column) ? column->texts_beside_targets : column->numbers_beside_targets;
     if (name_list_has(&options->ignored, column->name)) {
         return "--ignore";
     }
@@ -54,8 +51,8 @@ static const char *reason_to_leave_out(const Plan *plan, const Profile *column) 
     if (plan->spec.long_table.name && !column->is_reading && !plan_is_time(column)) {
         return "describes the readings";
     }
-    if (usable == 0) {
-        return "empty";
+    if (column->texts + column->numbers == 0) {
+        return NULL;
     }
     if (plan_holds_ids(plan, column)) {
         return "an id";
@@ -69,8 +66,16 @@ static const char *reason_to_leave_out(const Plan *plan, const Profile *column) 
     if (scan_starts(slice_of(column->name), RECORDS_UNNAMED)) {
         return "has no name";
     }
-    if (is_free_text(column)) {
-        return "free text";
+    return is_free_text(column) ? "free text" : NULL;
+}
+
+/* What rows to come may overturn. */
+static const char *lack_of_evidence(const Plan *plan, const Profile *column) {
+    const InitOptions *options = &plan->options;
+    uint64_t beside_targets =
+        profile_is_text(column) ? column->texts_beside_targets : column->numbers_beside_targets;
+    if (column->texts + column->numbers == 0) {
+        return "empty";
     }
     if (!column->varies) {
         return spec_has_series(&plan->spec) ? "constant within each series"
@@ -116,6 +121,7 @@ static ColumnSpec *add_input(ModelSpec *spec, const Profile *column, const char 
     input->column = suffix[0] ? mem_strdup(name) : NULL;
     input->unit = copy_unit(column);
     if (profile_is_text(column)) {
+        input->unseen = UNSEEN_ZERO;
         input->level_count = column->levels.count;
         input->levels = mem_alloc(input->level_count, sizeof *input->levels);
         for (size_t i = 0; i < input->level_count; i++) {
@@ -230,7 +236,9 @@ static void add_found_inputs(Plan *plan) {
         const Profile *column = &plan->profiles.columns[i];
         Verdict *verdict = &plan->verdicts[i];
         if (verdict->role == ROLE_LEFT_OUT) {
-            verdict->reason = reason_to_leave_out(plan, column);
+            const char *against = reason_to_leave_out(plan, column);
+            verdict->reason = against ? against : lack_of_evidence(plan, column);
+            verdict->is_undecided = verdict->reason && !against;
             has_other |= !verdict->reason && !profile_only_rises(column);
         }
     }
@@ -275,11 +283,7 @@ static bool add_past_and_cycles(Plan *plan, Error *error) {
     return true;
 }
 
-/* A new id is to be expected, so it costs no row. */
-static void mark_inputs(Plan *plan, size_t asked_categories) {
-    const NameList *categorical = &plan->options.categorical;
-    size_t id_count = categorical->count - asked_categories;
-    NameList ids = {id_count ? categorical->items + asked_categories : NULL, id_count};
+static void mark_inputs(Plan *plan) {
     for (size_t i = 0; i < plan->spec.input_count; i++) {
         ColumnSpec *input = &plan->spec.inputs[i];
         const char *source = column_spec_source(input);
@@ -289,9 +293,6 @@ static void mark_inputs(Plan *plan, size_t asked_categories) {
             tell(plan->options.listener.note,
                  "%s comes only when it changes, so each reading holds until the next (on_change).",
                  source);
-        }
-        if (column && name_list_has(&ids, column->name)) {
-            input->unseen = UNSEEN_ZERO;
         }
     }
 }
@@ -350,7 +351,6 @@ static bool all_exist(const Plan *plan, const NameList *names, const char *flag,
 
 bool plan_choose_columns(Plan *plan, Error *error) {
     const InitOptions *options = &plan->options;
-    size_t asked_categories = options->categorical.count;
     if (!plan_choose_spelling(plan, error)) {
         return false;
     }
@@ -368,7 +368,7 @@ bool plan_choose_columns(Plan *plan, Error *error) {
         add_found_inputs(plan);
     }
     ok = ok && add_past_and_cycles(plan, error);
-    mark_inputs(plan, asked_categories);
+    mark_inputs(plan);
     for (size_t i = 0; ok && i < plan->spec.input_count; i++) {
         ok = check_levels(&plan->spec.inputs[i], error);
     }

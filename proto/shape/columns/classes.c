@@ -75,7 +75,7 @@ bool plan_choose_classes(Plan *plan, const Profile *column, Error *error) {
                          "for classes",
                          column->name, SPEC_MAX_CLASSES);
     }
-    if (target->level_count < 2) {
+    if (target->level_count < 2 && !plan->options.is_shared) {
         return error_set(error, ERROR_INVALID,
                          "--target: \"%s\" has only one class; give init rows of every class",
                          column->name);

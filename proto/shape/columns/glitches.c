@@ -23,11 +23,14 @@ static double sign_of(size_t end) {
 
 static ShutOut shut_out(const Extreme *extreme, size_t end, size_t values, double bound) {
     double sign = sign_of(end);
-    ShutOut out = {.furthest = sign * extreme->values[0], .nearest_kept = sign * extreme->values[values], .bound = sign * INFINITY};
+    ShutOut out = {.furthest = sign * extreme->values[0],
+                   .nearest_kept = sign * extreme->values[values],
+                   .bound = sign * INFINITY};
     for (size_t k = 0; k < values; k++) {
         out.cells += extreme->counts[k];
     }
-    out.bound = values ? plan_round_beside(sign * bound, bound - extreme->values[values], 2) : out.bound;
+    out.bound =
+        values ? tune_round_beside(sign * bound, bound - extreme->values[values], 2) : out.bound;
     return out;
 }
 
@@ -40,9 +43,11 @@ static ShutOut find_far_off(const Profile *column, size_t end, double kept) {
     double other_end = sign * sketch_quantile(&column->sketch, end ? 0.05 : 0.95);
     uint64_t few = column->numbers / FAR_ONE_IN + FAR_ALWAYS_FEW;
     ShutOut found = shut_out(extreme, end, 0, 0);
-    bool is_spread = sketch_quantile(&column->sketch, 0.75) > sketch_quantile(&column->sketch, 0.25);
+    bool is_spread =
+        sketch_quantile(&column->sketch, 0.75) > sketch_quantile(&column->sketch, 0.25);
     uint64_t cells = 0;
-    for (size_t k = 1; k + MIN_OTHER_VALUES <= EXTREME_VALUES && !(values[k - 1] <= sign * kept); k++) {
+    for (size_t k = 1; k + MIN_OTHER_VALUES <= EXTREME_VALUES && !(values[k - 1] <= sign * kept);
+         k++) {
         cells += extreme->counts[k - 1];
         bool is_varied = values[k + MIN_OTHER_VALUES - 1] > other_end;
         double span = values[k] - other_end;
@@ -63,13 +68,15 @@ static ShutOut find_suspects(const Profile *column, size_t end) {
     if (count == 0) {
         return far_off;
     }
-    ShutOut codes = shut_out(extreme, end, count, (3 * extreme->values[count - 1] + extreme->values[count]) / 4);
+    ShutOut codes = shut_out(extreme, end, count,
+                             (3 * extreme->values[count - 1] + extreme->values[count]) / 4);
     codes.code_count = count;
     return far_off.cells > codes.cells ? far_off : codes;
 }
 
 static const ColumnSpec *column_at(const ModelSpec *spec, size_t index) {
-    return index < spec->input_count ? &spec->inputs[index] : &spec->targets[index - spec->input_count];
+    return index < spec->input_count ? &spec->inputs[index]
+                                     : &spec->targets[index - spec->input_count];
 }
 
 typedef struct {
@@ -103,7 +110,8 @@ static void take_rows(Inquiry *inquiry, const RowBlock *rows) {
 static bool read_rows(Inquiry *inquiry, Error *error) {
     Plan *plan = inquiry->plan;
     for (size_t i = 0; i < plan->files.count && error->kind == ERROR_NONE; i++) {
-        Pass *pass = pass_open(&plan->files.items[i], &plan->options.dialect, &plan->spec, NULL, NULL, error);
+        Pass *pass = pass_open(&plan->files.items[i], &plan->options.dialect, &plan->spec, NULL,
+                               NULL, error);
         for (const Rows *rows = NULL; pass_next_rows(pass, &rows, error);) {
             take_rows(inquiry, &rows->block);
         }
@@ -118,21 +126,26 @@ static double furthest_followed(const Inquiry *inquiry, size_t profile, size_t e
     FarEnd far = {.sign = sign_of(end), .bound = inquiry->glitches[profile].ends[end].bound};
     for (; far.column < column_count(inquiry); far.column++) {
         if (inquiry->profiles[far.column] == profile) {
-            furthest = fmax(furthest, far.sign * extremes_furthest_followed(&inquiry->plan->spec, &inquiry->usual.rows, &inquiry->suspects, far));
+            furthest = fmax(furthest, far.sign * extremes_furthest_followed(
+                                                     &inquiry->plan->spec, &inquiry->usual.rows,
+                                                     &inquiry->suspects, far));
         }
     }
     return far.sign * furthest;
 }
 
-static void warn_of_codes(Plan *plan, const Profile *column, size_t end, size_t count, bool is_sure) {
+static void warn_of_codes(Plan *plan, const Profile *column, size_t end, size_t count,
+                          bool is_sure) {
     const Extreme *extreme = end ? &column->high : &column->low;
     for (size_t k = 0; k < count; k++) {
         char text[NUMBER_TEXT_SIZE];
         number_text(sign_of(end) * extreme->values[k], text);
-        plan_warn(plan, "%s %s: it lies far from the other values of %s (%" PRIu64 " cell%s).%s%s%s", text,
-                  is_sure ? "is a sentinel, so it counts as missing" : "may be a sentinel", column->name,
-                  extreme->counts[k], extreme->counts[k] == 1 ? "" : "s",
-                  is_sure ? "" : " If it means a missing reading, add --missing ", is_sure ? "" : text, is_sure ? "" : ".");
+        plan_warn(plan,
+                  "%s %s: it lies far from the other values of %s (%" PRIu64 " cell%s).%s%s%s",
+                  text, is_sure ? "is a sentinel, so it counts as missing" : "may be a sentinel",
+                  column->name, extreme->counts[k], extreme->counts[k] == 1 ? "" : "s",
+                  is_sure ? "" : " If it means a missing reading, add --missing ",
+                  is_sure ? "" : text, is_sure ? "" : ".");
     }
 }
 
@@ -140,12 +153,15 @@ static void judge_end(Inquiry *inquiry, size_t profile, size_t end) {
     const Profile *column = &inquiry->plan->profiles.columns[profile];
     ShutOut *out = &inquiry->glitches[profile].ends[end];
     size_t codes = out->code_count;
-    bool is_known = codes > 0 && sentinel_is_well_known(sign_of(end) * (end ? &column->high : &column->low)->values[codes - 1]);
+    bool is_known = codes > 0 &&
+                    sentinel_is_well_known(sign_of(end) *
+                                           (end ? &column->high : &column->low)->values[codes - 1]);
     if (out->cells == 0) {
         return;
     }
     double followed = is_known ? NAN : furthest_followed(inquiry, profile, end);
-    bool is_common = !is_known && codes > 0 && out->cells > column->numbers / CODE_ONE_IN + FAR_ALWAYS_FEW;
+    bool is_common =
+        !is_known && codes > 0 && out->cells > column->numbers / CODE_ONE_IN + FAR_ALWAYS_FEW;
     if (isnan(followed)) {
         warn_of_codes(inquiry->plan, column, end, codes, !is_common);
     }
@@ -166,7 +182,8 @@ static void warn_of_far_off(Plan *plan, const Profile *column, const Glitches *g
     char text[NUMBER_TEXT_SIZE];
     if (cells) {
         plan_warn(plan,
-                  "%s has %" PRIu64 " far-off value%s %s, with nothing unusual in %s. Such readings count as "
+                  "%s has %" PRIu64
+                  " far-off value%s %s, with nothing unusual in %s. Such readings count as "
                   "missing; if they are real, widen the column's min and max in the fleet file.",
                   column->name, cells, cells == 1 ? "," : "s, such as", number_text(example, text),
                   column->is_target ? "the inputs" : "the target");
@@ -184,7 +201,8 @@ static bool mark_suspects(Inquiry *inquiry) {
         const char *source = column_spec_source(column_at(&plan->spec, j));
         const Profile *column = source ? profiles_find(&plan->profiles, source) : NULL;
         inquiry->profiles[j] = SIZE_MAX;
-        if (!column || profile_is_text(column) || (column->is_target && plan->options.transform == TRANSFORM_LOG)) {
+        if (!column || profile_is_text(column) ||
+            (column->is_target && plan->options.transform == TRANSFORM_LOG)) {
             continue;
         }
         Glitches found = {{find_suspects(column, 0), find_suspects(column, 1)}};

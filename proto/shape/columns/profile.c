@@ -134,7 +134,10 @@ size_t profile_add_text(Profile *column, Slice cell, char decimal, bool is_exact
     if (level == levels->count) {
         levels->items = mem_resize(levels->items, level + 1, sizeof *levels->items);
         levels->items[levels->count++] = slice_strdup(cell);
+        column->level_counts = mem_resize(column->level_counts, level + 1, sizeof(uint64_t));
+        column->level_counts[level] = 0;
     }
+    column->level_counts[level]++;
     return level;
 }
 

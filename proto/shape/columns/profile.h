@@ -50,11 +50,13 @@ typedef struct {
     double squared_climb;
     uint64_t falls;
     uint64_t even_steps; /* equal to the step before */
-    /* Were it an angle, for each of PROFILE_TURNS: steps over the seam, and steps across the circle. */
+    /* Were it an angle, for each of PROFILE_TURNS: steps over the seam, and steps across the
+     * circle. */
     uint64_t wraps[2];
     uint64_t half_turns[2];
 
     NameList levels;
+    uint64_t *level_counts;
     size_t level_limit;
 
     /* Texts that may stand for numbers */

@@ -376,6 +376,7 @@ void profiles_free(Profiles *profiles) {
         free(profiles->columns[i].unit);
         free(profiles->columns[i].other_unit);
         name_list_free(&profiles->columns[i].levels);
+        free(profiles->columns[i].level_counts);
     }
     free(profiles->columns);
     *profiles = (Profiles){0};

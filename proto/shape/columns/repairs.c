@@ -40,8 +40,12 @@ static double typical_reading(const Profile *profile, const ColumnSpec *input) {
 }
 
 /* In a join or a resampled stream, a record is not a row, and need not hold every column. */
+static bool can_stand_in(const Plan *plan) {
+    return !plan_joins(plan) && !plan->spec.time.resample;
+}
+
 static void give_stand_ins(Plan *plan, const Profile *profile, Repaired *names) {
-    if (plan_joins(plan) || plan->spec.time.resample) {
+    if (!can_stand_in(plan)) {
         return;
     }
     bool is_smooth = sketch_is_smooth(&profile->sketch, profile_is_text(profile));
@@ -87,7 +91,7 @@ static double floor_of(const Sketch *sketch, double low, double high) {
     if (!(high > 0 && low >= -FLOOR_DEPTH * high && sketch_quantile(sketch, 0.1) <= spread / 4)) {
         return -INFINITY;
     }
-    return low < 0 ? plan_round_beside(low, -low, 2) : 0;
+    return low < 0 ? tune_round_beside(low, -low, 2) : 0;
 }
 
 static void repair_column(Plan *plan, const Profile *profile, const Glitches *glitches,
@@ -113,6 +117,14 @@ static void repair_column(Plan *plan, const Profile *profile, const Glitches *gl
         if (reads(&spec->targets[i], plan, profile)) {
             repair_readings(plan, profile, glitches, &spec->targets[i]);
             spec->targets[i].floor = floor;
+        }
+    }
+    /* Other agents, and rows to come, may lack what these rows all have. */
+    for (size_t i = 0; plan->options.is_shared && can_stand_in(plan) && i < spec->input_count;
+         i++) {
+        ColumnSpec *input = &spec->inputs[i];
+        if (isnan(input->fill) && !input->is_on_change && reads(input, plan, profile)) {
+            input->fill = typical_reading(profile, input);
         }
     }
     if (is_amount && !is_log(plan, profile) && plan_make_angle(plan, profile, low, high)) {

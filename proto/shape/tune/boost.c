@@ -213,7 +213,7 @@ Forest boost_forest(const BoostPlan *plan) {
         booster.order[i] = (uint32_t)(i < plan->skip_first ? i : i + plan->skip_count);
     }
     Forest forest = {0};
-    for (size_t tree = 0; tree < plan->leaves / plan->tree_leaves; tree++) {
+    for (size_t tree = 0; tree < plan->tree_count; tree++) {
         grow_tree(&booster, plan->tree_leaves);
         if (booster.node_count > 1) {
             keep_tree(&booster, &forest);
@@ -225,4 +225,28 @@ Forest boost_forest(const BoostPlan *plan) {
     free(booster.gathered);
     free(booster.nodes);
     return forest;
+}
+
+void boost_replay(const Forest *forest, const double *scaled, size_t dimension, size_t rows,
+                  double *targets, size_t target_count) {
+    size_t trees = forest->tree_count;
+    uint32_t *leaves = mem_alloc(rows * trees, sizeof *leaves);
+    double *sums = mem_alloc(2 * forest->leaf_count, sizeof *sums);
+    double *counts = sums + forest->leaf_count;
+    forest_walk(forest, scaled, dimension, rows, leaves);
+    for (size_t t = 0; t < target_count; t++) {
+        memset(sums, 0, 2 * forest->leaf_count * sizeof *sums);
+        for (size_t tree = 0; tree < trees; tree++) {
+            for (size_t i = 0; i < rows; i++) {
+                sums[leaves[i * trees + tree]] += targets[i * target_count + t];
+                counts[leaves[i * trees + tree]]++;
+            }
+            for (size_t i = 0; i < rows; i++) {
+                uint32_t leaf = leaves[i * trees + tree];
+                targets[i * target_count + t] -= LEARNING_RATE * sums[leaf] / counts[leaf];
+            }
+        }
+    }
+    free(leaves);
+    free(sums);
 }

@@ -26,10 +26,13 @@ typedef struct {
     const double *targets; /* rows->count x target_count */
     size_t target_count;
     size_t tree_leaves; /* the most in one tree */
-    size_t leaves;      /* the most in all */
-    double
-        *gains; /* NULL, or for each input: gains the shares of the error that its splits remove */
+    size_t tree_count;
+    /* NULL, or for each input: gains the shares of the error that its splits remove. */
+    double *gains;
 } BoostPlan;
 
 /* It ends early when nothing is left to split. */
 Forest boost_forest(const BoostPlan *plan);
+/* Takes off `targets` what boosting would have, had it grown these trees on these rows. */
+void boost_replay(const Forest *forest, const double *scaled, size_t dimension, size_t rows,
+                  double *targets, size_t target_count);

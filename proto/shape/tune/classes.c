@@ -19,10 +19,10 @@ static const double LEAST_LAMBDA = 1e-4;
 static const double SMALL_GAIN = 0.001;
 
 void search_share_out_classes(Search *search) {
-    const RowBlock *rows = &search->sample->rows;
+    const RowBlock *rows = &search->sample.rows;
     Folds *folds = &search->folds;
     for (size_t level = 0; level < spec_class_count(&search->spec); level++) {
-        size_t counts[UINT8_MAX] = {0};
+        size_t counts[MAX_FOLDS] = {0};
         size_t total = 0;
         size_t most = 0;
         for (size_t i = 0; i < rows->count; i++) {
@@ -93,7 +93,7 @@ typedef struct {
 
 typedef struct {
     const Search *search;
-    Fold folds[UINT8_MAX];
+    Fold folds[MAX_FOLDS];
     size_t fold_count;
     size_t held_rows;
     Error *error;
@@ -130,7 +130,9 @@ static void refit_free(Refit *refit) {
     }
 }
 
-double search_class_gain(const Search *search, const Candidate *candidate) {
+/* What gives the linear terms their own penalty, beside the candidate's. Least squares can leave
+ * them nearly free, but classes that a plane separates would then get infinite slopes. */
+static double linear_gain_of(const Search *search, const Candidate *candidate) {
     return tune_round(sqrt(candidate->ridge.lambda / search->classes->linear_lambda));
 }
 
@@ -144,7 +146,7 @@ static FeatureMap *map_of(const Refit *refit, const Candidate *candidate, const 
     if (ridge->dense + ridge->sparse == 0) {
         spec.features = feature_spec_default(FEATURES_LINEAR, 0, 0, 0);
     } else {
-        spec.features.linear_gain = search_class_gain(refit->search, candidate);
+        spec.features.linear_gain = linear_gain_of(refit->search, candidate);
         spec.features.count =
             spec.features.kind == FEATURES_AUTO ? ridge->dense : spec.features.count;
     }
@@ -174,7 +176,6 @@ static double held_loss(const FeatureMap *map, double lambda, Fold *fold) {
 static void judge(Refit *refit, Candidate *candidate) {
     double sum = 0;
     for (Fold *fold = refit->folds; fold < refit->folds + refit->fold_count; fold++) {
-        search_report(refit->search, "fitting classes");
         FeatureMap *map = map_of(refit, candidate, fold);
         refit->has_failed |= !map;
         sum += map ? held_loss(map, candidate->ridge.lambda, fold) : INFINITY;
@@ -232,7 +233,7 @@ bool search_refit_classes(const Search *search, Candidate *candidate, Error *err
     }
     bool has_moved =
         ridge->sparse_lambda > 0 && descend(&refit, SETTING_SPARSE_LAMBDA, sqrt(10), candidate);
-    if (ridge->dense && search->goal->lengthscale == 0) {
+    if (ridge->dense && search->terms->goal.lengthscale == 0) {
         has_moved |= descend(&refit, SETTING_WIDTH, M_SQRT2, candidate);
     }
     if (ridge->dense + ridge->sparse == 0) {

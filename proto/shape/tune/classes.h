@@ -23,8 +23,5 @@ void search_end_classes(Search *search);
 /* From a least-squares candidate to the best logistic one nearby, whose `rmse` is its log loss. A
  * candidate with no dense and no sparse columns is the linear fit, and comes first. */
 bool search_refit_classes(const Search *search, Candidate *candidate, Error *error);
-/* What gives the linear terms their own penalty, beside the candidate's. Least squares can leave
- * them nearly free, but classes that a plane separates would then get infinite slopes. */
-double search_class_gain(const Search *search, const Candidate *candidate);
 /* The log loss of predicting how common each class is. */
 double search_class_shares(const Search *search);

@@ -2,27 +2,25 @@
 #pragma once
 
 #include "proto/shape/tune/boost.h"
-#include "proto/shape/tune/validate.h"
+#include "proto/shape/tune/search.h"
 
 typedef struct {
-    const ModelSpec *spec;
-    const FoldedRows *rows;
+    const Search *search; /* borrowed */
+    double *scaled;       /* the inputs */
     BinnedRows binned;
-    /* For each scored fold, the linear fit without it; then the mean of those. */
-    double *linear_slopes;
 } Grower;
 
-/* Borrows `spec` and `rows`. Free it also after an error. */
-bool grower_start(Grower *grower, const ModelSpec *spec, const FoldedRows *rows,
-                  const Ridge *linear, Error *error);
+Grower grower_new(const Search *search);
 void grower_free(Grower *grower);
 
 typedef struct {
-    size_t leaves;
-    bool follows_linear; /* grown on what a linear fit leaves over, not on the targets */
-    size_t held_fold;    /* whose rows the trees never see; SIZE_MAX for none */
-    double *gains;       /* see BoostPlan */
+    size_t tree_count;
+    size_t tree_leaves;
+    bool follows_linear;  /* see Mix */
+    size_t held_fold;     /* whose rows the trees never see; SIZE_MAX for none */
+    const Forest *before; /* NULL, or trees that the new ones go on from */
+    double *gains;        /* see BoostPlan */
 } Growth;
 
-/* About as many trees as each has leaves. */
+Growth growth_of(const Mix *mix, size_t held_fold);
 Forest grower_grow(const Grower *grower, Growth growth);

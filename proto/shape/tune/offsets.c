@@ -3,13 +3,16 @@
 #include "proto/base/memory.h"
 #include "proto/base/names.h"
 #include "proto/features/scaling.h"
+#include "proto/fit/classes/newton.h"
 #include "proto/fit/newey_west.h"
 
+#include <cblas.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 /* With fewer, a device's mean error is mostly chance. */
 enum { MIN_ROWS_PER_DEVICE = 10 };
+enum { PLAIN_COUNT = 64, PLAIN_ROWS = 4000 };
 
 /* Writes each row's device, and returns how many there are. */
 static size_t number_devices(const Sample *sample, size_t *devices) {
@@ -26,34 +29,34 @@ static size_t number_devices(const Sample *sample, size_t *devices) {
 }
 
 /* Scaled, rows x targets. NULL if there is no fit. */
-static double *residuals_new(const RowBlock *rows, const ModelSpec *spec,
-                             const Learning *learning) {
+static double *residuals_new(const Sample *sample, const ModelSpec *spec) {
+    const RowBlock *rows = &sample->rows;
+    ModelSpec plain = *spec; /* borrows the columns */
+    size_t dimension = spec_dimension(spec);
+    plain.features = feature_spec_default(FEATURES_FOURIER, dimension, PLAIN_COUNT, 1);
     Error ignored;
-    FeatureMap *map = features_new(spec, &ignored);
-    Learning plain = {.penalty = learning->penalty};
-    Estimate *estimate = map ? newey_west_fit(map, &plain, rows, 1, &ignored) : NULL;
+    FeatureMap *map = features_new(&plain, &ignored);
+    Learning ridge = {.penalty = {PENALTY_RIDGE, LAMBDA_FIXED, 1, 0}};
+    Sample few = sample_thin(sample, PLAIN_ROWS);
+    Estimate *estimate = map ? newey_west_fit(map, &ridge, &few.rows, 1, &ignored) : NULL;
     double *residuals = NULL;
     if (estimate) {
-        residuals = mem_alloc(rows->count * rows->target_count, sizeof(double));
+        size_t size = rows->count * rows->target_count;
+        double *levels = newton_levels(map, rows, estimate->coefficients);
+        residuals = mem_alloc(size, sizeof(double));
         features_scale_targets(map, rows, residuals);
-        double *features = mem_alloc(features_width(map), sizeof(double));
-        for (size_t i = 0; i < rows->count; i++) {
-            RowBlock row = block_view(rows, i, 1);
-            features_map(map, &row, features);
-            for (size_t t = 0; t < rows->target_count; t++) {
-                residuals[i * rows->target_count + t] -= estimate_level(estimate, features, t);
-            }
-        }
-        free(features);
+        cblas_daxpy((int)size, -1, levels, 1, residuals, 1);
+        free(levels);
     }
+    sample_free(&few);
     estimate_release(estimate);
     features_release(map);
     return residuals;
 }
 
 /* `targets` and `residuals` start at this column's, and step over the others. */
-static bool level_target(const ColumnSpec *column, const RowBlock *rows, double *targets,
-                         const double *residuals, const size_t *devices, size_t device_count) {
+static double level_target(const ColumnSpec *column, const RowBlock *rows, double *targets,
+                           const double *residuals, const size_t *devices, size_t device_count) {
     struct {
         double sum;
         double rows;
@@ -76,21 +79,22 @@ static bool level_target(const ColumnSpec *column, const RowBlock *rows, double 
             column_unscaled(column, column_scaled(column, targets[i * stride]) - offset);
     }
     free(own);
-    return dominate;
+    return dominate ? between / (double)rows->count * column->scale * column->scale : 0;
 }
 
-bool offsets_remove(Sample *sample, const ModelSpec *spec, const Learning *learning) {
+double offsets_remove(Sample *sample, const ModelSpec *spec) {
     RowBlock *rows = &sample->rows;
     size_t *devices = mem_alloc(rows->count, sizeof *devices);
     size_t count = number_devices(sample, devices);
-    bool can_tell = count > 1 && rows->count >= MIN_ROWS_PER_DEVICE * count;
-    double *residuals = can_tell ? residuals_new(rows, spec, learning) : NULL;
-    bool changed = false;
+    bool can_tell =
+        !spec_class_count(spec) && count > 1 && rows->count >= MIN_ROWS_PER_DEVICE * count;
+    double *residuals = can_tell ? residuals_new(sample, spec) : NULL;
+    double squares = 0;
     for (size_t t = 0; residuals && t < rows->target_count; t++) {
-        changed |=
+        squares +=
             level_target(&spec->targets[t], rows, rows->targets + t, residuals + t, devices, count);
     }
     free(residuals);
     free(devices);
-    return changed;
+    return squares / (double)rows->target_count;
 }

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "proto/features/spec.h"
-#include "proto/fit/settings.h"
 #include "proto/shape/tune/sample.h"
 
-/* If each device's mean error makes up most of a target's squared error under this model, takes it
- * off that target in the sample. Returns whether it did. A device is a series of a stream. */
-bool offsets_remove(Sample *sample, const ModelSpec *spec, const Learning *learning);
+/* If each device's mean error makes up most of a target's squared error under a plain model, takes
+ * it off that target in the sample. Returns what that takes off the mean squared error over all
+ * targets, in their own units. A device is a series of a stream. */
+double offsets_remove(Sample *sample, const ModelSpec *spec);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ROWS = 40000, MAX_NUMBERS = 1 << 21 };
+enum { MAX_NUMBERS = 1 << 21 };
 
 Sample sample_new(size_t input_count, size_t target_count, size_t stream_count) {
     size_t columns = input_count + target_count;
@@ -15,7 +15,7 @@ Sample sample_new(size_t input_count, size_t target_count, size_t stream_count) 
         .stream_rows = mem_alloc(stream_count, sizeof(uint64_t)),
         .moments = mem_alloc(columns, sizeof(Moments)),
         .rows = block_new(input_count, target_count),
-        .limit = size_min(MAX_ROWS, MAX_NUMBERS / columns),
+        .limit = size_min(SAMPLE_MAX_ROWS, MAX_NUMBERS / columns),
         .random = random_new(0, 0),
     };
     sample.origins = mem_alloc(sample.limit, sizeof *sample.origins);
@@ -102,6 +102,44 @@ void sample_finish(Sample *sample) {
     block_free(&sample->rows);
     sample->rows = sorted;
     free(order);
+}
+
+Sample sample_select(const Sample *sample, const bool *is_kept) {
+    const RowBlock *rows = &sample->rows;
+    Sample kept = {.stream_count = sample->stream_count,
+                   .stream_rows =
+                       mem_copy(sample->stream_rows, sample->stream_count, sizeof(uint64_t)),
+                   .total_rows = sample->total_rows,
+                   .rows = block_new(rows->input_count, rows->target_count),
+                   .origins = mem_alloc(rows->count, sizeof(RowOrigin))};
+    for (size_t i = 0; i < rows->count; i++) {
+        if (is_kept[i]) {
+            RowBlock row = block_view(rows, i, 1);
+            kept.origins[kept.rows.count] = sample->origins[i];
+            block_append(&kept.rows, &row);
+        }
+    }
+    return kept;
+}
+
+/* Multiples of the golden ratio spread evenly, and beat with no cycle. */
+Sample sample_thin(const Sample *sample, size_t limit) {
+    size_t count = sample->rows.count;
+    bool *is_kept = mem_alloc(count, sizeof *is_kept);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t place = (uint32_t)(i * UINT64_C(2654435769));
+        is_kept[i] = ((uint64_t)place * count) >> 32 < limit;
+    }
+    Sample few = sample_select(sample, is_kept);
+    free(is_kept);
+    return few;
+}
+
+double sample_value(const Sample *sample, size_t row, size_t column) {
+    const RowBlock *rows = &sample->rows;
+    return column < rows->input_count
+               ? rows->inputs[row * rows->input_count + column]
+               : rows->targets[row * rows->target_count + column - rows->input_count];
 }
 
 void sample_free(Sample *sample) {

@@ -6,7 +6,12 @@
 #include "proto/features/block.h"
 #include "proto/features/spec.h"
 
-enum { SAMPLE_MAX_RUNS = 4, SAMPLE_RUN_ROWS = 8192 };
+enum {
+    SAMPLE_MAX_ROWS = 40000,
+    SAMPLE_MAX_RUNS = 4,
+    SAMPLE_RUN_ROWS = 8192,
+    SAMPLE_LEAST_SHARED = 20, /* nothing that leaves a site describes fewer rows */
+};
 
 typedef struct {
     double mean;
@@ -39,6 +44,12 @@ void sample_finish(Sample *sample);
 /* A copy of the rows and their origins, less the few rows with a reading far from all others that
  * is a glitch: see extremes.h. */
 Sample sample_without_far_off(const Sample *sample, const ModelSpec *spec);
+/* Such a copy of the rows that are marked. */
+Sample sample_select(const Sample *sample, const bool *is_kept);
+/* Such a copy of about `limit` rows at most, from all over the sample. */
+Sample sample_thin(const Sample *sample, size_t limit);
+/* Columns count through the inputs, then the targets. */
+double sample_value(const Sample *sample, size_t row, size_t column);
 void sample_free(Sample *sample);
 
 typedef enum { HOLD_BLOCKS, HOLD_ROWS } HoldOut;

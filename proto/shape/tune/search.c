@@ -1,7 +1,10 @@
 #include "proto/shape/tune/search.h"
 
 #include "proto/base/memory.h"
+#include "proto/fit/method.h"
+#include "proto/shape/tune/classes.h"
 
+#include <cblas.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -14,25 +17,71 @@ static const double LEAST_LEARNED_LAMBDA = 1e-6;
 static const double FIRST_WIDTH = 0.5;
 static const double NARROWEST_WIDTH = 1.0 / 32;
 enum { FIRST_WIDTH_COUNT = 4 };
+/* A weaker penalty has to gain this many standard errors, and a stronger one may lose them. Rows
+ * that are held out lie nearer to those learned than the future will. */
+static const double CAUTION = 0.5;
 
-void search_report(const Search *search, const char *activity) {
-    if (search->goal->report) {
-        search->goal->report(search->goal->context, activity);
+enum {
+    MANY_ROWS = 2500, /* then a fold's error is steady, and few folds are enough */
+    WIDE_MODEL = 400, /* columns */
+    CLASS_ROWS = 200, /* of its rarest class, that a search wants */
+};
+
+/* `sums` is folds x targets. */
+static Candidate judge(const Search *search, Ridge ridge, const double *sums) {
+    const ModelSpec *spec = &search->spec;
+    size_t folds = search->rows.scored;
+    size_t targets = spec->target_count;
+    double rows = (double)size_max(search->rows.starts[folds], 1);
+    Candidate found = {.ridge = ridge, .lengthscale = spec->features.lengthscale};
+    for (size_t k = 0; k < targets; k++) {
+        double total = 0;
+        for (size_t fold = 0; fold < folds; fold++) {
+            total += sums[fold * targets + k];
+        }
+        for (size_t fold = 0; total > 0 && fold < folds; fold++) {
+            found.fold_errors[fold] += sums[fold * targets + k] / total;
+        }
+        found.loss += log(total / rows + 1e-12) / 2 / (double)targets;
+        found.rmse += total / rows * spec->targets[k].scale * spec->targets[k].scale;
     }
+    found.rmse = sqrt(found.rmse / (double)targets);
+    cblas_dscal((int)folds, exp(2 * found.loss) / (double)targets, found.fold_errors, 1);
+    return found;
 }
 
-Candidate search_judge(const Search *search, Ridge ridge, const double *sums) {
-    const ModelSpec *spec = &search->spec;
-    double rows = (double)size_max(search->rows.starts[search->rows.scored], 1);
-    double logs = 0;
-    double squares = 0;
-    for (size_t k = 0; k < spec->target_count; k++) {
-        logs += log(sums[k] / rows + 1e-12) / 2;
-        squares += sums[k] / rows * spec->targets[k].scale * spec->targets[k].scale;
+/* NULL predicts the mean. */
+static Candidate validate(const Search *search, const FoldSums *folds, const Ridge *ridge) {
+    double sums[MAX_FOLDS * SPEC_MAX_TARGETS];
+    for (size_t fold = 0; fold < search->rows.scored; fold++) {
+        validate_ridge(&folds[fold], 1, ridge, sums + fold * search->spec.target_count);
     }
-    double targets = (double)spec->target_count;
-    return (Candidate){ridge, spec->features.lengthscale, logs / targets, sqrt(squares / targets),
-                       false};
+    return judge(search, ridge ? *ridge : (Ridge){0}, sums);
+}
+
+double search_noise(const Search *search, const Candidate *one, const Candidate *other) {
+    double folds = (double)search->rows.scored;
+    double sum = 0;
+    double squares = 0;
+    for (size_t fold = 0; fold < search->rows.scored; fold++) {
+        double difference = one->fold_errors[fold] - other->fold_errors[fold];
+        sum += difference;
+        squares += difference * difference;
+    }
+    double noise = sqrt((folds * squares - sum * sum) / (folds - 1)) /
+                   (exp(2 * one->loss) + exp(2 * other->loss));
+    return isfinite(noise) ? noise : 0;
+}
+
+double search_score(const Search *search, double rmse) {
+    return sqrt(rmse * rmse + search->site->offset_squares);
+}
+
+Ridge search_ridge_of(const Search *search, const Mix *mix) {
+    Ridge ridge = mix->ridge;
+    ridge.lambda /= search->factor;
+    ridge.sparse_lambda /= search->factor;
+    return ridge;
 }
 
 static Candidate try_ridge(const Search *search, const FoldSums *folds, Ridge ridge) {
@@ -41,9 +90,7 @@ static Candidate try_ridge(const Search *search, const FoldSums *folds, Ridge ri
     } else if (ridge.sparse_lambda > 0 && !ridge.dense) {
         ridge.lambda = ridge.sparse_lambda;
     }
-    double sums[SPEC_MAX_TARGETS];
-    validate_ridge(folds, search->rows.scored, &ridge, sums);
-    return search_judge(search, ridge, sums);
+    return validate(search, folds, &ridge);
 }
 
 static bool is_in_range(const Search *search, double lambda) {
@@ -63,7 +110,10 @@ static bool walk(const Search *search, const FoldSums *folds, bool is_sparse, do
             return has_moved;
         }
         Candidate next = try_ridge(search, folds, ridge);
-        if (!(next.loss < best->loss)) {
+        double doubt = search->spec.features.kind == FEATURES_AUTO
+                           ? CAUTION * search_noise(search, &next, best)
+                           : 0;
+        if (!(next.loss < best->loss + (factor > 1 ? doubt : -doubt))) {
             return has_moved;
         }
         *best = next;
@@ -106,13 +156,12 @@ bool search_try_width(Search *search, double lengthscale, double lambda, Candida
     if (!map) {
         return false;
     }
-    search_report(search, "trying widths");
     Candidate found;
-    if (search->stepwise) {
+    if (search->is_stepwise) {
         double sums[SPEC_MAX_TARGETS];
-        validate_consensus(map, search->sample, &search->folds, search->stepwise, search->goal,
+        validate_consensus(map, &search->sample, &search->folds, search->terms, &search->site->host,
                            sums);
-        found = search_judge(search, (Ridge){0}, sums);
+        found = judge(search, (Ridge){0}, sums);
     } else {
         FoldSums *folds = fold_sums_new(map, &search->rows);
         found = search_penalties(search, folds,
@@ -121,7 +170,7 @@ bool search_try_width(Search *search, double lengthscale, double lambda, Candida
     }
     features_release(map);
     *best = found.loss < best->loss || best->lengthscale == 0 ? found : *best;
-    return search->stepwise || isfinite(found.loss) ||
+    return search->is_stepwise || isfinite(found.loss) ||
            error_set(error, ERROR_SYSTEM, "tuning failed: the features are not finite");
 }
 
@@ -131,8 +180,8 @@ bool search_widths(Search *search, Candidate *best, Error *error) {
     if (search->spec.features.kind == FEATURES_LINEAR) {
         return search_try_width(search, 1, 0, best, error);
     }
-    if (search->goal->lengthscale > 0) {
-        return search_try_width(search, search->goal->lengthscale, 0, best, error);
+    if (search->terms->goal.lengthscale > 0) {
+        return search_try_width(search, search->terms->goal.lengthscale, 0, best, error);
     }
     double unit = sqrt((double)spec_dimension(&search->spec));
     bool ok = true;
@@ -147,4 +196,117 @@ bool search_widths(Search *search, Candidate *best, Error *error) {
     double coarse = best->lengthscale;
     return ok && search_try_width(search, tune_round(coarse / M_SQRT2), 0, best, error) &&
            search_try_width(search, tune_round(coarse * M_SQRT2), 0, best, error);
+}
+
+double search_fixed_lambda(const Terms *terms) {
+    const Penalty *penalty = &terms->learning.penalty;
+    bool is_fixed = penalty->kind == PENALTY_NONE ||
+                    (penalty->kind == PENALTY_RIDGE && penalty->rule == LAMBDA_FIXED);
+    return is_fixed && !terms->goal.tunes_lambda && method_traits(&terms->learning)->fits_pooled
+               ? penalty->lambda
+               : NAN;
+}
+
+static size_t row_limit(const Sample *sample, const Terms *terms) {
+    size_t counts[SPEC_MAX_CLASSES] = {0};
+    size_t classes = spec_class_count(&terms->spec);
+    for (size_t i = 0; classes && i < sample->rows.count; i++) {
+        counts[(size_t)sample->rows.targets[i]]++;
+    }
+    size_t limit = terms->row_limit;
+    for (size_t i = 0; i < classes; i++) {
+        limit = counts[i] ? size_max(limit, CLASS_ROWS * sample->rows.count / counts[i]) : limit;
+    }
+    return limit;
+}
+
+static Folds choose_folds(const Sample *sample, const Terms *terms) {
+    const FeatureSpec *features = &terms->spec.features;
+    bool is_learned = features->kind == FEATURES_AUTO;
+    bool is_stepwise = terms->step == STEP_FIT && !method_traits(&terms->learning)->fits_pooled;
+    bool is_wide = is_learned || features->count + spec_dimension(&terms->spec) > WIDE_MODEL;
+    if (is_wide && !is_stepwise && sample->rows.count > MANY_ROWS) {
+        Folds sixths = sample_folds(sample, terms->goal.hold_out, 6);
+        for (size_t i = 0; i < sample->rows.count; i++) {
+            sixths.of_row[i] %= 3;
+        }
+        return (Folds){sixths.of_row, 3, 3};
+    }
+    Folds folds = sample_folds(sample, terms->goal.hold_out, is_wide ? 5 : MAX_FOLDS);
+    if (!is_stepwise) {
+        return folds;
+    }
+    /* Gradient steps are taken once. Two folds from different seasons are held out together. */
+    for (size_t i = 0; i < sample->rows.count; i++) {
+        size_t fold = folds.of_row[i];
+        folds.of_row[i] = fold != folds.count / 4 && fold != folds.count * 3 / 4;
+    }
+    return (Folds){folds.of_row, 2, 1};
+}
+
+/* The caller frees them. NULL after an error. */
+static FoldSums *linear_sums(const Search *plain, Error *error) {
+    FeatureMap *map = features_new(&plain->spec, error);
+    FoldSums *folds = map ? fold_sums_new(map, &plain->rows) : NULL;
+    features_release(map);
+    return folds;
+}
+
+static bool fit_linear(Search *search, Error *error) {
+    Search plain = *search;
+    plain.spec.features = feature_spec_default(FEATURES_LINEAR, 0, 0, 0);
+    plain.fixed_lambda = NAN;
+    FoldSums *folds = linear_sums(&plain, error);
+    if (!folds) {
+        return false;
+    }
+    size_t scored = search->rows.scored;
+    size_t size = plain.spec.target_count * spec_dimension(&plain.spec);
+    double lambda = search->terms->is_learning ? search->terms->linear_lambda / search->factor : 0;
+    search->linear = search_penalties(&plain, folds, (Ridge){.lambda = lambda});
+    search->linear_slopes = mem_alloc((scored + 1) * size, sizeof(double));
+    for (size_t fold = 0; search->terms->is_learning && fold < scored; fold++) {
+        double *slopes = search->linear_slopes + fold * size;
+        fold_fit(&folds[fold], &search->linear.ridge, slopes);
+        cblas_daxpy((int)size, 1 / (double)scored, slopes, 1, search->linear_slopes + scored * size,
+                    1);
+    }
+    if (!plain.spec.intercept) {
+        fold_sums_free(folds, scored);
+        plain.spec.intercept = true;
+        folds = linear_sums(&plain, error);
+    }
+    search->mean_only = validate(&plain, folds, NULL).rmse;
+    fold_sums_free(folds, scored);
+    return isfinite(search->linear.loss) ||
+           error_set(error, ERROR_SYSTEM, "tuning failed: the features are not finite");
+}
+
+bool search_open(Search *search, const Site *site, const Terms *terms, Error *error) {
+    *search = (Search){.terms = terms,
+                       .site = site,
+                       .sample = sample_thin(&site->kept, row_limit(&site->kept, terms)),
+                       .spec = terms->spec};
+    search->spec.features = feature_spec_copy(&terms->spec.features);
+    search->factor = terms_rows_factor(terms, search->sample.rows.count);
+    search->fixed_lambda = search_fixed_lambda(terms) / search->factor;
+    search->folds = choose_folds(&search->sample, terms);
+    if (spec_class_count(&terms->spec)) {
+        search_share_out_classes(search);
+    }
+    search->rows = folded_rows_new(&search->sample.rows, &search->folds);
+    search->rows.has_threads = site->host.has_threads;
+    if (spec_class_count(&terms->spec)) {
+        search_begin_classes(search);
+    }
+    return fit_linear(search, error);
+}
+
+void search_close(Search *search) {
+    search_end_classes(search);
+    feature_spec_free(&search->spec.features);
+    block_free(&search->rows.rows);
+    free(search->folds.of_row);
+    free(search->linear_slopes);
+    sample_free(&search->sample);
 }

@@ -1,64 +1,44 @@
-/* How many Fourier features and leaves. Sizes double for as long as that helps, each is shared out
- * in a few ways, and the smallest map that is nearly as good as the best one wins. */
+/* How many Fourier features and leaves. Many mixes are tried small and on few rows; then one mix
+ * grows, on more rows, for as long as that helps. */
 #include "proto/base/memory.h"
-#include "proto/base/parallel.h"
 #include "proto/features/kinds/auto.h"
-#include "proto/shape/tune/classes.h"
+#include "proto/fit/method.h"
 #include "proto/shape/tune/grower.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 enum {
-    HALVINGS = 4, /* from the largest size to the first */
-    THIRDS = 3,   /* a size is shared out in these */
-    MAX_CANDIDATES = 2 + (HALVINGS + 2) * (THIRDS + 1),
+    ROWS_PER_COLUMN = 32,
+    LEAST_ROW_LIMIT = 4000,
+    LEAST_MIX_SIZE = 24,
+    LEAST_SIZE = 6,
+    THIRDS = 3, /* a size is shared out in these */
 };
 
 /* These are differences in loss. */
 static const double NEARLY_AS_GOOD = 0.01;
-static const double WORTH_MORE_WORK = 0.005;
-static const double WORTH_DOUBLING = 0.002;
+static const double WORTH_MORE_WORK = 0.005; /* a Fourier feature costs far more than a leaf */
+static const double WORTH_DOUBLING = 0.005;
+static const double LEAST_NOISE = 0.002;
 /* A leaf's value is shrunk as if it had this many more rows, until the search finds better. */
 static const double FIRST_LEAF_LAMBDA = 100;
+/* Less than this share of a size is none. */
+static const double LEAST_SHARE = 0.08;
 
-typedef struct {
-    Search *search;
-    AutoFeatures *learned;
-    const Grower *grower;
-    bool follows_linear; /* see Growth */
-    Ridge penalties;     /* the latest, from which the next search starts */
-    size_t count;
-    Candidate candidates[MAX_CANDIDATES];
-} Sizing;
+/* A part has these numbers for the linear fit, then for each mix. The linear fit has no noise nor a
+ * second penalty: in their place stand the score of the mean, and the rows that were used. */
+enum { ERROR, SCORE, LAMBDA, SPARSE_LAMBDA, NOISE, PLACES };
+enum { MEAN_SCORE = NOISE, USED_ROWS = SPARSE_LAMBDA };
 
-/* How one size did with trees in it. */
-typedef struct {
-    double loss;     /* of its best share */
-    bool wants_more; /* that share was the one with the most Fourier features */
-} Shares;
-
-static size_t size_of(const Candidate *candidate) {
-    return candidate->ridge.dense + candidate->ridge.sparse;
-}
-
-/* Returns its loss. */
-static double add_candidate(Sizing *sizing, const FoldSums *folds, size_t dense, size_t sparse) {
-    Ridge start = {dense, sparse, sizing->penalties.lambda,
-                   sparse ? sizing->penalties.sparse_lambda : 0};
-    Candidate found = search_penalties(sizing->search, folds, start);
-    sizing->penalties.lambda = dense ? found.ridge.lambda : sizing->penalties.lambda;
-    sizing->penalties.sparse_lambda =
-        sparse ? found.ridge.sparse_lambda : sizing->penalties.sparse_lambda;
-    found.follows_linear = sizing->follows_linear;
-    sizing->candidates[sizing->count++] = found;
-    return found.loss;
+static size_t part_size(const Terms *terms) {
+    return PLACES * (1 + terms->mix_count);
 }
 
 /* One fold's trees, the map that has them, and its sums. */
 typedef struct {
-    const Sizing *sizing;
-    size_t leaves;
+    const Grower *grower;
+    Growth growth;
     Forest forest;
     FeatureMap *map;
     FoldSums *sums;
@@ -66,171 +46,292 @@ typedef struct {
 
 static void grow_fold(void *works, size_t fold) {
     FoldWork *work = (FoldWork *)works + fold;
-    const Sizing *sizing = work->sizing;
-    work->forest =
-        grower_grow(sizing->grower, (Growth){work->leaves, sizing->follows_linear, fold, NULL});
+    work->forest = grower_grow(work->grower, work->growth);
 }
 
 static void sum_fold(void *works, size_t fold) {
     FoldWork *work = (FoldWork *)works + fold;
-    *work->sums = fold_sums_of(work->map, &work->sizing->search->rows, fold);
+    *work->sums = fold_sums_of(work->map, &work->grower->search->rows, fold);
 }
 
-/* Each fold gets trees that never saw it. */
-static bool sum_with_trees(Sizing *sizing, size_t leaves, FoldSums *folds, Error *error) {
-    Search *search = sizing->search;
+/* Each fold gets trees that never saw it. NULL after an error. */
+static FoldSums *sum_mix(Search *search, const Grower *grower, const Mix *mix, Error *error) {
     size_t scored = search->rows.scored;
-    FoldWork *works = mem_alloc(scored, sizeof *works);
-    for (size_t fold = 0; fold < scored; fold++) {
-        works[fold] = (FoldWork){sizing, leaves, .sums = &folds[fold]};
+    search->spec.features.count = mix->ridge.dense;
+    if (mix->ridge.sparse == 0) {
+        FeatureMap *map = features_new(&search->spec, error);
+        FoldSums *folds = map ? fold_sums_new(map, &search->rows) : NULL;
+        features_release(map);
+        return folds;
     }
-    search_report(search, "growing trees");
-    parallel_for(scored, grow_fold, works);
+    AutoFeatures *learned = search->spec.features.learned;
+    FoldSums *folds = mem_alloc(scored, sizeof *folds);
+    FoldWork works[MAX_FOLDS];
+    for (size_t fold = 0; fold < scored; fold++) {
+        works[fold] = (FoldWork){grower, growth_of(mix, fold), .sums = &folds[fold]};
+    }
+    folded_rows_each(&search->rows, scored, grow_fold, works);
     bool ok = true;
     for (size_t fold = 0; fold < scored; fold++) {
-        sizing->learned->forest = works[fold].forest;
+        learned->forest = works[fold].forest;
         ok = ok && (works[fold].map = features_new(&search->spec, error));
-        forest_free(&sizing->learned->forest);
+        forest_free(&learned->forest);
     }
-    parallel_for(ok ? scored : 0, sum_fold, works);
+    folded_rows_each(&search->rows, ok ? scored : 0, sum_fold, works);
     for (size_t fold = 0; fold < scored; fold++) {
         features_release(works[fold].map);
     }
-    free(works);
+    if (!ok) {
+        fold_sums_free(folds, scored);
+    }
+    return ok ? folds : NULL;
+}
+
+static bool grow_alike(const Mix *one, const Mix *other) {
+    return one->tree_leaves == other->tree_leaves && one->follows_linear == other->follows_linear;
+}
+
+/* Mixes whose trees grow alike are the first columns of one map, so they share its sums. */
+static bool try_mixes(Search *search, Candidate *found, Error *error) {
+    const Mix *mixes = search->terms->mixes;
+    size_t count = search->terms->mix_count;
+    Grower grower = grower_new(search);
+    bool is_tried[TUNE_MAX_MIXES] = {0};
+    bool ok = true;
+    for (size_t first = 0; ok && first < count; first++) {
+        if (is_tried[first]) {
+            continue;
+        }
+        Mix whole = mixes[first];
+        for (const Mix *mix = mixes + first; mix < mixes + count; mix++) {
+            if (grow_alike(mix, &whole)) {
+                whole.ridge.dense = size_max(whole.ridge.dense, mix->ridge.dense);
+                whole.ridge.sparse = size_max(whole.ridge.sparse, mix->ridge.sparse);
+            }
+        }
+        FoldSums *folds = sum_mix(search, &grower, &whole, error);
+        ok = folds != NULL;
+        for (size_t i = first; ok && i < count; i++) {
+            if (grow_alike(&mixes[i], &whole)) {
+                found[i] = search_penalties(search, folds, search_ridge_of(search, &mixes[i]));
+                is_tried[i] = true;
+            }
+        }
+        fold_sums_free(folds, ok ? search->rows.scored : 0);
+    }
+    grower_free(&grower);
     return ok;
 }
 
-/* No Fourier features, then a third, then two thirds. */
-static bool try_with_trees(Sizing *sizing, size_t size, Shares *shares, Error *error) {
-    Search *search = sizing->search;
-    size_t scored = search->rows.scored;
-    search->spec.features.count = size * (THIRDS - 1) / THIRDS;
-    FoldSums *folds = mem_alloc(scored, sizeof *folds);
-    bool ok = sum_with_trees(sizing, size, folds, error);
-    *shares = (Shares){INFINITY, true};
-    for (size_t thirds = 0; ok && folds->columns.sparse && thirds < THIRDS; thirds++) {
-        search_report(search, "weighing trees against Fourier features");
-        size_t dense = size * thirds / THIRDS;
-        double loss = add_candidate(sizing, folds, dense, size - dense);
-        *shares = (Shares){fmin(shares->loss, loss), loss < shares->loss + WORTH_DOUBLING};
+static void write_candidate(const Search *search, const Candidate *candidate, const Candidate *best,
+                            double *numbers) {
+    numbers[ERROR] = exp(2 * candidate->loss);
+    numbers[SCORE] = search_score(search, candidate->rmse);
+    numbers[LAMBDA] = candidate->ridge.lambda * search->factor;
+    numbers[SPARSE_LAMBDA] = candidate->ridge.sparse_lambda * search->factor;
+    numbers[NOISE] = search_noise(search, candidate, best);
+}
+
+static bool answer(Site *site, const Terms *terms, Part *part, Error *error) {
+    Search search;
+    Candidate found[TUNE_MAX_MIXES] = {0};
+    bool ok = search_open(&search, site, terms, error) && try_mixes(&search, found, error);
+    const Candidate *best = found;
+    for (size_t i = 0; ok && i < terms->mix_count; i++) {
+        best = found[i].loss < best->loss ? &found[i] : best;
     }
-    fold_sums_free(folds, scored);
+    for (size_t i = 0; ok && i <= terms->mix_count; i++) {
+        write_candidate(&search, i ? &found[i - 1] : &search.linear, best,
+                        part->numbers + i * PLACES);
+    }
+    part->numbers[MEAN_SCORE] = search_score(&search, search.mean_only);
+    part->numbers[USED_ROWS] = (double)search.sample.rows.count;
+    search_close(&search);
     return ok;
+}
+
+static const Mix LINEAR;
+
+/* How a mix did over all sites. */
+typedef struct {
+    Mix mix; /* with the sites' penalties */
+    double loss;
+    double noise;
+    double score;
+} Result;
+
+/* A site's say on a penalty is its share of the summed error, which is what it has to lose. */
+static Result result_of(const Mix *mix, const Part *parts, size_t count, size_t index) {
+    Mean lambda = {0};
+    Mean sparse_lambda = {0};
+    double errors = 0;
+    double noise = 0;
+    for (const Part *part = parts; part < parts + count; part++) {
+        const double *numbers = part->numbers + index * PLACES;
+        double error = part->rows * fmax(numbers[ERROR], 1e-30);
+        log_mean_add(&lambda, numbers[LAMBDA], error);
+        log_mean_add(&sparse_lambda, numbers[SPARSE_LAMBDA], error);
+        errors += error;
+        noise = hypot(noise, error * numbers[NOISE]);
+    }
+    Result result = {*mix, log(fmax(parts_mean(parts, count, index * PLACES + ERROR), 1e-30)) / 2,
+                     fmax(noise / errors, LEAST_NOISE),
+                     parts_root_mean_square(parts, count, index * PLACES + SCORE)};
+    result.mix.ridge.lambda = log_mean_of(lambda, mix->ridge.lambda);
+    result.mix.ridge.sparse_lambda = log_mean_of(sparse_lambda, 0);
+    return result;
+}
+
+static size_t size_of(const Mix *mix) {
+    return mix->ridge.dense + mix->ridge.sparse;
+}
+
+/* About as many trees as a forest of that size has leaves in each. `like` lends its penalties: the
+ * kernel of the Fourier features grows with their count. */
+static Mix mix_of(size_t size, double share, const Mix *like) {
+    size_t leaves = size_min(size - (size_t)lround(share * (double)size), FOREST_MAX_LEAVES);
+    size_t tree_leaves = size_min(size_max((size_t)sqrt((double)size), 2), leaves);
+    size_t sparse = tree_leaves < 2 ? 0 : leaves / tree_leaves * tree_leaves;
+    size_t dense = share > 0 || !sparse ? size - sparse : 0;
+    double growth = dense && like->ridge.dense ? (double)dense / (double)like->ridge.dense : 1;
+    return (Mix){
+        {dense, sparse, like->ridge.lambda * growth, sparse ? like->ridge.sparse_lambda : 0},
+        sparse ? tree_leaves : 0,
+        sparse && like->follows_linear};
+}
+
+static void ask(Terms *terms, TuneStep step, size_t largest) {
+    terms->step = step;
+    terms->mix_count = 0;
+    terms->row_limit = size_max(ROWS_PER_COLUMN * largest, LEAST_ROW_LIMIT);
 }
 
 /* Trees on the residuals spend no splits on slopes. Trees on the targets need not undo a slope that
  * is wrong. Either can be the better, so both are tried. */
-static bool try_both_growths(Sizing *sizing, size_t size, Shares *shares, Error *error) {
-    Shares on_targets = {0};
-    sizing->follows_linear = false;
-    bool ok = try_with_trees(sizing, size, &on_targets, error);
-    sizing->follows_linear = true;
-    ok = ok && try_with_trees(sizing, size, shares, error);
-    sizing->follows_linear = shares->loss <= on_targets.loss;
-    return ok;
-}
-
-static bool try_size(Sizing *sizing, size_t size, bool tries_both, Error *error) {
-    Search *search = sizing->search;
-    Shares shares = {.wants_more = true};
+void begin_mix(Tuning *tuning, double lambda) {
+    Terms *terms = &tuning->terms;
+    size_t size = size_max(tuning->most / 4, size_min(tuning->most, LEAST_MIX_SIZE));
+    Mix like = {.ridge = {terms->spec.features.count, 0, lambda, FIRST_LEAF_LAMBDA}};
+    ask(terms, STEP_MIX, size);
+    terms->mixes[terms->mix_count++] = mix_of(size, 1, &like);
     /* A tree's leaves add up to a constant, so only a penalty can settle their values. */
-    if (search->fixed_lambda != 0 &&
-        !(tries_both ? try_both_growths : try_with_trees)(sizing, size, &shares, error)) {
-        return false;
+    for (size_t i = 0; search_fixed_lambda(terms) != 0 && i < (size_t)2 * THIRDS; i++) {
+        like.follows_linear = i < THIRDS;
+        terms->mixes[terms->mix_count++] = mix_of(size, (double)(i % THIRDS) / THIRDS, &like);
     }
-    if (!shares.wants_more) {
-        return true;
-    }
-    search->spec.features.count = size;
-    FeatureMap *map = features_new(&search->spec, error);
-    if (map) {
-        FoldSums *folds = fold_sums_new(map, &search->rows);
-        add_candidate(sizing, folds, size, 0);
-        fold_sums_free(folds, search->rows.scored);
-    }
-    features_release(map);
-    return map != NULL;
 }
 
-/* Among the candidates of at most that size. */
-static double least_loss(const Sizing *sizing, size_t size) {
-    double least = INFINITY;
-    for (size_t i = 0; i < sizing->count; i++) {
-        least = size_of(&sizing->candidates[i]) <= size ? fmin(least, sizing->candidates[i].loss)
-                                                        : least;
-    }
-    return least;
-}
-
-/* Among those of its size. A Fourier feature costs an agent many times what a leaf does. */
-static Candidate cheapest_like(const Sizing *sizing, const Candidate *best, double enough) {
-    for (const Candidate *next = sizing->candidates; next < sizing->candidates + sizing->count;
-         next++) {
-        bool is_cheaper = size_of(next) == size_of(best) && next->ridge.dense < best->ridge.dense;
-        best = is_cheaper && next->loss <= enough ? next : best;
-    }
-    return *best;
-}
-
-static Candidate smallest_good(const Sizing *sizing) {
-    double enough = least_loss(sizing, SIZE_MAX) + NEARLY_AS_GOOD;
-    const Candidate *best = sizing->candidates;
-    for (const Candidate *next = best; next < sizing->candidates + sizing->count; next++) {
-        bool is_better = size_of(next) == size_of(best) ? next->loss < best->loss
-                                                        : size_of(next) < size_of(best);
-        best = next->loss <= enough && (is_better || !(best->loss <= enough)) ? next : best;
-    }
-    /* For classes these losses only stand in for the log loss, which may differ by far more. */
-    return sizing->search->classes
-               ? *best
-               : cheapest_like(sizing, best, fmin(enough, best->loss + WORTH_MORE_WORK));
-}
-
-/* The first trees that fit into the candidate's leaves, grown without that fold. */
-static Forest trees_of(const Sizing *sizing, const Candidate *best, size_t fold) {
-    Forest forest =
-        grower_grow(sizing->grower, (Growth){size_of(best), best->follows_linear, fold, NULL});
-    size_t trees = forest.tree_count;
-    while (trees > 1 && forest_leaves_of(&forest, trees) > best->ridge.sparse) {
-        trees--;
-    }
-    Forest first = forest_copy(&forest, trees);
-    forest_free(&forest);
-    return first;
-}
-
-static void keep_trees(Sizing *sizing, Candidate *best) {
-    const Search *search = sizing->search;
-    for (size_t fold = 0; search->classes && fold < search->rows.scored; fold++) {
-        search->classes->forests[fold] = trees_of(sizing, best, fold);
-    }
-    sizing->learned->forest = trees_of(sizing, best, SIZE_MAX);
-    best->ridge.sparse = sizing->learned->forest.leaf_count;
-}
-
-bool search_size(Search *search, const Grower *grower, size_t most, const Candidate *linear,
-                 Candidate *best, Error *error) {
-    Sizing sizing = {
-        .search = search,
-        .grower = grower,
-        .learned = search->spec.features.learned,
-        .penalties = {.lambda = best->ridge.lambda, .sparse_lambda = FIRST_LEAF_LAMBDA},
-        .follows_linear = true,
-        .count = 2,
-        .candidates = {*linear, *best}};
-    bool ok = true;
-    for (int halvings = HALVINGS; ok && halvings >= 0; halvings--) {
-        size_t size = most >> halvings;
-        ok = size < THIRDS || try_size(&sizing, size, halvings == 1, error);
-        /* Small maps may all be useless where a larger one is not, so they never end the search. */
-        if (halvings <= HALVINGS / 2 &&
-            least_loss(&sizing, SIZE_MAX) > least_loss(&sizing, size / 2) - WORTH_DOUBLING) {
-            break;
+static void ask_sizes(Tuning *tuning, const Mix *like, size_t largest, size_t halvings) {
+    Terms *terms = &tuning->terms;
+    ask(terms, STEP_SIZE, largest);
+    for (size_t i = halvings + 1; i-- > 0;) {
+        if (i == 0 || largest >> i >= LEAST_SIZE) {
+            terms->mixes[terms->mix_count++] = mix_of(largest >> i, tuning->share, like);
         }
     }
-    *best = smallest_good(&sizing);
-    if (ok && best->ridge.sparse) {
-        keep_trees(&sizing, best);
-    }
-    return ok;
 }
+
+static double share_of(const Mix *mix) {
+    return (double)mix->ridge.dense / (double)size_max(size_of(mix), 1);
+}
+
+/* A few folds cannot tell close mixes apart, and their winner is often one that is right by luck.
+ * So none wins: each counts by how likely it is to be as good as the best, and they are averaged.
+ * One kind of feature alone comes out only where every blend is clearly worse. */
+static Mix blend(const Result *results, size_t count, double *share) {
+    const Result *best = results;
+    for (const Result *next = results; next < results + count; next++) {
+        best = next->loss < best->loss ? next : best;
+    }
+    double weights[TUNE_MAX_MIXES];
+    double for_linear = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Mix *mix = &results[i].mix;
+        weights[i] = exp(-pow((results[i].loss - best->loss) / results[i].noise, 2) / 2);
+        for_linear += !mix->ridge.sparse ? 0 : mix->follows_linear ? weights[i] : -weights[i];
+    }
+    Mean shares = {0};
+    Mean lambda = {0}; /* for each Fourier feature */
+    Mean sparse_lambda = {0};
+    for (size_t i = 0; i < count; i++) {
+        const Mix *mix = &results[i].mix;
+        double weight =
+            mix->ridge.sparse && mix->follows_linear != (for_linear >= 0) ? 0 : weights[i];
+        mean_add(&shares, share_of(mix), weight);
+        log_mean_add(&lambda, mix->ridge.dense ? mix->ridge.lambda / (double)mix->ridge.dense : 0,
+                     weight);
+        log_mean_add(&sparse_lambda, mix->ridge.sparse_lambda, weight);
+    }
+    *share = mean_of(shares);
+    *share = *share < LEAST_SHARE ? 0 : *share > 1 - LEAST_SHARE ? 1 : *share;
+    return (Mix){.ridge = {1, 0, log_mean_of(lambda, best->mix.ridge.lambda),
+                           log_mean_of(sparse_lambda, FIRST_LEAF_LAMBDA)},
+                 .follows_linear = for_linear >= 0};
+}
+
+static bool merge_mixes(Tuning *tuning, const Part *parts, size_t count, Error *error) {
+    (void)error;
+    Terms *terms = &tuning->terms;
+    Result results[TUNE_MAX_MIXES] = {{.loss = 0}};
+    double least = INFINITY;
+    for (size_t i = 0; i < terms->mix_count; i++) {
+        results[i] = result_of(&terms->mixes[i], parts, count, i + 1);
+        least = fmin(least, results[i].loss);
+        /* For classes these losses only stand in for the log loss, which may differ by far more. */
+        results[i].loss +=
+            spec_class_count(&terms->spec) ? 0 : WORTH_MORE_WORK * share_of(&terms->mixes[i]);
+    }
+    if (!(least < result_of(&LINEAR, parts, count, 0).loss)) {
+        become_linear(tuning);
+        return true;
+    }
+    Mix like = blend(results, terms->mix_count, &tuning->share);
+    ask_sizes(tuning, &like, size_max(tuning->most / 2, size_of(terms->mixes)), 3);
+    return true;
+}
+
+/* The sites have judged by fewer rows than the model will learn, and more rows bear more detail. */
+static void settle(Tuning *tuning, const Mix *chosen, double used_rows) {
+    Terms *terms = &tuning->terms;
+    double more = fmax(cbrt(terms->rows / fmax(used_rows, 1)), 1);
+    size_t size = (size_t)fmin((double)size_of(chosen) * more, (double)tuning->most);
+    terms->mixes[0] = size > size_of(chosen) ? mix_of(size, tuning->share, chosen) : *chosen;
+    terms->mix_count = 1;
+    (spec_class_count(&terms->spec) ? begin_fit : begin_trees)(tuning);
+}
+
+/* The smallest that is nearly as good as the best, unless the largest asks for more. */
+static bool merge_sizes(Tuning *tuning, const Part *parts, size_t count, Error *error) {
+    (void)error;
+    Terms *terms = &tuning->terms;
+    size_t last = terms->mix_count;
+    Result results[1 + TUNE_MAX_MIXES];
+    results[0] = result_of(&LINEAR, parts, count, 0);
+    double smaller = INFINITY;
+    for (size_t i = 1; i <= last; i++) {
+        smaller = fmin(smaller, results[i - 1].loss);
+        results[i] = result_of(&terms->mixes[i - 1], parts, count, i);
+    }
+    bool has_room = 3 * size_of(&results[last].mix) <= 2 * tuning->most;
+    if (has_room && results[last].loss < smaller - WORTH_DOUBLING) {
+        ask_sizes(tuning, &results[last].mix, tuning->most, 1);
+        return true;
+    }
+    size_t chosen = 0;
+    while (chosen < last &&
+           !(results[chosen].loss <= fmin(smaller, results[last].loss) + NEARLY_AS_GOOD)) {
+        chosen++;
+    }
+    tuning->scores = (TuneScores){results[chosen].score, results->score,
+                                  parts_root_mean_square(parts, count, MEAN_SCORE)};
+    if (chosen == 0) {
+        become_linear(tuning);
+    } else {
+        settle(tuning, &results[chosen].mix, parts_mean(parts, count, USED_ROWS));
+    }
+    return true;
+}
+
+const Step MIX_STEP = {"weighing trees against Fourier features", false, part_size, answer,
+                       merge_mixes};
+const Step SIZE_STEP = {"trying sizes", false, part_size, answer, merge_sizes};

@@ -1,9 +1,8 @@
-#include "proto/shape/tune/tune.h"
+#include "proto/shape/tune/steps.h"
 
 #include "proto/base/memory.h"
-#include "proto/features/kinds/auto.h"
 #include "proto/fit/method.h"
-#include "proto/shape/tune/classes.h"
+#include "proto/shape/listener.h"
 #include "proto/shape/tune/offsets.h"
 
 #include <math.h>
@@ -11,24 +10,31 @@
 #include <stdlib.h>
 
 enum {
-    FOLDS = 10,
-    FOLDS_OF_WIDE_MODELS = 5,
-    WIDE_MODEL = 400,      /* columns */
-    MAX_TUNED_COUNT = 512, /* random features; a larger model is tuned through one of this size */
-    WIDTH_SEARCH_COUNT = 256, /* of Fourier features, while each input's width is sought */
     DEFAULT_COUNT = 256,
     AUTO_COUNT = 768,
     AUTO_COEFFICIENTS = 800, /* with the linear terms, unless that leaves less than DEFAULT_COUNT */
+    TRIAL_BLOCKS = 4,
+    TRIAL_ROWS = 20, /* at least, and only out of five times as many */
 };
 
-/* Linear terms this much larger than the random features are penalised 900 times less, so a strong
- * penalty leaves a linear fit, not the mean. Gradient steps need all columns of one size. */
-static const double EXACT_LINEAR_GAIN = 30;
+static const double TRIAL_SHARE = 0.1;
+
+static const Step *const STEPS[STEP_END] = {&SCALES_STEP, &WIDTHS_STEP, &MIX_STEP,   &SIZE_STEP,
+                                            &FIT_STEP,    &TREES_STEP,  &LIMITS_STEP};
+
+static double round_to_digits(double value, int digits) {
+    char text[32];
+    snprintf(text, sizeof text, "%.*g", digits, value);
+    return strtod(text, NULL);
+}
 
 double tune_round(double value) {
-    char text[32];
-    snprintf(text, sizeof text, "%.2g", value);
-    return strtod(text, NULL);
+    return round_to_digits(value, 2);
+}
+
+double tune_round_beside(double value, double unit, int digits) {
+    double kept = floor(log10(fabs(value) + unit * 1e-9)) - floor(log10(unit)) + digits;
+    return kept < 1 ? 0 : round_to_digits(value, (int)fmin(kept, 17));
 }
 
 size_t tune_default_count(FeatureKind kind, size_t dimension) {
@@ -36,182 +42,156 @@ size_t tune_default_count(FeatureKind kind, size_t dimension) {
     return kind == FEATURES_AUTO ? size_min(left, AUTO_COUNT) : DEFAULT_COUNT;
 }
 
-/* Two of the folds, from different seasons, become fold 0, and the rest fold 1. */
-static void hold_out_once(Folds *folds, size_t rows) {
-    for (size_t i = 0; i < rows; i++) {
-        size_t fold = folds->of_row[i];
-        folds->of_row[i] = fold != folds->count / 4 && fold != folds->count * 3 / 4;
+void mean_add(Mean *mean, double value, double weight) {
+    if (weight > 0) {
+        mean->sum += weight * value;
+        mean->weight += weight;
     }
-    folds->count = 2;
-    folds->scored = 1;
 }
 
-/* The factor from the sample's best lambda to that of all rows. Were the rows independent and the
- * model true, it would not depend on their number; were the extra rows mere repeats, it would grow
- * in proportion. Sensor streams lie between, so it grows with the square root. */
-static double rows_factor(const Sample *sample, const TuneGoal *goal, const Learning *learning) {
-    double rows = (double)sample->total_rows;
-    if (learning->half_life.rows > 0) {
-        rows = fmin(rows, (double)goal->agent_count * learning->half_life.rows / M_LN2);
-    }
-    return sqrt(rows / (double)sample->rows.count);
+double mean_of(Mean mean) {
+    return mean.weight > 0 ? mean.sum / mean.weight : 0;
 }
 
-static Search search_new(const Sample *sample, const TuneGoal *goal, const ModelSpec *spec,
-                         const Learning *learning) {
-    Search search = {.sample = sample, .goal = goal, .spec = *spec, .fixed_lambda = NAN};
-    search.spec.features.count = size_min(spec->features.count, MAX_TUNED_COUNT);
-    bool wide = search.spec.features.count + spec_dimension(spec) > WIDE_MODEL ||
-                spec->features.kind == FEATURES_AUTO;
-    search.folds = sample_folds(sample, goal->hold_out, wide ? FOLDS_OF_WIDE_MODELS : FOLDS);
-    if (!method_traits(learning)->fits_pooled) {
-        hold_out_once(&search.folds, sample->rows.count);
+void log_mean_add(Mean *mean, double value, double weight) {
+    if (value > 0) {
+        mean_add(mean, log(value), weight);
     }
-    if (spec_class_count(spec)) {
-        search_share_out_classes(&search);
-    }
-    search.rows = folded_rows_new(&sample->rows, &search.folds);
-    if (spec_class_count(spec)) {
-        search_begin_classes(&search);
-    }
-    return search;
 }
 
-static bool score_baselines(Search search, Candidate *linear, double *mean_only, Error *error) {
-    search.spec.features = feature_spec_default(FEATURES_LINEAR, 0, 0, 0);
-    bool ok = search_widths(&search, linear, error);
-    search.spec.intercept = true;
-    FeatureMap *map = ok ? features_new(&search.spec, error) : NULL;
-    if (map) {
-        double sums[SPEC_MAX_TARGETS];
-        FoldSums *folds = fold_sums_new(map, &search.rows);
-        validate_ridge(folds, search.rows.scored, NULL, sums);
-        *mean_only = search_judge(&search, (Ridge){0}, sums).rmse;
-        fold_sums_free(folds, search.rows.scored);
-    }
-    features_release(map);
-    return map != NULL;
+double log_mean_of(Mean mean, double fallback) {
+    return mean.weight > 0 ? exp(mean_of(mean)) : fallback;
 }
 
-/* Turns both candidates into logistic ones. Learned features yield to a linear fit that is better.
- */
-static bool refit_classes(Search *search, bool is_learned, Candidate *linear, Candidate *best,
-                          Error *error) {
-    if (!search_refit_classes(search, linear, error)) {
-        return false;
+double parts_mean(const Part *parts, size_t count, size_t place) {
+    Mean mean = {0};
+    for (size_t i = 0; i < count; i++) {
+        mean_add(&mean, parts[i].numbers[place], parts[i].rows);
     }
-    bool is_curved = best->ridge.dense + best->ridge.sparse > 0;
-    if (is_curved && !search_refit_classes(search, best, error)) {
-        return false;
-    }
-    *best = !is_curved || (is_learned && linear->loss <= best->loss) ? *linear : *best;
-    return true;
+    return mean_of(mean);
 }
 
-/* Leaves `spec` with the features that were learned, which may be linear ones. */
-static bool learn_features(Search *search, Candidate *linear, FeatureSpec *spec, Candidate *best,
-                           Error *error) {
-    FeatureSpec *features = &search->spec.features;
-    AutoFeatures *learned = auto_features_new(spec_dimension(&search->spec));
-    features->learned = spec->learned = learned;
-    features->count = size_min(spec->count, WIDTH_SEARCH_COUNT);
-    features->linear_gain = EXACT_LINEAR_GAIN;
-    Grower grower;
-    bool ok = grower_start(&grower, &search->spec, &search->rows, &linear->ridge, error) &&
-              search_input_widths(search, &grower, best, error) &&
-              search_size(search, &grower, spec->count, linear, best, error);
-    grower_free(&grower);
-    if (!ok || (search->classes && !refit_classes(search, true, linear, best, error))) {
-        return false;
+double parts_root_mean_square(const Part *parts, size_t count, size_t place) {
+    Mean mean = {0};
+    for (size_t i = 0; i < count; i++) {
+        mean_add(&mean, pow(parts[i].numbers[place], 2), parts[i].rows);
     }
-    spec->count = best->ridge.dense;
-    if (best->ridge.sparse) {
-        learned->leaf_gain = tune_round(sqrt(best->ridge.lambda / best->ridge.sparse_lambda));
-    } else if (spec->count == 0) {
-        feature_spec_free(spec);
-        *spec = feature_spec_default(FEATURES_LINEAR, 0, 0, 0);
-    }
-    return true;
+    return sqrt(mean_of(mean));
 }
 
-static bool search_all(Search *search, ModelSpec *spec, Learning *learning, TuneScores *scores,
-                       Error *error) {
-    FeatureSpec *features = &spec->features;
-    Candidate linear;
-    Candidate best;
-    if (!score_baselines(*search, &linear, &scores->mean_only, error)) {
-        return false;
+void set_lambda(Terms *terms, double lambda) {
+    if (terms->goal.tunes_lambda) {
+        terms->learning.penalty.rule = LAMBDA_FIXED;
+        terms->learning.penalty.lambda = tune_round(lambda);
     }
-    bool is_learned = features->kind == FEATURES_AUTO && !features->learned;
-    bool is_pooled = method_traits(learning)->fits_pooled;
-    /* Each feature has unit size, so the kernel grows with their count. */
-    size_t tuned = is_learned ? 0 : search->spec.features.count;
-    double factor = rows_factor(search->sample, search->goal, learning) *
-                    (tuned ? (double)features->count / (double)tuned : 1);
-    Penalty *penalty = &learning->penalty;
-    if (is_pooled && (penalty->kind == PENALTY_NONE ||
-                      (penalty->kind == PENALTY_RIDGE && penalty->rule == LAMBDA_FIXED))) {
-        search->fixed_lambda = penalty->lambda / factor;
+}
+
+/* Were the rows independent and the model true, the penalty would not depend on their number; were
+ * the extra rows mere repeats, it would grow in proportion. Sensor streams lie between, so it grows
+ * with the square root. */
+double terms_rows_factor(const Terms *terms, size_t rows) {
+    double all = terms->rows;
+    if (terms->learning.half_life.rows > 0) {
+        all = fmin(all, (double)terms->goal.agent_count * terms->learning.half_life.rows / M_LN2);
     }
-    if (is_learned && !learn_features(search, &linear, features, &best, error)) {
-        return false;
+    return sqrt(all / (double)rows);
+}
+
+size_t terms_part_size(const Terms *terms) {
+    return STEPS[terms->step]->size(terms);
+}
+
+bool terms_ask_all(const Terms *terms) {
+    return STEPS[terms->step]->asks_all;
+}
+
+void part_free(Part *part) {
+    free(part->numbers);
+    forest_free(&part->forest);
+    cJSON_Delete(part->model);
+    *part = (Part){0};
+}
+
+Site *site_new(const Sample *sample, SiteHost host) {
+    return mem_copy(&(Site){.host = host, .sample = sample}, 1, sizeof(Site));
+}
+
+void site_free(Site *site) {
+    if (site) {
+        sample_free(&site->kept);
+        free(site);
     }
-    if (is_learned && !is_pooled) {
-        if (features->learned) {
-            ((AutoFeatures *)features->learned)->leaf_gain = 1;
+}
+
+/* The ends of a few blocks in the newer half, which came after a version from half the rows. */
+bool site_sets_aside(const Sample *sample, size_t row) {
+    RowOrigin origin = sample->origins[row];
+    double rows = (double)sample->stream_rows[origin.stream];
+    double share = fmax(TRIAL_SHARE, (TRIAL_ROWS + TRIAL_BLOCKS) / rows);
+    double place = 2 * TRIAL_BLOCKS * ((double)origin.position + 0.5) / rows;
+    return rows >= 5 * TRIAL_ROWS && place > TRIAL_BLOCKS && place - floor(place) > 1 - 2 * share;
+}
+
+static void keep_rows(Site *site, const Terms *terms) {
+    site->kept = sample_without_far_off(site->sample, &terms->spec);
+    if (terms->goal.has_trial) {
+        bool *is_kept = mem_alloc(site->kept.rows.count, sizeof *is_kept);
+        for (size_t i = 0; i < site->kept.rows.count; i++) {
+            is_kept[i] = !site_sets_aside(&site->kept, i);
         }
-        search->spec.features = *features;
+        Sample rest = sample_select(&site->kept, is_kept);
+        sample_free(&site->kept);
+        site->kept = rest;
+        free(is_kept);
     }
-    search->stepwise = is_pooled ? NULL : learning;
-    if (!(is_learned && is_pooled) && !search_widths(search, &best, error)) {
-        return false;
+    if (terms->goal.tunes_personal || terms->learning.personal) {
+        site->offset_squares = offsets_remove(&site->kept, &terms->spec);
     }
-    if (search->classes && !is_learned && !refit_classes(search, false, &linear, &best, error)) {
-        return false;
-    }
-    if (search->classes) {
-        scores->mean_only = search_class_shares(search);
-        features->linear_gain = features->kind == FEATURES_LINEAR
-                                    ? features->linear_gain
-                                    : search_class_gain(search, &best);
-    }
-    scores->linear = linear.rmse;
-    scores->model = best.rmse;
-    features->lengthscale = best.lengthscale;
-    if (search->goal->tune_lambda) {
-        penalty->rule = LAMBDA_FIXED;
-        penalty->lambda = tune_round(best.ridge.lambda * factor);
-    }
-    return true;
+    site->has_kept = true;
 }
 
-static bool tune_once(const Sample *sample, const TuneGoal *goal, ModelSpec *spec,
-                      Learning *learning, TuneScores *scores, Error *error) {
-    Search search = search_new(sample, goal, spec, learning);
-    bool ok = search_all(&search, spec, learning, scores, error);
-    search_end_classes(&search);
-    block_free(&search.rows.rows);
-    free(search.folds.of_row);
+bool site_answer(Site *site, const Terms *terms, Part *part, Error *error) {
+    const Step *step = STEPS[terms->step];
+    tell(site->host.progress, "Tuning: %s", step->activity);
+    if (terms->step != STEP_SCALES && !site->has_kept) {
+        keep_rows(site, terms);
+    }
+    part->rows = (double)site->sample->total_rows;
+    part->numbers = mem_alloc(step->size(terms), sizeof(double));
+    return step->answer(site, terms, part, error);
+}
+
+Tuning tuning_new(const TuneGoal *goal, const ModelSpec *spec, const Learning *learning) {
+    Tuning tuning = {.terms = {.goal = *goal, .spec = spec_copy(spec), .learning = *learning}};
+    FeatureSpec *features = &tuning.terms.spec.features;
+    tuning.terms.is_learning = features->kind == FEATURES_AUTO && !features->learned;
+    tuning.most = features->count;
+    if (features->kind != FEATURES_LINEAR &&
+        (method_traits(learning)->fits_pooled || tuning.terms.is_learning)) {
+        features->linear_gain = POOLED_LINEAR_GAIN;
+    }
+    return tuning;
+}
+
+void tuning_free(Tuning *tuning) {
+    spec_free(&tuning->terms.spec);
+}
+
+bool tuning_merge(Tuning *tuning, const Part *parts, size_t count, Error *error) {
+    bool ok = STEPS[tuning->terms.step]->merge(tuning, parts, count, error);
+    tuning->terms.score = tuning->scores.model;
     return ok;
 }
 
-bool tune(const Sample *sample, const TuneGoal *goal, ModelSpec *spec, Learning *learning,
-          TuneScores *scores, Error *error) {
-    if (method_traits(learning)->fits_pooled && spec->features.kind != FEATURES_LINEAR) {
-        spec->features.linear_gain = EXACT_LINEAR_GAIN;
+bool tuning_run(Tuning *tuning, const Sample *sample, SiteHost host, TuneStep end, Error *error) {
+    Site *site = site_new(sample, host);
+    bool ok = true;
+    while (ok && tuning->terms.step < end) {
+        Part part = {0};
+        ok = site_answer(site, &tuning->terms, &part, error) &&
+             tuning_merge(tuning, &part, 1, error);
+        part_free(&part);
     }
-    Sample kept = sample_without_far_off(sample, spec);
-    FeatureSpec asked = feature_spec_copy(&spec->features);
-    Learning given = *learning;
-    bool ok = tune_once(&kept, goal, spec, learning, scores, error);
-    if (ok && goal->is_personal && offsets_remove(&kept, spec, learning)) {
-        feature_spec_free(&spec->features);
-        spec->features = feature_spec_copy(&asked);
-        *learning = given;
-        ok = tune_once(&kept, goal, spec, learning, &(TuneScores){0},
-                       error); /* the scores stay those of a shared model */
-    }
-    feature_spec_free(&asked);
-    sample_free(&kept);
+    site_free(site);
     return ok;
 }

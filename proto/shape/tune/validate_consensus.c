@@ -118,17 +118,20 @@ static void score(const Lockstep *fleet, const Mapped *held, double *sums) {
 }
 
 void validate_consensus(const FeatureMap *map, const Sample *sample, const Folds *folds,
-                        const Learning *learning, const TuneGoal *goal, double *sums) {
+                        const Terms *terms, const SiteHost *host, double *sums) {
+    static const double ALONE = 1;
+    const Learning *learning = &terms->learning;
+    size_t agents = host->weights ? terms->goal.agent_count : 1;
     size_t targets = sample->rows.target_count;
     Mapped train = map_rows(map, sample, folds, false);
     Mapped held = map_rows(map, sample, folds, true);
-    Share *shares = deal_shares(sample, folds, goal->agent_count, learning->batch);
-    if (goal->is_shuffled) {
-        shuffle_shares(&train, shares, goal->agent_count, features_width(map), targets);
+    Share *shares = deal_shares(sample, folds, agents, learning->batch);
+    if (host->is_shuffled) {
+        shuffle_shares(&train, shares, agents, features_width(map), targets);
     }
     Lockstep fleet =
-        lockstep_new(goal->agent_count, stepper_new(features_width(map), targets, learning->step));
-    if (learn(&fleet, goal->weights, shares, &train, learning->batch)) {
+        lockstep_new(agents, stepper_new(features_width(map), targets, learning->step));
+    if (learn(&fleet, host->weights ? host->weights : &ALONE, shares, &train, learning->batch)) {
         score(&fleet, &held, sums);
     } else {
         for (size_t k = 0; k < targets; k++) {

@@ -31,6 +31,16 @@ FoldedRows folded_rows_new(const RowBlock *rows, const Folds *folds) {
     return folded;
 }
 
+void folded_rows_each(const FoldedRows *rows, size_t count,
+                      void (*task)(void *context, size_t fold), void *context) {
+    if (rows->has_threads) {
+        parallel_for(count, task, context);
+    }
+    for (size_t fold = 0; !rows->has_threads && fold < count; fold++) {
+        task(context, fold);
+    }
+}
+
 /* Of folds [first, end). */
 static Summary *summarise(const FeatureMap *map, const FoldedRows *rows, size_t first, size_t end) {
     RowBlock run =
@@ -65,7 +75,7 @@ static void summarise_fold(void *context, size_t fold) {
 
 FoldSums *fold_sums_new(const FeatureMap *map, const FoldedRows *rows) {
     Summary *parts[COUNT_OF(rows->starts)];
-    parallel_for(rows->count, summarise_fold, &(Summing){map, rows, parts});
+    folded_rows_each(rows, rows->count, summarise_fold, &(Summing){map, rows, parts});
     FoldSums *sums = mem_alloc(rows->scored, sizeof *sums);
     for (size_t fold = 0; fold < size_min(rows->scored, rows->count); fold++) {
         sums[fold] = pair_up(map, parts, rows->count, fold);

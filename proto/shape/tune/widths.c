@@ -2,14 +2,24 @@
  * the widths from the last fit's mean squared gradient, as Radhakrishnan et al. do with kernels. */
 #include "proto/base/memory.h"
 #include "proto/features/kinds/auto.h"
-#include "proto/shape/tune/search.h"
+#include "proto/shape/tune/grower.h"
 
 #include <cblas.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ROUNDS = 4, GRADIENT_ROWS = 2000, SCOUTING_LEAVES = 128 };
+enum {
+    SEARCH_ROWS = 4000,
+    SEARCH_COUNT = 128, /* of Fourier features */
+    MAX_ROUNDS = 4,
+    GRADIENT_ROWS = 1000,
+    SCOUTING_TREES = 11, /* with as many leaves each */
+};
+
+/* A part has these numbers, then each scaled input's width, then how much of its variance lies
+ * within the site. */
+enum { LENGTHSCALE, LAMBDA, LINEAR_LAMBDA, GAIN, PLACES };
 
 /* An input keeps this share of the mean steepness, so that a later round can still find its use. */
 static const double LEAST_STEEPNESS = 0.01;
@@ -65,7 +75,8 @@ static void set_widths(AutoFeatures *learned, const double *squares) {
  * Trees pick such inputs out, which gives another start. */
 static void follow_trees(const Grower *grower, AutoFeatures *learned) {
     double *gains = mem_alloc(learned->dimension, sizeof(double));
-    Forest forest = grower_grow(grower, (Growth){SCOUTING_LEAVES, true, SIZE_MAX, gains});
+    Forest forest =
+        grower_grow(grower, (Growth){SCOUTING_TREES, SCOUTING_TREES, true, SIZE_MAX, NULL, gains});
     set_widths(learned, gains);
     forest_free(&forest);
     free(gains);
@@ -103,8 +114,8 @@ static bool retune(Search *search, Candidate *round, Error *error) {
     double lambda = round->ridge.lambda;
     *round = (Candidate){0};
     bool ok = search_try_width(search, start, lambda, round, error);
-    for (int side = 0; search->goal->lengthscale == 0 && side < 2 && round->lengthscale == start;
-         side++) {
+    for (int side = 0;
+         search->terms->goal.lengthscale == 0 && side < 2 && round->lengthscale == start; side++) {
         double tried = start;
         for (int step = 0; ok && step < MAX_ROUNDS && round->lengthscale == tried; step++) {
             tried = tune_round(side ? tried / M_SQRT2 : tried * M_SQRT2);
@@ -130,7 +141,8 @@ static double keep_better(Search *search, const Candidate *tried, Candidate *bes
     return gain;
 }
 
-bool search_input_widths(Search *search, const Grower *grower, Candidate *best, Error *error) {
+static bool search_input_widths(Search *search, const Grower *grower, Candidate *best,
+                                Error *error) {
     AutoFeatures *learned = search->spec.features.learned;
     double *widths = mem_copy(learned->widths, learned->dimension, sizeof(double));
     bool ok = search_widths(search, best, error);
@@ -150,3 +162,87 @@ bool search_input_widths(Search *search, const Grower *grower, Candidate *best, 
     free(widths);
     return ok;
 }
+
+static size_t part_size(const Terms *terms) {
+    return PLACES + 2 * spec_dimension(&terms->spec);
+}
+
+void begin_widths(Tuning *tuning) {
+    Terms *terms = &tuning->terms;
+    terms->step = STEP_WIDTHS;
+    terms->row_limit = SEARCH_ROWS;
+    terms->spec.features.learned = auto_features_new(spec_dimension(&terms->spec));
+    terms->spec.features.count = size_min(tuning->most, SEARCH_COUNT);
+}
+
+/* In quarters. A level's column is not scaled, and counts in full. */
+static void measure_shares(const Grower *grower, const ModelSpec *spec, double *shares) {
+    size_t count = grower->binned.count;
+    size_t dimension = grower->binned.dimension;
+    size_t j = 0;
+    for (const ColumnSpec *input = spec->inputs; j < dimension; input++) {
+        for (size_t level = 0; level < size_max(input->level_count, 1); level++, j++) {
+            double sum = 0;
+            double squares = 0;
+            for (size_t i = 0; i < count; i++) {
+                sum += grower->scaled[i * dimension + j];
+                squares += pow(grower->scaled[i * dimension + j], 2);
+            }
+            double variance = squares / (double)count - pow(sum / (double)count, 2);
+            shares[j] = input->level_count ? 1 : fmin(round(4 * variance) / 4, 1);
+        }
+    }
+}
+
+static bool answer(Site *site, const Terms *terms, Part *part, Error *error) {
+    Search search;
+    bool ok = search_open(&search, site, terms, error);
+    if (ok) {
+        const AutoFeatures *learned = search.spec.features.learned;
+        Grower grower = grower_new(&search);
+        Candidate best = {0};
+        ok = search_input_widths(&search, &grower, &best, error);
+        double *numbers = part->numbers;
+        numbers[LENGTHSCALE] = best.lengthscale;
+        numbers[LAMBDA] = best.ridge.lambda * search.factor;
+        numbers[LINEAR_LAMBDA] = search.linear.ridge.lambda * search.factor;
+        numbers[GAIN] = exp(2 * search.linear.loss) *
+                        fmax(-expm1(2 * (best.loss - search.linear.loss)), SMALL_GAIN);
+        memcpy(numbers + PLACES, learned->widths, learned->dimension * sizeof(double));
+        measure_shares(&grower, &terms->spec, numbers + PLACES + learned->dimension);
+        grower_free(&grower);
+    }
+    search_close(&search);
+    return ok;
+}
+
+/* A site has a say by what its widths gained it, and on an input by how much that varies there.
+ * For the variance between sites nobody can speak, so it stands for a width of 1. */
+static bool merge(Tuning *tuning, const Part *parts, size_t count, Error *error) {
+    (void)error;
+    FeatureSpec *features = &tuning->terms.spec.features;
+    AutoFeatures *learned = features->learned;
+    double *squares = mem_alloc(learned->dimension, sizeof(double));
+    Mean means[GAIN] = {0};
+    for (const Part *part = parts; part < parts + count; part++) {
+        double weight = part->rows * fmax(part->numbers[GAIN], 1e-30);
+        for (size_t i = 0; i < GAIN; i++) {
+            log_mean_add(&means[i], part->numbers[i], weight);
+        }
+        for (size_t j = 0; j < learned->dimension; j++) {
+            double width = fmax(part->numbers[PLACES + j], LEAST_STEEPNESS / 10);
+            double share = fmax(fmin(part->numbers[PLACES + learned->dimension + j], 1), 0);
+            share = tuning->site_count > 1 ? share : 1;
+            squares[j] += weight * (share / (width * width) + 1 - share);
+        }
+    }
+    set_widths(learned, squares);
+    free(squares);
+    double given = tuning->terms.goal.lengthscale;
+    features->lengthscale = given > 0 ? given : tune_round(log_mean_of(means[LENGTHSCALE], 1));
+    tuning->terms.linear_lambda = log_mean_of(means[LINEAR_LAMBDA], 1);
+    begin_mix(tuning, log_mean_of(means[LAMBDA], 1));
+    return true;
+}
+
+const Step WIDTHS_STEP = {"trying widths", false, part_size, answer, merge};
