@@ -120,7 +120,7 @@ Test(series, a_stream_takes_over_only_from_one_that_it_continues) {
     cr_assert_str_eq(host_read(&host, "other", "", "t,y\n50,51\n"), "");
     host_free(&host);
 
-    host = host_new("{" LAGGED ", " STEPPED "}}");
+    host = host_new("{" LAGGED ", " STEPPED ", 'warm_start': false}}");
     host_read(&host, "file", "", "t,y\n10,1\n20,2\n");
     cr_assert_str_eq(host_read(&host, "mqtt", "", "t,y\n30,3\n"), "");
     host_free(&host);
