@@ -15,7 +15,7 @@ static const char PLAIN[] = "{\"inputs\": [{\"name\": \"a\", \"max\": 99}, {\"na
 static const char RICH[] =
     "{\"inputs\": [{\"name\": \"a\", \"lag\": 2, \"fill\": 0}, {\"name\": \"m.b\", \"levels\": "
     "[\"N\", \"1\"], \"unseen\": \"zero\"}, {\"name\": \"h\", \"derive\": \"season\"}, "
-    "{\"name\": \"a[b=N]\", \"fill\": 0}], "
+    "{\"name\": \"a[b=N]\", \"fill\": 0}, {\"name\": \"s\", \"on_change\": true, \"fill\": 0}], "
     "\"targets\": "
     "[{\"name\": \"y\", \"ahead\": 1}], \"time\": {\"columns\": [\"t\"], \"step_seconds\": 1}, "
     "\"join\": {\"max_age_seconds\": 9}}";
@@ -25,7 +25,8 @@ static const char SPELLED[] =
     "{\"inputs\": [{\"name\": \"a\", \"unit\": \"W\"}, {\"name\": \"b\", \"levels\": [\"N\"], "
     "\"fill\": \"N\"}], \"targets\": [{\"name\": \"y\", \"ahead\": 1}], \"prefixes\": [\"y\"], "
     "\"long\": {\"name\": \"n\", \"value\": \"v\"}, "
-    "\"time\": {\"columns\": [\"t\"], \"step_seconds\": 60, \"resample\": true}}";
+    "\"time\": {\"columns\": [\"t\"], \"step_seconds\": 60, \"resample\": true, \"zone\": "
+    "\"Europe/Berlin\"}}";
 
 static void require(bool condition) {
     if (!condition) {

@@ -177,6 +177,13 @@ Test(rows_time, resampled_days_follow_the_clock) {
     cr_assert_str_eq(test_read_text(model, text).rows, "2 > 2; 8 > 8");
 }
 
+Test(rows_time, a_time_of_day_with_points_settles_no_date) {
+    const char *model = "{'inputs': [{'name': 'day', 'derive': 'weekday'}], 'targets': [{'name': "
+                        "'y'}], 'time': {'columns': ['d', 't']}}";
+    const char *text = "d,t,y\n01/02/2024,18.01.00,1\n01/02/2024,18.02.00,1\n";
+    ASSERT_CONTAINS(test_read_text(model, text).errors, "day or the month first");
+}
+
 Test(rows_time, a_later_date_settles_the_order_of_earlier_ones) {
     const char *model = "{'inputs': [{'name': 'day', 'derive': 'weekday'}], 'targets': "
                         "[{'name': 'y'}], 'time': {'columns': ['t']}}";

@@ -30,11 +30,14 @@ void date_evidence_add(DateEvidence *evidence, size_t column, Slice cell) {
     bool is_followed = evidence->has_short_dates && column == evidence->column;
     if (!forms_read_date(cell, &stamp)) {
         if (is_followed && forms_read_clock(cell, CLOCK_ALONE, &stamp)) { /* as in 18.00.00 */
-            *evidence = (DateEvidence){evidence->has_dates, evidence->proven, .column = 0};
+            *evidence = (DateEvidence){.has_dates = true,
+                                       .has_long_dates = evidence->has_long_dates,
+                                       .proven = evidence->proven};
         }
         return;
     }
     evidence->has_dates |= stamp.open_order || stamp.is_short;
+    evidence->has_long_dates |= stamp.open_order && !stamp.is_short;
     if (stamp.open_order && evidence->proven == DATES_AUTO) {
         evidence->proven = forms_proven_order(&stamp);
     }
@@ -46,11 +49,15 @@ void date_evidence_add(DateEvidence *evidence, size_t column, Slice cell) {
 }
 
 bool date_evidence_is_enough(const DateEvidence *evidence) {
-    return evidence->has_short_dates ? evidence->changes >= ENOUGH_CHANGES
-                                     : evidence->proven != DATES_AUTO;
+    return evidence->has_short_dates && !evidence->has_long_dates
+               ? evidence->changes >= ENOUGH_CHANGES
+               : evidence->proven != DATES_AUTO;
 }
 
 DateOrder date_evidence_order(const DateEvidence *evidence) {
+    if (evidence->has_long_dates) {
+        return evidence->proven;
+    }
     double year_first = evidence->distances[DATES_YMD];
     double year_last = fmin(evidence->distances[DATES_DMY], evidence->distances[DATES_MDY]);
     if (year_first < year_last && evidence->changes > 0) {

@@ -6,8 +6,9 @@
 
 /* Starts as {0}. */
 typedef struct {
-    bool has_dates;   /* whose order is open */
-    DateOrder proven; /* by a part above 12 */
+    bool has_dates;      /* whose order is open */
+    bool has_long_dates; /* that cannot start with their year, so no others do */
+    DateOrder proven;    /* by a part above 12 */
 
     /* Of the first column whose dates may also start with their year */
     bool has_short_dates;
