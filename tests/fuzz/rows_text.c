@@ -12,6 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const char PLAIN[] = "{\"inputs\": [{\"name\": \"a\", \"max\": 99}, {\"name\": \"b\"}], "
                             "\"targets\": [{\"name\": \"y\"}], \"missing\": [-200, \"x\"]}";
+static const char TIMED[] = "{\"inputs\": [{\"name\": \"a\"}], \"targets\": [{\"name\": \"y\"}], "
+                            "\"time\": {\"columns\": [\"t\"]}}";
 static const char RICH[] =
     "{\"inputs\": [{\"name\": \"a\", \"lag\": 2, \"fill\": 0}, {\"name\": \"m.b\", \"levels\": "
     "[\"N\", \"1\"], \"unseen\": \"zero\"}, {\"name\": \"h\", \"derive\": \"season\"}, "
@@ -111,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         piece.dialect = (Dialect){.format = FORMAT_CSV + data[0] % 4, .separator = ','};
         piece.first_line = 1;
     }
-    ModelSpec plain = spec_of(PLAIN);
+    ModelSpec plain = spec_of(data[0] & 64 ? TIMED : PLAIN);
     ModelSpec rich = spec_of(RICH);
     Buffer short_way = {0};
     Buffer general_way = {0};
