@@ -39,7 +39,7 @@ static cJSON *topic_for(const char *pattern, const char *id) {
 static void advise(const Arguments *arguments, const Address *broker, NameList filters,
                    const cJSON *agents) {
     bool is_local = host_is_loopback(broker->host);
-    bool is_shared = agents->child->next && !(is_local && cli_has(arguments, "hosts"));
+    bool is_shared = cJSON_GetArraySize(agents) > 1 && !(is_local && cli_has(arguments, "hosts"));
     for (size_t i = 0; is_shared && i < filters.count; i++) {
         if (!strstr(filters.items[i], ID_MARK) &&
             !scan_starts(slice_of(filters.items[i]), "$share/")) {
