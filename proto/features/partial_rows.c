@@ -25,6 +25,19 @@ void partial_rows_append(PartialRows *partial, const PartialRows *more, size_t c
     }
 }
 
+bool row_turns_next(RowTurns *turns, RowBlock *row, bool *is_partial) {
+    const PartialRows *partial = turns->partial;
+    bool has_complete = turns->complete_done < turns->complete->count;
+    *is_partial = partial && turns->partial_done < partial->rows.count &&
+                  (!has_complete || partial->places[turns->partial_done] <= turns->complete_done);
+    if (*is_partial) {
+        *row = block_view(&partial->rows, turns->partial_done++, 1);
+    } else if (has_complete) {
+        *row = block_view(turns->complete, turns->complete_done++, 1);
+    }
+    return *is_partial || has_complete;
+}
+
 void partial_rows_free(PartialRows *partial) {
     block_free(&partial->rows);
     free(partial->places);

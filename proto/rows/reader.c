@@ -52,6 +52,7 @@ void rows_free(Rows *rows) {
     block_free(&rows->questions);
     row_counts_free(&rows->counts);
     buffer_free(&rows->question_times);
+    buffer_free(&rows->question_turns);
     buffer_free(&rows->kept_text);
     buffer_free(&rows->kept_ends);
 }
@@ -73,6 +74,7 @@ static void reset_rows(const RowReader *reader, Rows *rows) {
     row_counts_free(&rows->counts);
     rows->keep_count = reader->options.keep_count;
     buffer_truncate(&rows->question_times, 0);
+    buffer_truncate(&rows->question_turns, 0);
     buffer_truncate(&rows->kept_text, 0);
     buffer_truncate(&rows->kept_ends, 0);
     buffer_append(&rows->kept_ends, &rows->kept_text.size, sizeof(size_t));
@@ -224,7 +226,8 @@ static bool add_question(RowReader *reader, const Record *record, bool usable, R
     if (usable && predicting) {
         values_count_far(reader, inputs);
     }
-    if (!predicting && ((all_known && !reader->options.asks_all) || !usable)) {
+    if (!predicting && !reader->options.asks_every &&
+        ((all_known && !reader->options.asks_all) || !usable)) {
         rows->questions.count--;
         return usable;
     }
@@ -379,7 +382,7 @@ static uint64_t *take_repeat(RowReader *reader, const Record *record, Rows *rows
     return &rows->counts.skipped;
 }
 
-static void read_record(RowReader *reader, const Record *record, double arrival_s, Rows *rows) {
+static void take_record(RowReader *reader, const Record *record, double arrival_s, Rows *rows) {
     reader->record_number++;
     if (record->new_names && !record->problem) {
         const Slice *header = NULL;
@@ -404,8 +407,23 @@ static void read_record(RowReader *reader, const Record *record, double arrival_
     }
     ++*(verdict == RECORD_REJECTED ? &rows->counts.rejected : &rows->counts.skipped);
     stream_memory_push_unknown(&reader->layout, reader->memory);
-    if (reader->options.mode == READ_PREDICT) {
+}
+
+static size_t count_turns(const Rows *rows) {
+    return rows->block.count + rows->partial.rows.count;
+}
+
+static void read_record(RowReader *reader, const Record *record, double arrival_s, Rows *rows) {
+    size_t questions = rows->questions.count;
+    size_t turns = count_turns(rows);
+    take_record(reader, record, arrival_s, rows);
+    if (rows->questions.count == questions &&
+        (reader->options.mode == READ_PREDICT || reader->options.asks_every)) {
         add_question(reader, record, false, rows);
+    }
+    size_t turn = count_turns(rows) > turns ? count_turns(rows) - 1 : SIZE_MAX;
+    for (; questions < rows->questions.count; questions++) {
+        buffer_append(&rows->question_turns, &turn, sizeof turn);
     }
 }
 

@@ -30,6 +30,7 @@ typedef struct {
     bool allow_absent;
     bool leaves_history; /* reads continue the history, but do not add to it */
     bool asks_all;       /* under READ_BOTH, rows whose target is known are questions too */
+    bool asks_every;     /* and so is every other record, as under READ_PREDICT */
     bool wants_times;    /* fills `question_times` */
     bool skips_times;    /* they are read only where the inputs depend on them */
 } ReadOptions;
@@ -44,6 +45,9 @@ typedef struct {
     /* Every input of an unusable row is NaN, and so is each target that is not known. */
     RowBlock questions;
     Buffer question_times; /* a double for each: seconds since 1970 */
+    /* A size_t for each: which of the rows of `block` and `partial`, taken in their order, its
+     * record brought. SIZE_MAX for none. */
+    Buffer question_turns;
     RowCounts counts;
     size_t keep_count;
     Buffer kept_text; /* read these two through rows_kept() */
