@@ -11,72 +11,18 @@ import pandas as pd
 from lightgbm import LGBMRegressor
 from scipy.stats import gmean
 from sklearn.linear_model import LinearRegression
-
 from support.fleet import BIN, meshfit_json
-
-AIR = ["PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "RAIN", "WSPM"]
-TURBINE = ["AT", "AP", "AH", "AFDP", "GTEP", "TIT", "TAT", "TEY", "CDP", "CO", "y"]
-RENTALS = ["yr", "mnth", "hr", "holiday", "weekday", "workingday", "weathersit"]
-
-
-def cut(rows, is_test):
-    """One agent's rows to learn, and its rows to test."""
-    return [(rows[~is_test], rows[is_test])]
-
-
-def fifth(rows, pieces):
-    """Cuts the rows into equal pieces, and holds out every fifth piece."""
-    return cut(rows, np.arange(len(rows)) * pieces // len(rows) % 5 == 4)
-
-
-def last_fifth(rows):
-    return cut(rows, np.arange(len(rows)) >= len(rows) * 4 // 5)
-
-
-def beijing(data):
-    pairs = []
-    for file in sorted(data.glob("beijing/*.gz")):
-        rows = pd.read_csv(file).rename(columns={"PM2.5": "y"}).dropna(subset=[*AIR, "y"])
-        pairs += cut(rows[[*AIR, "y"]], (rows.No - 1) // 24 % 5 == 4)
-    return pairs
-
-
-def robot_arm(data):
-    rows = pd.read_csv(data / "sarcos/sarcos_inv_test.csv.gz")
-    return rows.iloc[:, :21].assign(y=rows.tau1)
-
-
-def house(data, with_hour=True):
-    rows = pd.read_csv(data / "appliances/energydata_complete.csv.gz")
-    times = pd.to_datetime(rows.pop("date"))
-    rows["y"] = rows.pop("Appliances")
-    turn = (times - times.dt.normalize()) / pd.Timedelta(days=1) * 2 * np.pi
-    return rows.assign(hour_sin=np.sin(turn), hour_cos=np.cos(turn)) if with_hour else rows
-
-
-def turbine(data, years):
-    files = [data / f"gasturbine/gt_{year}.csv.gz" for year in years]
-    return pd.concat(pd.read_csv(file, names=TURBINE) for file in files).drop(columns="CO")
-
-
-def bicycles(data):
-    rows = pd.read_csv(data / "bike/hour.csv.gz").dropna(subset="cnt")
-    return rows[[*RENTALS, "temp", "atemp", "hum", "windspeed"]].assign(y=rows.cnt).astype(float)
-
-
-def traffic(data):
-    rows = pd.read_csv(data / "metro/Metro_Interstate_Traffic_Volume.csv.gz")
-    time_of = pd.to_datetime(rows.date_time).dt
-    clock = {"hr": time_of.hour, "wd": time_of.day_of_week, "doy": time_of.day_of_year}
-    return rows[["temp", "rain_1h", "snow_1h", "clouds_all"]].assign(**clock, y=rows.traffic_volume)
-
-
-def gas_sensors(data, target):
-    """The first 30 days are learned."""
-    file = data / "airquality/AirQualityUCI.csv.gz"
-    rows = pd.read_csv(file, sep=";", decimal=",").replace(-200, np.nan)
-    rows = rows.filter(regex="^(PT08.*|T|RH|AH)$").assign(y=rows[target]).dropna()
-    return cut(rows, rows.index >= 720)
+from support.public import (
+    beijing,
+    bicycles,
+    fifth,
+    gas_sensors,
+    house,
+    last_fifth,
+    robot_arm,
+    traffic,
+    turbine,
+)
 
 
 def compare(name, pairs, *flags):
