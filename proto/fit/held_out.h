@@ -1,5 +1,6 @@
 /* A fit's own rows flatter it: its features may have been learned from them, and rows that follow
- * each other say less than their number. `model.held_out` is what tuning found on other rows. */
+ * each other say less than their number. `model.held_out` is the error that was found on other
+ * rows. */
 #pragma once
 
 #include "proto/fit/estimate.h"

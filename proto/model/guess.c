@@ -190,10 +190,11 @@ static void find_deviations(Guesser *guesser, const Seen *seen, RowNote note) {
             deviation =
                 spread_deviation(guess->spread, seen->features, estimate->width, guess->level);
         }
-        double growth =
+        guess->growth =
             doubt_growth(seen->distance, guesser->model->spec->targets[t].held_out.growth);
         deviation = fmax(deviation, LEAST_DEVIATION);
-        deviation = fmax(growth * deviation, doubt_widen(guesser->doubt, guess->usual, deviation));
+        deviation =
+            fmax(guess->growth * deviation, doubt_widen(guesser->doubt, guess->usual, deviation));
         guess->shape = hypot(deviation, sqrt(note.staleness * guess->shape)) / guess->usual;
     }
 }

@@ -26,6 +26,7 @@ typedef struct {
     const Spread *spread; /* NULL if the model has none */
     double usual;         /* at the target's centre */
     double shape;         /* for this row's level, its doubt and its stand-ins */
+    double growth;        /* the part of that which is from doubt_growth() */
     bool is_class;
     double rest; /* the level of all other classes together */
 } Guess;

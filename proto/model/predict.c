@@ -65,7 +65,12 @@ static Outlook outlook_of(const Answer *answer, size_t output) {
     if (answer->quantiles && guess->spread) {
         float quantiles[SPEC_QUANTILES];
         quantiles_of_target(&spec->targets[output], quantiles);
-        quantiles_reach(quantiles, quantile_for(answer, output, guess->spread), held_out);
+        double score = quantile_for(answer, output, guess->spread);
+        quantiles_reach(quantiles, score, held_out);
+        if (answer->guesser
+                .personal) { /* the quantiles are of the fleet's errors, not of its own */
+            deviation *= fmax(2 * score / (guess->growth * (held_out[0] + held_out[1])), 1);
+        }
         deviation = answer->fault ? doubt_widen_for_fault(guess->usual, deviation) : deviation;
     }
     for (size_t side = 0; side < 2; side++) {

@@ -1,6 +1,6 @@
 """Personal models and trust on the Beijing stations, and on simulated particle counters.
 
-These print the figures in docs/personal.md and docs/trust.md.
+These print figures of docs/performance.md.
 """
 
 import io
@@ -91,9 +91,7 @@ def test_intervals_cover_each_counter_and_a_new_one_needs_24_rows(counters, flee
     scores = [score(fleet, f"a{i}", test) for i, (_, test) in enumerate(counters)]
     assert newcomer["rmse"] <= 12
     assert all(0.90 <= found["coverage"] <= 0.98 for found in scores)
-    assert newcomer["coverage"] >= 0.90
-    if newcomer["coverage"] > 0.98:
-        pytest.xfail(f"after 24 rows the intervals are too wide: {newcomer['coverage']:.3f}")
+    assert 0.90 <= newcomer["coverage"] <= 0.98
 
 
 def test_counters_behind_one_gateway_each_get_their_own_correction(counters, fleets):

@@ -142,10 +142,12 @@ static HeldOut choose_weights(const Choice *choice) {
     return choose(choice, (HeldOut){.linear = weights.linear, .last = 1}, weights);
 }
 
-/* A trusted row's error, over the deviation that its spread gives it. */
+/* Of a trusted row. `size` is its error over the deviation that its spread gives it. */
 typedef struct {
     double size;
     double distance;
+    double error;
+    double deviation;
 } Miss;
 
 /* Errors are taken to grow with the distance, unless it is beyond doubt that they do not: a sample
@@ -172,8 +174,6 @@ static double choose_growth(const Miss *misses, size_t count) {
 typedef struct {
     Miss *items; /* for free() */
     size_t count;
-    double square; /* the mean one of the errors */
-    double factor; /* for sizes, once the spread has been widened to that; NaN from too few rows */
 } Misses;
 
 static double error_of(const Choice *choice, size_t row) {
@@ -190,21 +190,16 @@ static Misses find_misses(const Choice *choice) {
     double others =
         column_period(target) > 0 ? choice->spec->targets[other.target].scale / target->scale : 0;
     Misses misses = {.items = mem_alloc(choice->later->rows, sizeof(Miss))};
-    double squares = 0;
-    double variances = 0;
     for (size_t i = 0; i < choice->later->rows; i++) {
         const LaterCell *cell = cell_of(choice, i);
         if (cell->is_trusted) {
             double error = error_of(choice, i);
             double size = hypot(error, others * error_of(&other, i)) /
                           hypot(cell->deviation, others * cell_of(&other, i)->deviation);
-            misses.items[misses.count++] = (Miss){copysign(size, error), cell->distance};
-            squares += error * error;
-            variances += cell->deviation * cell->deviation;
+            misses.items[misses.count++] =
+                (Miss){copysign(size, error), cell->distance, error, cell->deviation};
         }
     }
-    misses.square = misses.count >= LEAST_ROWS ? squares / (double)misses.count : NAN;
-    misses.factor = misses.count >= LEAST_ROWS ? sqrt(variances / squares) : NAN;
     return misses;
 }
 
@@ -216,19 +211,27 @@ static double mean_growth(const Misses *misses, double growth) {
     return sum / (double)misses->count;
 }
 
-/* Moves each of the quantiles out to that of these errors. Growth widens a usual row by `usual`. */
-static void widen_quantiles(const Misses *misses, double usual, HeldOut *held_out) {
+/* Moves each of the quantiles out to that of these errors, for spreads that have been widened to
+ * their mean square, which it returns. That is of errors at a usual distance, where growth comes to
+ * `usual`. */
+static double widen_quantiles(const Misses *misses, double usual, HeldOut *held_out) {
     size_t count = misses->count;
     double *errors = mem_alloc(count, sizeof(double));
+    double squares = 0;
+    double variances = 0;
     for (size_t i = 0; i < count; i++) {
-        errors[i] = misses->factor * misses->items[i].size /
-                    doubt_growth(misses->items[i].distance, held_out->growth);
+        const Miss *miss = &misses->items[i];
+        double growth = doubt_growth(miss->distance, held_out->growth);
+        errors[i] = miss->size / growth;
+        squares += pow(miss->error * usual / growth, 2);
+        variances += miss->deviation * miss->deviation;
     }
     sort_numbers(errors, count);
     float normal[SPEC_QUANTILES];
     quantiles_of_target(&(ColumnSpec){0}, normal);
-    for (size_t k = 0; k < SPEC_QUANTILES; k++) {
-        double own = errors[(size_t)(QUANTILE_SHARES[k] * (double)count)];
+    for (size_t k = 0; isnormal(variances / squares) && k < SPEC_QUANTILES; k++) {
+        double own =
+            errors[(size_t)(QUANTILE_SHARES[k] * (double)count)] * sqrt(variances / squares);
         double beyond = (double)count * fmin(QUANTILE_SHARES[k], 1 - QUANTILE_SHARES[k]);
         double quantile =
             rounded((beyond * own + TAIL_ROWS * normal[k] / usual) / (beyond + TAIL_ROWS));
@@ -238,6 +241,7 @@ static void widen_quantiles(const Misses *misses, double usual, HeldOut *held_ou
     }
     sort_numbers(held_out->quantiles, SPEC_QUANTILES);
     free(errors);
+    return squares / (double)count;
 }
 
 /* Intervals have to hold on rows like the sample's too, and the later ones may lean to one side.
@@ -246,15 +250,18 @@ static double measure_errors(const Choice *choice, const LaterErrors *own_errors
                              HeldOut *held_out) {
     Misses later = find_misses(choice);
     Misses own = find_misses(&(Choice){own_errors, choice->spec, choice->target});
-    if (isnormal(later.factor) && isnormal(own.factor)) {
+    double square = NAN;
+    if (later.count >= LEAST_ROWS && own.count >= LEAST_ROWS) {
         held_out->growth = choose_growth(later.items, later.count);
         double usual = mean_growth(&own, held_out->growth);
-        widen_quantiles(&later, usual, held_out);
-        widen_quantiles(&own, usual, held_out);
+        square = widen_quantiles(&later, usual, held_out);
+        double fitted = widen_quantiles(&own, usual, held_out);
+        /* What a fit loses on new rows falls as its own rows grow. */
+        square = fitted + (square - fitted) * choice->later->learned;
     }
     free(later.items);
     free(own.items);
-    return later.square;
+    return square;
 }
 
 double later_errors_conclude(const LaterErrors *later, const LaterErrors *own, ModelSpec *spec) {

@@ -14,11 +14,12 @@ typedef struct {
     bool is_trusted;
 } LaterCell;
 
-/* Starts as {0}. */
+/* Starts with only `learned` set. */
 typedef struct {
     LaterCell *cells; /* rows x outputs; for free() */
     size_t rows;
     size_t capacity;
+    double learned; /* the share of the sample that those fits had learned, on average */
 } LaterErrors;
 
 /* Of rows in their order, evenly spaced where they are many. The model's spec has no `held_out`. */

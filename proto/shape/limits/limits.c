@@ -8,9 +8,9 @@
 
 #include <stdlib.h>
 
-/* The streams are cut into so many parts. From the third on, each is predicted by those before it.
+/* The streams are cut into so many parts. Each of the last three is predicted by those before it.
  */
-enum { PARTS = 4, FIRST_SCORED = 2 };
+enum { PARTS = 8, FIRST_SCORED = 5 };
 
 static void cut_sample(const Sample *sample, HoldOut hold_out, RowBlock *parts) {
     Folds folds = sample_folds(sample, hold_out, PARTS);
@@ -62,9 +62,9 @@ static bool measure_errors(const Sample *sample, HoldOut hold_out, double tuned_
     }
     RowBlock parts[PARTS];
     cut_sample(sample, hold_out, parts);
-    LaterErrors later = {0};
+    LaterErrors later = {.learned = (FIRST_SCORED + PARTS - 1) / (2.0 * PARTS)};
     Model *model = fit_in_turn(parts, map, &(Learning){.penalty = learning->penalty}, &later);
-    LaterErrors own = {0};
+    LaterErrors own = {.learned = 1};
     if (model && !spec_class_count(spec)) {
         later_errors_add(&own, model, &sample->rows);
     }
