@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { PROBE_COUNT = 4 };
+
 /* What an input with a stand-in is tried at, in deviations. Their mean square is about 1. */
-static const double PROBES[] = {-1.35, -0.45, 0.45, 1.35};
+static const double PROBES[PROBE_COUNT] = {-1.35, -0.45, 0.45, 1.35};
 /* Of a perfect fit, so that there is something to divide by. */
 static const double LEAST_DEVIATION = 1e-12;
 
@@ -124,10 +126,10 @@ static double find_levels(const Guesser *guesser, const Seen *seen, size_t outpu
 static double probe_value(const ColumnSpec *input, double value, size_t probe) {
     size_t levels = input->level_count;
     if (levels) {
-        return (double)(probe * size_max(levels, COUNT_OF(PROBES)) / COUNT_OF(PROBES) % levels);
+        return (double)(probe * size_max(levels, PROBE_COUNT) / PROBE_COUNT % levels);
     }
     if (column_period(input) > 0) {
-        return value + column_period(input) * (double)probe / COUNT_OF(PROBES);
+        return value + column_period(input) * (double)probe / PROBE_COUNT;
     }
     return column_unscaled(input, PROBES[probe]);
 }
@@ -141,7 +143,7 @@ static void probe_inputs(Guesser *guesser, const Seen *seen, uint64_t bits) {
     RowBlock row = {
         .count = 1, .input_count = spec->input_count, .inputs = features + model->estimate->width};
     Seen probed = {row.inputs, features, seen->distance, seen->corrections};
-    for (size_t probe = 0; probe < COUNT_OF(PROBES); probe++) {
+    for (size_t probe = 0; probe < PROBE_COUNT; probe++) {
         for (size_t i = 0; i < spec->input_count; i++) {
             row.inputs[i] = bits >> i % 64 & 1
                                 ? probe_value(&spec->inputs[i], seen->inputs[i], probe)
@@ -151,7 +153,7 @@ static void probe_inputs(Guesser *guesser, const Seen *seen, uint64_t bits) {
         for (size_t t = 0; t < spec->target_count; t++) {
             double levels[CANDIDATE_COUNT];
             double move = find_levels(guesser, &probed, t, levels) - guesser->guesses[t].level;
-            guesser->guesses[t].shape += move * move / COUNT_OF(PROBES);
+            guesser->guesses[t].shape += move * move / PROBE_COUNT;
         }
     }
 }

@@ -15,7 +15,7 @@ enum { ROWS_PER_SOLVE = 8 };
 
 static const double MEAN_ROWS[TRACK_MEANS] = {2, 8, 32, 128};
 /* A lane looks at the errors once in so many rows, so they are up to that old. */
-static const uint64_t LANE_ROWS[TRACK_LANES] = {1, 32, 2 * TRACK_FAR_AGE};
+static const unsigned LANE_ROWS[TRACK_LANES] = {1, 32, 2 * TRACK_FAR_AGE};
 static const double VARIANCE_ROWS = 128;
 /* An error counts as at most this many deviations, so one glitch does little. The deviation grows
  * with each such error, so a lasting change is soon followed in full. */
