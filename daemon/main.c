@@ -150,21 +150,6 @@ static bool parse_arguments(int count, char **words, Arguments *arguments, Error
                           : check_arguments(arguments, error);
 }
 
-/* Quoted for a shell where that is needed. */
-static void append_option(Buffer *command, const char *option, const char *value) {
-    static const char PLAIN[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./";
-    if (!value) {
-        return;
-    }
-    const char *quote = value[strspn(value, PLAIN)] ? "'" : "";
-    buffer_printf(command, " %s %s", option, quote);
-    for (const char *at = value; *at; at++) {
-        buffer_printf(command, *at == '\'' ? "'\\%c'" : "%c", *at);
-    }
-    buffer_append_text(command, quote);
-}
-
 static bool check_coordinator(const Fleet *fleet, Error *error) {
     if (fleet->coordinator.port == 0) {
         return error_set(error, ERROR_INVALID, "%s has no coordinator", fleet->path);
@@ -204,20 +189,13 @@ static bool check(const Arguments *arguments, const Fleet *fleet, Error *error) 
 static bool serve(const Arguments *arguments, const Fleet *fleet, Error *error) {
     char *default_folder = fleet_state_folder(fleet, NULL, arguments->id);
     const char *folder = arguments->state_folder ? arguments->state_folder : default_folder;
-    Buffer command = {0};
-    buffer_append_text(&command, "meshfitd agent");
-    append_option(&command, "-c", arguments->fleet_path);
-    append_option(&command, "--id", arguments->id);
-    append_option(&command, "--state", arguments->state_folder);
     NodeOptions options = {.fleet = fleet,
                            .id = arguments->id,
                            .state_folder = folder,
-                           .command = command.data,
                            .rebuilds = arguments->rebuilds,
                            .accepts_loss = arguments->accepts_loss};
     bool served = arguments->role == ROLE_AGENT ? node_run(&options, error)
                                                 : coordinator_run(fleet, folder, error);
-    buffer_free(&command);
     free(default_folder);
     return served;
 }

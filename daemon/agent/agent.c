@@ -1,210 +1,273 @@
-/* An agent's life, and the way of its rows from the log to the learner. */
+/* An agent's life, and the events that it passes on to its parts. */
 #include "daemon/agent/state.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum {
-    MIN_AWAITED_MS = 1500,
-    MAX_FLUSH_GAP_MS = 30000,
-    /* Leaves room in a frame for a digest and two topologies. */
-    MAX_MESSAGE_BYTES = GOSSIP_MAX_FRAME_BYTES - (8 << 20),
-};
-
-bool agent_check_size(const Fleet *fleet, const FeatureMap *map, Error *error) {
-    size_t bytes =
-        learner_for(&fleet->recipe->learning)->message_bytes(map, &fleet->recipe->learning);
-    if (bytes <= MAX_MESSAGE_BYTES) {
-        return true;
-    }
-    return error_set(error, ERROR_TOO_LARGE,
-                     "the model is too large to gossip: one message takes %zu bytes, and the "
-                     "limit is %d; lower model.features.count%s",
-                     bytes, MAX_MESSAGE_BYTES,
-                     method_traits(&fleet->recipe->learning)->shares_sums ? ", or use admm" : "");
+bool agent_check_recipe(const Recipe *recipe, Error *error) {
+    FeatureMap *map = features_new(&recipe->model, error);
+    bool is_sound = map && learner_check_size(recipe, map, error);
+    features_release(map);
+    return is_sound;
 }
 
-Agent *agent_create(const Fleet *fleet, const FeatureMap *map, const char *id, Instant now,
-                    Error *error) {
-    if (!member_id_check(id, error) || !agent_check_size(fleet, map, error)) {
-        return NULL;
+static void answer_question(void *context, uint64_t inquiry, Slice question) {
+    Agent *agent = context;
+    WireReader reader = {.rest = question};
+    if (wire_get_u8(&reader) == QUESTION_STATUS) {
+        status_answer(agent, inquiry, &reader);
+    } else {
+        inquiry_answer(agent->mesh, inquiry, slice_of(""));
     }
-    double rate = (double)fleet->gossip.max_bytes_per_second;
+}
+
+Agent *agent_create(const AgentHost *host, uint64_t salt, Instant now) {
+    const Fleet *fleet = host->fleet;
     Agent *agent = mem_alloc(1, sizeof *agent);
-    *agent = (Agent){
-        .fleet = fleet,
-        .map = map,
-        .learner = learner_for(&fleet->recipe->learning),
-        .now = now,
-        .terms = terms_of(fleet->recipe->fingerprint, &fleet->recipe->learning),
-        .answers = answers_new(),
-        .streams = spec_series_table(&fleet->recipe->model),
-        .bandwidth = {rate, rate, rate, now.monotonic_ms},
-    };
-    snprintf(agent->id, sizeof agent->id, "%s", id);
-    snapshot_write_label(agent, &agent->label);
+    *agent = (Agent){*host, .core.now = now, .first_record = 1, .answers = answers_new()};
+    MeshConfig config = {host->id, fleet->topology, fleet->path, fleet->gossip.heartbeat_ms,
+                         fleet->gossip.max_bytes_per_second};
+    agent->mesh = mesh_new(&agent->core, &config, salt);
+    agent->home = (LearnerHome){&agent->core, agent->mesh, host->log, host->id};
+    inquiries_set_responder(agent->mesh, (Responder){answer_question, agent});
     saver_init(agent);
-    agent->own_sums =
-        method_traits(&fleet->recipe->learning)->fits_pooled ? own_sums_new(agent) : NULL;
-    agent->learner->create(agent);
     return agent;
 }
 
-void agent_start(Agent *agent) {
-    uint64_t parts[] = {agent->incarnation, agent->generation, agent->now.monotonic_ms, 0};
-    memcpy(&parts[3], &agent->now.wall_s, sizeof(double));
-    agent->session = wire_hash((Slice){(const char *)parts, sizeof parts}) | 1;
-    peers_follow_topology(agent);
-    if (agent_settings(agent)->guard) {
-        quarantine_set_view(agent, guard_view(agent->own_sums->guard));
+Agent *agent_new(const AgentHost *host, uint64_t incarnation, Instant now, Error *error) {
+    Agent *agent = agent_create(host, incarnation, now);
+    agent->incarnation = incarnation;
+    mesh_resume(agent->mesh, (Membership){.topology = host->fleet->topology});
+    models_seed(agent);
+    agent_settle(agent);
+    for (size_t i = 0; i < agent->slot_count; i++) {
+        if (!agent->slots[i]->current.learner) {
+            *error = agent->slots[i]->failure;
+            agent_free(agent);
+            return NULL;
+        }
+    }
+    return agent;
+}
+
+void agent_stop(Agent *agent) {
+    agent->is_stopping = true;
+    Seat *seat;
+    for (size_t place = 0; (seat = agent_next_seat(agent, &place));) {
+        learner_stop(seat->learner);
     }
     agent_settle(agent);
-}
-
-Agent *agent_new(const Fleet *fleet, const FeatureMap *map, const char *id, uint64_t incarnation,
-                 Instant now, Error *error) {
-    Agent *agent = agent_create(fleet, map, id, now, error);
-    if (agent) {
-        agent->incarnation = incarnation;
-        agent->identity_ticket = saver_draw_ticket(agent);
-        agent->topology = topology_retain(fleet->topology);
-        agent->in_force = topology_retain(fleet->topology);
-        agent_start(agent);
-    }
-    return agent;
 }
 
 void agent_free(Agent *agent) {
     if (!agent) {
         return;
     }
-    agent_drop_effects(agent);
-    peers_free(agent);
-    inquiries_free(&agent->inquiries);
-    agent->learner->destroy(agent);
-    personal_fitter_free(&agent->personal);
-    guard_view_release(agent->quarantine.view);
-    own_sums_free(agent->own_sums);
-    topology_release(agent->topology);
-    topology_release(agent->in_force);
+    models_free(agent);
+    for (Effect effect; core_next_effect(&agent->core, &effect);) {
+        buffer_free(&effect.bytes);
+        if (effect.job) {
+            job_finish(effect.job);
+        }
+    }
+    mesh_free(agent->mesh);
+    free(agent->core.effects);
     answers_free(&agent->answers);
-    recent_map_free(&agent->streams);
-    origins_free(&agent->forgotten);
-    buffer_free(&agent->label);
+    rulings_free(&agent->rulings);
     free(agent);
 }
 
-/* The saver looks first, while the learner is between jobs, and again for what it then asks. */
+Seat *agent_next_seat(const Agent *agent, size_t *place) {
+    while (*place < 2 * agent->slot_count) {
+        Slot *slot = agent->slots[*place / 2];
+        Seat *seat = (*place)++ % 2 ? &slot->outgoing : &slot->current;
+        if (seat->learner) {
+            return seat;
+        }
+    }
+    return NULL;
+}
+
+/* The saver looks first, while a learner is between jobs, and again for what they then ask. */
 void agent_settle(Agent *agent) {
     saver_advance(agent);
-    quarantine_advance(agent);
-    personal_fitter_advance(agent);
-    agent->learner->advance(agent);
+    if (agent->next_incarnation && agent->intakes == 0) {
+        succession_reset(agent);
+    }
+    models_follow_board(agent);
+    for (size_t i = 0; i < agent->slot_count; i++) {
+        succession_advance(agent, agent->slots[i]);
+    }
+    succession_release_log(agent);
     saver_advance(agent);
-    inquiries_advance(agent);
-    gossip_dial(agent);
+    mesh_advance(agent->mesh);
 }
 
 void agent_tick(Agent *agent, Instant now) {
-    agent->now = now;
-    agent->is_replaying = false;
+    agent->core.now = now;
     agent_settle(agent);
 }
 
-Origin agent_origin(const Agent *agent, uint64_t rows) {
-    Origin origin = {
-        .incarnation = agent->incarnation, .generation = agent->generation, .rows = rows};
-    memcpy(origin.id, agent->id, sizeof origin.id);
-    return origin;
+uint64_t agent_tick_ms(const Agent *agent) {
+    uint64_t tick_ms = UINT64_MAX;
+    Seat *seat;
+    for (size_t place = 0; (seat = agent_next_seat(agent, &place));) {
+        tick_ms = u64_min(tick_ms, learner_recipe(seat->learner)->learning.tick_ms);
+    }
+    return tick_ms;
 }
 
-/* A wait repeats its flush, and the slower the link, the more seldom. */
-void agent_note_flush(Agent *agent, uint64_t id) {
-    uint64_t now_ms = agent->now.monotonic_ms;
-    uint64_t gap_ms = now_ms - agent->flush_heard_ms;
-    if (id != agent->flush.id) {
-        agent->flush = (Flush){id, agent->rows};
-        gap_ms = 0;
-        peers_retry_failed(agent);
-    }
-    agent->flush_heard_ms = now_ms;
-    agent->awaited_until_ms =
-        now_ms + MIN_AWAITED_MS + 2 * (gap_ms < MAX_FLUSH_GAP_MS ? gap_ms : MAX_FLUSH_GAP_MS);
+bool agent_next_effect(Agent *agent, Effect *effect) {
+    return core_next_effect(&agent->core, effect);
+}
+
+void agent_job_run(Job *job, const GiveWay *give_way) {
+    job->give_way = give_way;
+    job->run(job);
+}
+
+void agent_job_done(Agent *agent, Job *job, Instant now) {
+    agent->core.now = now;
+    job_finish(job);
+    agent_settle(agent);
+}
+
+void agent_on_request(Agent *agent, const char *caller, Slice bytes, Instant now, Buffer *reply) {
+    agent->core.now = now;
+    mesh_on_request(agent->mesh, caller, bytes, reply);
+    agent_settle(agent);
+}
+
+void agent_on_reply(Agent *agent, const char *id, Slice bytes, Instant now) {
+    agent->core.now = now;
+    mesh_on_reply(agent->mesh, id, bytes);
+    agent_settle(agent);
+}
+
+void agent_on_link_failure(Agent *agent, const char *id, const Error *cause, Instant now) {
+    agent->core.now = now;
+    mesh_on_link_failure(agent->mesh, id, cause);
+    agent_settle(agent);
+}
+
+void agent_on_line(Agent *agent, const char *id, bool is_borrowed, Instant now) {
+    agent->core.now = now;
+    mesh_on_line(agent->mesh, id, is_borrowed);
+    agent_settle(agent);
+}
+
+Topology *agent_topology(const Agent *agent) {
+    return mesh_topology(agent->mesh);
+}
+
+bool agent_offer_topology(Agent *agent, Topology *topology, Instant now, Error *error) {
+    agent->core.now = now;
+    bool is_taken = mesh_offer_topology(agent->mesh, topology, error);
+    agent_settle(agent);
+    return is_taken;
 }
 
 void agent_flush(Agent *agent, uint64_t id, Instant now) {
-    agent->now = now;
+    agent->core.now = now;
     agent_note_flush(agent, id);
     agent_settle(agent);
 }
 
-bool agent_is_awaited(const Agent *agent) {
-    return agent->now.monotonic_ms < agent->awaited_until_ms;
+void agent_note_flush(Agent *agent, uint64_t id) {
+    Seat *seat;
+    for (size_t place = 0; (seat = agent_next_seat(agent, &place));) {
+        learner_flush(seat->learner, id);
+    }
+}
+
+/* The models that can forget do, even if another cannot. */
+bool agent_forget(Agent *agent, const char *id, Instant now, Error *error) {
+    agent->core.now = now;
+    bool is_done = true;
+    for (size_t i = agent->slot_count; i-- > 0;) {
+        const Slot *slot = agent->slots[i];
+        Error cause;
+        if (slot->outgoing.learner) {
+            learner_forget(slot->outgoing.learner, id, &cause);
+        }
+        if (slot->current.learner && !learner_forget(slot->current.learner, id, &cause) &&
+            (i == 0 || cause.kind != ERROR_NOT_FOUND)) {
+            *error = cause;
+            is_done = i == 0 ? false : error_prefix(error, "model %s", slot->name);
+        }
+    }
+    agent_settle(agent);
+    return is_done;
+}
+
+void agent_reset(Agent *agent, uint64_t incarnation, Instant now) {
+    agent->core.now = now;
+    agent->next_incarnation = incarnation;
+    agent_settle(agent);
 }
 
 bool agent_find_answer(const Agent *agent, Slice key, uint64_t *body_hash, Slice *answer) {
     return answers_find(&agent->answers, key, body_hash, answer);
 }
 
-const RecentMap *agent_memories(const Agent *agent) {
-    return &agent->streams;
-}
-
 bool agent_accepts_rows(const Agent *agent, Error *error) {
-    if (agent_is_forgotten(agent)) {
+    if (learner_is_forgotten(agent->slots[0]->current.learner)) {
         return error_set(error, ERROR_CONFLICT,
                          "agent %s was forgotten, and takes no rows until `meshfit reset`",
-                         agent->id);
+                         agent->host.id);
     }
-    if (agent->is_retired) {
+    if (mesh_membership(agent->mesh).is_retired) {
         return error_set(error, ERROR_CONFLICT,
                          "agent %s is retired: it is no member of topology version %" PRIu64,
-                         agent->id, agent->topology->version);
+                         agent->host.id, agent_topology(agent)->version);
     }
     return true;
 }
 
-void agent_committed(Agent *agent, const LogRecord *record, Instant now) {
-    agent->now = now;
+void agent_note_record(Agent *agent, const LogRecord *record) {
     agent->last_committed = record->sequence;
-    agent->rows += record->rows.count;
-    if (record->release.kind != RELEASE_NONE) {
-        agent->quarantine.release_sequence = record->sequence;
-    }
-    if (record->ends_stream) {
-        agent->has_end = true;
-        agent->rows_at_end = agent->rows;
-    }
+    agent->committed_bytes += record_bytes(record);
     if (record->key.size) {
         answers_put(&agent->answers, record->key, record->body_hash, record->answer);
     }
-    if (record->history.size) {
-        recent_map_put(&agent->streams, record->stream, 0, record->history);
+    if (record->release.kind == RELEASE_ALL) {
+        rulings_add(&agent->rulings, (Ruling){record->sequence, .release = record->release});
     }
-    recent_map_decode(&agent->streams, &(WireReader){.rest = record->memories});
-    agent_settle(agent);
 }
 
 uint64_t agent_last_committed(const Agent *agent) {
     return agent->last_committed;
 }
 
+uint64_t agent_last_erased(const Agent *agent) {
+    return agent->first_record - 1;
+}
+
 bool agent_is_caught_up(const Agent *agent) {
-    return agent->last_learned == agent->last_committed;
+    bool is_caught_up = true;
+    Seat *seat;
+    for (size_t place = 0; (seat = agent_next_seat(agent, &place));) {
+        is_caught_up &= learner_progression(seat->learner).last_learned == agent->last_committed;
+    }
+    return is_caught_up;
 }
 
-uint64_t agent_wanted_record(const Agent *agent) {
-    bool is_wanted =
-        agent->last_delivered < agent->last_committed && agent->learner->wants_record(agent);
-    return is_wanted ? agent->last_delivered + 1 : 0;
+uint64_t agent_backlog_bytes(const Agent *agent) {
+    uint64_t most = 0;
+    Seat *seat;
+    for (size_t place = 0; (seat = agent_next_seat(agent, &place));) {
+        if (!learner_is_held_up(seat->learner)) {
+            most = u64_max(most, learner_progression(seat->learner).backlog_bytes);
+        }
+    }
+    return most;
 }
 
-void agent_deliver(Agent *agent, LogRecord *record, Instant now) {
-    agent->now = now;
-    agent->last_delivered = record->sequence;
-    agent->learner->take_record(agent, record);
-    record->rows = block_new(record->rows.input_count, record->rows.target_count);
-    agent_settle(agent);
+bool agent_lacks_rows(const Agent *agent) {
+    bool lacks_rows = false;
+    Seat *seat;
+    for (size_t place = 0; (seat = agent_next_seat(agent, &place));) {
+        lacks_rows |= learner_lacks_rows(seat->learner);
+    }
+    return lacks_rows;
 }

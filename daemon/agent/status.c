@@ -1,124 +1,144 @@
-/* Views of an agent. */
+/* What an agent says of its models. */
 #include "daemon/agent/state.h"
-#include "proto/base/random.h"
-#include "proto/features/scaling.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { PROBE_SEED = 1 };
-
-const Estimate *agent_estimate(const Agent *agent) {
-    return agent->learner->estimate(agent);
+const RowCounts *agent_counts(const Agent *agent, const char *name) {
+    return &models_find(agent, name)->counts;
 }
 
-Model *agent_model(const Agent *agent) {
-    const Estimate *estimate = agent_estimate(agent);
-    Estimate *copy = agent->learner->replaces_estimate ? NULL : estimate_copy(estimate);
-    Model *model = model_new_personal(agent->map, copy ? copy : estimate, agent->personal.personal);
-    estimate_release(copy);
-    return model;
+const Stall *agent_stall(const Agent *agent, const char *name) {
+    return &models_find(agent, name)->stall;
 }
 
-Topology *agent_topology(const Agent *agent) {
-    return agent->topology;
+const cJSON *agent_recent_rows(const Agent *agent, const char *name) {
+    return models_find(agent, name)->recent_rows;
 }
 
-/* Inputs spread evenly over one scale to either side of their centre. */
-static RowBlock probe_rows(const ModelSpec *model) {
-    RowBlock rows = block_new(model->input_count, model->target_count);
-    block_extend(&rows, REPORT_PROBE_ROWS);
-    Random random = random_new(PROBE_SEED, 0);
-    for (size_t i = 0; i < REPORT_PROBE_ROWS * model->input_count; i++) {
-        const ColumnSpec *input = &model->inputs[i % model->input_count];
-        rows.inputs[i] = input->level_count
-                             ? (double)random_below(&random, input->level_count)
-                             : column_unscaled(input, 2 * random_uniform(&random) - 1);
-    }
-    return rows;
+static const Learner *reporter(const Slot *slot) {
+    return slot->current.learner ? slot->current.learner : slot->successor;
 }
 
-static void probe(const Agent *agent, const Estimate *estimate, AgentReport *report) {
-    size_t width = estimate->width;
-    RowBlock rows = probe_rows(&agent->fleet->recipe->model);
-    double *design = mem_resize(NULL, rows.count * width, sizeof *design);
-    features_map(agent->map, &rows, design);
-    report->probe_count = rows.count * estimate->target_count;
-    report->probes = mem_alloc(report->probe_count, sizeof *report->probes);
-    for (size_t i = 0; i < report->probe_count; i++) {
-        const double *features = design + i / estimate->target_count * width;
-        const double *coefficients = estimate->coefficients + i % estimate->target_count * width;
-        for (size_t j = 0; j < width; j++) {
-            report->probes[i] += features[j] * coefficients[j];
-        }
-    }
-    free(design);
-    block_free(&rows);
-}
-
-static void report_peers(const Agent *agent, Instant now, AgentReport *report) {
-    report->peers = mem_alloc(agent->peer_count, sizeof *report->peers);
-    for (size_t i = 0; i < agent->peer_count; i++) {
-        report->peers[report->peer_count++] = agent->peers[i].report;
-    }
-    report->strangers = mem_alloc(MAX_STRANGERS, sizeof *report->strangers);
-    for (size_t i = 0; i < MAX_STRANGERS; i++) {
-        if (agent->strangers[i].expires_ms > now.monotonic_ms) {
-            report->strangers[report->stranger_count++] = agent->strangers[i].report;
-        }
-    }
-}
-
-AgentReport agent_report(const Agent *agent, Instant now) {
-    const Estimate *estimate = agent_estimate(agent);
-    AgentReport report = {
-        .incarnation = agent->incarnation,
-        .generation = agent->generation,
-        .fingerprint = agent->fleet->recipe->fingerprint,
-        .learning = *agent_settings(agent),
-        .rows = agent->rows,
-        .rows_learned = agent->rows_learned,
-        .model_rows = estimate->rows,
-        .round = agent->round,
-        .flush = agent->flush,
-        .is_forgotten = agent_is_forgotten(agent),
-        .is_member = membership_has(agent->topology, agent->id),
-        .topology_version = agent->in_force->version,
-        .topology_hash = agent->in_force->hash,
-        .topology_round = agent->changeover.round,
-        .pending_topology_version =
-            agent->topology == agent->in_force ? 0 : agent->topology->version,
-        .rmse = running_error_recent(&agent->error),
-        .past_rmse = running_error_past(&agent->error),
-        .is_drifting = running_error_drifts(&agent->error),
-        .log_loss = NAN,
-    };
-    /* The log loss swings with every rare event, so it shows no drift. */
-    if (spec_class_count(&agent->fleet->recipe->model)) {
-        report.log_loss = report.rmse * report.rmse;
-        report.rmse = report.past_rmse = NAN;
-        report.is_drifting = false;
-    }
-    memcpy(report.id, agent->id, sizeof report.id);
-    if (!report.is_member) {
-        snprintf(report.problem, sizeof report.problem,
-                 "it is no member of topology version %" PRIu64 ": %s", agent->topology->version,
-                 agent->is_retired ? "it is retired" : "`meshfit apply` has not published it");
-    }
-    report_peers(agent, now, &report);
-    probe(agent, estimate, &report);
-    personal_fitter_report(agent, &report);
-    quarantine_report(agent, &report);
-    agent->learner->report(agent, &report);
+static AgentReport report_of(const Slot *slot) {
+    AgentReport report = learner_report(reporter(slot));
+    succession_report(slot, &report);
     return report;
 }
 
-cJSON *agent_status(const Agent *agent, Instant now) {
-    AgentReport report = agent_report(agent, now);
-    cJSON *json = report_to_json(&report);
+AgentReport agent_report(const Agent *agent, const char *name) {
+    return report_of(models_find(agent, name));
+}
+
+/* Takes `text`. */
+static void add_warning(cJSON *warnings, char *text) {
+    if (*text) {
+        cJSON_AddItemToArray(warnings, cJSON_CreateString(text));
+    }
+    free(text);
+}
+
+static void warn_of_rows(const Slot *slot, cJSON *warnings) {
+    const Learner *learner = slot->current.learner;
+    const ModelSpec *spec = &learner_recipe(learner)->model;
+    const RecentMap *memories = &learner_memory(learner)->streams;
+    stall_warn(&slot->stall, spec, memories->count, warnings);
+    bool is_full =
+        memories->count == memories->max_count || memories->bytes > memories->max_bytes / 10 * 9;
+    if (spec_has_series(spec) && is_full) {
+        add_warning(warnings,
+                    mem_printf("its %zu series fill the room for them (model.series.max), "
+                               "so each new one costs the longest idle its lags",
+                               memories->count));
+    }
+    const Error *failure = learner_progression(learner).failure;
+    add_warning(warnings, mem_strdup(failure ? failure->message : ""));
+}
+
+static cJSON *gather_warnings(const Slot *slot) {
+    cJSON *warnings = row_counts_warnings(&slot->counts);
+    add_warning(warnings, mem_strdup(slot->mismatch));
+    if (slot->outgoing.learner) {
+        add_warning(warnings, mem_strdup("the model from before the rebuild serves until the new "
+                                         "one has every member's rows"));
+    }
+    if (slot->current.learner) {
+        warn_of_rows(slot, warnings);
+        add_warning(warnings, mem_strdup(learner_estimate(slot_serving(slot))->warning));
+    }
+    return warnings;
+}
+
+static cJSON *status_of(const Agent *agent, const Slot *slot) {
+    AgentReport report = report_of(slot);
+    cJSON *status = report_to_json(&report);
     report_free(&report);
-    return json;
+    cJSON_AddStringToObject(status, "model", slot->name);
+    cJSON *targets = cJSON_AddArrayToObject(status, "targets");
+    const ModelSpec *spec = &learner_recipe(reporter(slot))->model;
+    for (size_t i = 0; i < spec->target_count; i++) {
+        cJSON_AddItemToArray(targets, cJSON_CreateString(spec->targets[i].name));
+    }
+    json_set(status, "ingest", row_counts_to_json(&slot->counts));
+    json_set(status, "rebuild", succession_status(agent, slot));
+    json_set(status, "last_rebuild",
+             slot->outcome ? cJSON_Duplicate(slot->outcome, true) : cJSON_CreateNull());
+    json_set(status, "warnings", gather_warnings(slot));
+    if (agent->host.complete_status) {
+        agent->host.complete_status(agent->host.context, status);
+    }
+    return status;
+}
+
+cJSON *agent_status(const Agent *agent, const char *name, Error *error) {
+    const Slot *slot = models_require(agent, name, error);
+    if (!slot) {
+        return NULL;
+    }
+    cJSON *status = status_of(agent, slot);
+    cJSON *names = cJSON_AddArrayToObject(status, "models");
+    cJSON *others =
+        !name && agent->slot_count > 1 ? cJSON_AddArrayToObject(status, "other_models") : NULL;
+    for (size_t i = 0; i < agent->slot_count; i++) {
+        cJSON_AddItemToArray(names, cJSON_CreateString(agent->slots[i]->name));
+        if (others && i > 0 && reporter(agent->slots[i])) {
+            cJSON_AddItemToArray(others, status_of(agent, agent->slots[i]));
+        }
+    }
+    return status;
+}
+
+void status_answer(Agent *agent, uint64_t inquiry, WireReader *question) {
+    /* It travels in JSON, whose numbers hold 53 bits. */
+    uint64_t flush = wire_get_u64(question) % (UINT64_C(1) << 54);
+    if (flush) {
+        agent_note_flush(agent, flush);
+    }
+    Error ignored;
+    Buffer line = {0};
+    cJSON *status = agent_status(agent, NULL, &ignored);
+    /* What only a person reads is not worth its bytes. */
+    cJSON_DeleteItemFromObjectCaseSensitive(status, "last_rebuild");
+    json_print(status, false, &line);
+    buffer_append_text(&line, "\n");
+    inquiry_answer(agent->mesh, inquiry, buffer_slice(&line));
+    buffer_free(&line);
+    cJSON_Delete(status);
+}
+
+uint64_t agent_inquire(Agent *agent, const char *const *ids, size_t count, uint64_t flush,
+                       Instant now) {
+    agent->core.now = now;
+    Buffer question = {0};
+    wire_put_u8(&question, QUESTION_STATUS);
+    wire_put_u64(&question, flush);
+    uint64_t inquiry =
+        inquiry_start(agent->mesh, ids, count, buffer_slice(&question), INQUIRY_LIMIT_MS);
+    buffer_free(&question);
+    agent_settle(agent);
+    return inquiry;
+}
+
+InquiryState agent_inquiry_state(Agent *agent, uint64_t id, Slice *answers) {
+    return inquiry_state(agent->mesh, id, answers);
 }

@@ -1,61 +1,239 @@
-/* A second agent that replaces the first: for a rebuild, or a reset. */
+/* How a new version of a model replaces the old. Its learner reads the log beside the one that
+ * serves, takes over the model's channel, and serves once it has the fleet's rows. Adding a model,
+ * a rebuild, a renewal and a release all go this way. */
 #include "daemon/agent/state.h"
 
-Agent *agent_succeed(const Agent *old, const Succession *succession, Instant now, Error *error) {
-    Agent *agent = agent_create(succession->fleet, succession->map, old->id, now, error);
-    if (!agent) {
-        return NULL;
+#include <inttypes.h>
+#include <stdio.h>
+
+/* New rows wait for a successor once no more than this is left for it to read. */
+enum { FINAL_BYTES = 2 << 20 };
+
+void seat_clear(Seat *seat) {
+    learner_retire(seat->learner);
+    buffer_free(&seat->staged);
+    *seat = (Seat){0};
+}
+
+void succession_demand(Agent *agent, Slot *slot) {
+    slot->demand++;
+    core_draw_ticket(&agent->core);
+}
+
+uint64_t succession_hold_log(Agent *agent) {
+    const LogSource *log = agent->host.log;
+    uint64_t oldest = log->hold(log->context);
+    if (agent->holds_log) {
+        log->release(log->context);
     }
-    agent->incarnation = succession->incarnation ? succession->incarnation : old->incarnation;
-    agent->generation = succession->incarnation ? 0 : old->generation + 1;
-    agent->identity_ticket = saver_draw_ticket(agent);
-    agent->is_dormant = true;
-    agent->last_committed = succession->first_sequence ? succession->first_sequence - 1 : 0;
-    agent->last_delivered = agent->last_learned = agent->last_committed;
-    agent->topology = topology_retain(old->topology);
-    agent->in_force = topology_retain(old->topology);
-    agent_start(agent);
-    return agent;
+    agent->holds_log = true;
+    return u64_min(u64_max(oldest, agent->first_record), agent->last_committed + 1);
 }
 
-static void inherit_topology(Agent *successor, const Agent *old) {
-    bool both_lockstep = successor->learner->on_topology && old->learner->on_topology;
-    Topology *in_force = both_lockstep ? old->in_force : old->topology;
-    topology_release(successor->topology);
-    successor->topology = topology_retain(old->topology);
-    successor->changeover.is_established =
-        both_lockstep ? old->changeover.is_established : in_force->version > 1;
-    successor->has_joined = old->has_joined;
-    successor->is_retired = old->is_retired;
-    membership_switch(successor, topology_retain(in_force), 0);
+/* Only a snapshot tells the log what a learner that has taken over has yet to learn. */
+void succession_release_log(Agent *agent) {
+    bool is_needed = false;
+    for (size_t i = 0; agent->holds_log && i < agent->slot_count; i++) {
+        const Slot *slot = agent->slots[i];
+        is_needed |= slot->successor || !core_is_durable(&agent->core, slot->take_over_ticket);
+    }
+    if (agent->holds_log && !is_needed) {
+        agent->holds_log = false;
+        agent->host.log->release(agent->host.log->context);
+    }
 }
 
-void agent_take_over(Agent *successor, const Agent *old, Instant now) {
-    successor->now = now;
-    successor->is_dormant = false;
-    successor->take_over_sequence = successor->last_committed;
-    if (successor->incarnation == old->incarnation) {
-        if (successor->generation <= old->generation) {
-            successor->generation = old->generation + 1;
+static void drop_successor(Slot *slot) {
+    learner_retire(slot->successor);
+    slot->successor = NULL;
+    slot->chase = (Chase){0};
+}
+
+static void give_up(Agent *agent, Slot *slot) {
+    core_notice(&agent->core, true, "cannot learn version %" PRIu64 " of the model %s: %s",
+                edition_version(&slot->edition), slot->name, slot->failure.message);
+    drop_successor(slot);
+}
+
+static void begin(Agent *agent, Slot *slot) {
+    drop_successor(slot);
+    slot->successor_demand = slot->demand;
+    Error error;
+    LearnerPlan plan = {edition_recipe(&slot->edition, slot->name, &error),
+                        edition_version(&slot->edition), agent->incarnation,
+                        succession_hold_log(agent), &agent->rulings};
+    slot->successor = plan.recipe ? learner_new(&agent->home, &plan, &error) : NULL;
+    slot->failure = slot->successor ? (Error){0} : error;
+    slot->chase = (Chase){agent->last_committed, agent->committed_bytes, UINT64_MAX, false};
+    if (!slot->successor) {
+        give_up(agent, slot);
+    }
+}
+
+bool succession_keeps_forgetting(const Agent *agent, const Recipe *recipe, Error *error) {
+    const Learner *learner = agent->slots[0]->current.learner;
+    return !learner || !learner_is_forgotten(learner) ||
+           method_traits(&recipe->learning)->fits_pooled ||
+           error_set(error, ERROR_CONFLICT,
+                     "it was forgotten, and under consensus its rows would return to the model; "
+                     "run `meshfit reset` on it first");
+}
+
+/* A renewal has had its trial, and an agent may well have no rows for a new model. */
+static bool may_take_over(const Agent *agent, Slot *slot) {
+    const Learner *old = slot->current.learner;
+    const Recipe *recipe = learner_recipe(slot->successor);
+    bool is_changed_by_owner =
+        old && learner_progression(old).rows > 0 && !edition_is_renewal(&slot->edition) &&
+        !cJSON_Compare(learner_recipe(old)->document, recipe->document, true);
+    return (!is_changed_by_owner || learner_check_yield(slot->successor, &slot->failure)) &&
+           succession_keeps_forgetting(agent, recipe, &slot->failure);
+}
+
+/* An outgoing learner stays the one that serves, however many versions follow. */
+static void take_over(Agent *agent, Slot *slot) {
+    Learner *old = slot->current.learner;
+    learner_take_over(slot->successor, old ? old : agent->slots[0]->current.learner);
+    if (old) {
+        cJSON_Delete(slot->outcome);
+        slot->outcome = learner_describe_reading(slot->successor);
+    }
+    if (slot->outgoing.learner) {
+        seat_clear(&slot->current);
+    } else {
+        slot->outgoing = slot->current;
+    }
+    slot->current = (Seat){.learner = slot->successor};
+    slot->successor = NULL;
+    slot->chase = (Chase){0};
+    slot->met_demand = slot->successor_demand;
+    slot->take_over_ticket = core_draw_ticket(&agent->core);
+}
+
+/* Rows go on coming while each pass is at most half the one before, so it ends under any feed. */
+static void chase_log(const Agent *agent, Slot *slot) {
+    Chase *chase = &slot->chase;
+    if (!chase->is_final && learner_progression(slot->successor).last_read >= chase->goal) {
+        uint64_t left = agent->committed_bytes - chase->bytes_at_goal;
+        *chase = (Chase){agent->last_committed, agent->committed_bytes, left,
+                         left <= FINAL_BYTES || left > chase->pass_bytes / 2};
+    }
+    learner_read_log(slot->successor, agent->last_committed);
+}
+
+static void advance_successor(Agent *agent, Slot *slot) {
+    learner_advance(slot->successor);
+    Progression progression = learner_progression(slot->successor);
+    bool has_read_all = progression.last_read == agent->last_committed && !progression.is_reading;
+    if (progression.failure) {
+        slot->failure = *progression.failure;
+        give_up(agent, slot);
+    } else if (!has_read_all || agent->intakes > 0) {
+        chase_log(agent, slot);
+    } else if (may_take_over(agent, slot)) {
+        take_over(agent, slot);
+    } else {
+        give_up(agent, slot);
+    }
+}
+
+static void advance_outgoing(Agent *agent, Slot *slot) {
+    const Learner *current = slot->current.learner;
+    if (learner_estimate(slot->outgoing.learner)->rows > 0 && !learner_covers_members(current)) {
+        learner_advance(slot->outgoing.learner);
+        return;
+    }
+    core_notice(&agent->core, false, "version %" PRIu64 " of the model %s now serves predictions",
+                learner_version(current), slot->name);
+    seat_clear(&slot->outgoing);
+    core_draw_ticket(&agent->core);
+}
+
+void succession_advance(Agent *agent, Slot *slot) {
+    if (slot->current.learner && learner_wants_successor(slot->current.learner) &&
+        slot->met_demand == slot->demand) {
+        succession_demand(agent, slot);
+    }
+    if (agent->is_stopping) {
+        drop_successor(slot);
+    } else if (slot->demand != slot->met_demand && slot->demand != slot->successor_demand) {
+        begin(agent, slot);
+    }
+    if (slot->successor) {
+        advance_successor(agent, slot);
+    }
+    if (slot->outgoing.learner) {
+        mesh_survey(agent->mesh);
+    }
+    if (slot->current.learner) {
+        learner_advance(slot->current.learner);
+    }
+    if (slot->outgoing.learner) {
+        advance_outgoing(agent, slot);
+    }
+}
+
+/* With no record to read, each successor takes over at once. */
+void succession_reset(Agent *agent) {
+    agent->host.log->cut(agent->host.log->context);
+    agent->incarnation = agent->next_incarnation;
+    agent->next_incarnation = 0;
+    agent->first_record = agent->last_committed + 1;
+    answers_free(&agent->answers);
+    rulings_free(&agent->rulings);
+    for (size_t i = 0; i < agent->slot_count; i++) {
+        Slot *slot = agent->slots[i];
+        succession_demand(agent, slot);
+        begin(agent, slot);
+        if (slot->successor) {
+            take_over(agent, slot);
         }
-        answers_put_all(&successor->answers, &old->answers);
+        seat_clear(&slot->outgoing);
+        cJSON_Delete(slot->outcome);
+        cJSON_Delete(slot->recent_rows);
+        slot->outcome = NULL;
+        slot->recent_rows = cJSON_CreateArray();
     }
-    for (size_t i = 0; i < old->forgotten.count; i++) {
-        origins_put(&successor->forgotten, &old->forgotten.items[i]);
-    }
-    if (successor->learner->inherit) {
-        Error ignored;
-        successor->learner->inherit(
-            successor, terms_match(&old->terms, &successor->terms, &ignored) ? old : NULL);
-    }
-    inherit_topology(successor, old);
-    successor->identity_ticket = saver_draw_ticket(successor);
-    agent_settle(successor);
+    core_notice(&agent->core, false, "reset: this agent starts afresh");
 }
 
-bool agent_covers_members(const Agent *agent) {
-    AgentReport report = {0};
-    personal_fitter_report(agent, &report);
-    return !agent->is_dormant && agent->learner->covers_members(agent) &&
-           (!report.personal.is_behind || agent->personal.fitted.covers_members);
+static const char *state_name(const Agent *agent, const Slot *slot) {
+    if (slot->failure.kind != ERROR_NONE) {
+        return "failed";
+    }
+    if (slot->demand != slot->met_demand) {
+        return "relearning";
+    }
+    if (slot->outcome && !core_is_durable(&agent->core, slot->take_over_ticket)) {
+        return "switching";
+    }
+    return slot->outgoing.learner ? "gathering" : NULL;
+}
+
+cJSON *succession_status(const Agent *agent, const Slot *slot) {
+    const char *state = state_name(agent, slot);
+    if (!state) {
+        return cJSON_CreateNull();
+    }
+    uint64_t total = slot->current.learner ? learner_progression(slot->current.learner).rows : 0;
+    uint64_t done = slot->successor ? learner_progression(slot->successor).rows_before : total;
+    cJSON *status = cJSON_CreateObject();
+    cJSON_AddStringToObject(status, "state", state);
+    json_add_count(status, "version", edition_version(&slot->edition));
+    json_add_count(status, "rows_done", done);
+    json_add_count(status, "rows_total", u64_max(done, total));
+    cJSON_AddStringToObject(status, "error", slot->failure.message);
+    return status;
+}
+
+void succession_report(const Slot *slot, AgentReport *report) {
+    uint64_t version = edition_version(&slot->edition);
+    if (slot->failure.kind != ERROR_NONE) {
+        snprintf(report->change, sizeof report->change, "cannot learn version %" PRIu64 ": %.250s",
+                 version, slot->failure.message);
+    } else if (slot->demand != slot->met_demand) {
+        snprintf(report->change, sizeof report->change,
+                 "is reading its kept rows for version %" PRIu64, version);
+    }
+    report->serves_old_version = slot->outgoing.learner != NULL;
 }

@@ -1,16 +1,17 @@
 /* What the parts of a running agent share. All of it belongs to the loop's thread. */
 #pragma once
 
+#include "daemon/agent/agent.h"
 #include "daemon/io/disk.h"
 #include "daemon/io/http/server.h"
-#include "daemon/node/ingest/ingest.h"
-#include "daemon/node/ingest/mqtt.h"
+#include "daemon/io/link/links.h"
 #include "daemon/node/node.h"
-#include "daemon/node/store/manifest.h"
+#include "daemon/node/store/store.h"
 
 typedef struct Commands Commands;
 typedef struct FeedPort FeedPort;
-typedef struct Rebuild Rebuild;
+typedef struct Ingest Ingest;
+typedef struct NodeMqtt NodeMqtt;
 typedef struct Relay Relay;
 
 typedef struct {
@@ -22,14 +23,15 @@ typedef struct {
     Timer *ticker;
 
     DiskFile lock;
-    Manifest manifest;
     bool is_state_new; /* this start made it */
-    GenerationHost generation_host;
-    Generation *generation; /* the one in force */
+    Store store;
+    Agent *agent;
+    size_t running_jobs;
+    Effect *unsent; /* what waits for the links to open: one exchange for each neighbour */
+    size_t unsent_count;
 
     Ingest *ingest;
     Commands *commands;
-    Rebuild *rebuild;
     Relay *relay;
     Links *links;
     HttpServer *http;
@@ -37,7 +39,7 @@ typedef struct {
     NodeMqtt *mqtt;
 
     uint64_t lull_checked_ms;
-    uint64_t lull_position; /* of the backlog, then */
+    uint64_t lull_position; /* of the log, then */
     bool is_releasing;      /* a release of the agent's own is on its way to the log */
     uint64_t release_retry_ms;
     double started_s;
@@ -48,3 +50,12 @@ typedef struct {
     RowReader *question_reader;
     FeatureMap *question_features; /* whose spec it reads under */
 } Node;
+
+/* pump.c */
+
+/* Call after every event given to the agent. It carries out the effects, and wakes what waits. */
+void node_pump(Node *node);
+/* Whether the records that no snapshot covers are below storage.max_log_bytes. */
+bool node_has_room(const Node *node, Error *error);
+/* Drops what was never sent. */
+void node_drop_unsent(Node *node);

@@ -1,10 +1,9 @@
 #include "daemon/io/log.h"
 #include "daemon/node/ingest/feed_port.h"
-#include "daemon/node/rebuild/rebuild.h"
+#include "daemon/node/ingest/mqtt.h"
 #include "daemon/node/routes/commands.h"
 #include "daemon/node/routes/relay.h"
 #include "daemon/node/routes/routes.h"
-#include "daemon/node/routes/withheld.h"
 #include "daemon/node/startup.h"
 #include "proto/base/memory.h"
 
@@ -32,66 +31,45 @@ static void return_memory_in_lull(Node *node, Instant now) {
     if (now.monotonic_ms - node->lull_checked_ms < LULL_MS) {
         return;
     }
-    uint64_t position = backlog_position(node->generation->backlog);
-    if (position - node->lull_position < LULL_LOG_BYTES) {
+    uint64_t position = record_log_stats(node->store.log).end.position;
+    if (position - node->lull_position < LULL_LOG_BYTES && node->running_jobs == 0) {
         malloc_trim(0);
     }
     node->lull_checked_ms = now.monotonic_ms;
     node->lull_position = position;
 }
 
-static void on_change(void *context) {
-    Node *node = context;
-    if (node->ingest) {
-        commands_poll(node->commands);
-        relay_poll(node->relay);
-        rebuild_poll(node->rebuild);
-        withheld_poll(node);
-        ingest_poll(node->ingest);
-    }
-}
-
 static void on_tick(void *context) {
     Node *node = context;
     Instant now = clock_now();
     return_memory_in_lull(node, now);
-    agent_tick(node->generation->agent, now);
-    backlog_retry(node->generation->backlog);
-    generation_pump(node->generation);
-    rebuild_tick(node->rebuild);
-    on_change(node);
-    /* A rebuild may change the interval. */
-    uint64_t tick_ms = node->generation->setup->fleet->recipe->learning.tick_ms;
-    timer_start(node->ticker, size_min(tick_ms, MAX_TICK_MS), 0);
+    agent_tick(node->agent, now);
+    node_pump(node);
+    timer_start(node->ticker, u64_min(agent_tick_ms(node->agent), MAX_TICK_MS), 0);
 }
 
 static void on_request(void *context, const char *caller, Slice frame, Buffer *reply) {
-    (void)caller;
-    Generation *generation = ((Node *)context)->generation;
-    agent_on_request(generation->agent, frame, clock_now(), reply);
-    generation_pump(generation);
+    Node *node = context;
+    agent_on_request(node->agent, caller, frame, clock_now(), reply);
+    node_pump(node);
 }
 
 static void on_reply(void *context, const char *peer, Slice frame) {
-    Generation *generation = ((Node *)context)->generation;
-    agent_on_reply(generation->agent, peer, frame, clock_now());
-    generation_pump(generation);
+    Node *node = context;
+    agent_on_reply(node->agent, peer, frame, clock_now());
+    node_pump(node);
 }
 
 static void on_link_failure(void *context, const char *peer, const Error *cause) {
-    Generation *generation = ((Node *)context)->generation;
-    agent_on_link_failure(generation->agent, peer, cause, clock_now());
-    generation_pump(generation);
+    Node *node = context;
+    agent_on_link_failure(node->agent, peer, cause, clock_now());
+    node_pump(node);
 }
 
 static void on_line(void *context, const char *peer, LineEvent event) {
-    Generation *generation = ((Node *)context)->generation;
-    if (event == LINE_BORROWED) {
-        agent_on_line_borrowed(generation->agent, peer, clock_now());
-    } else {
-        agent_on_line_returned(generation->agent, peer, clock_now());
-    }
-    generation_pump(generation);
+    Node *node = context;
+    agent_on_line(node->agent, peer, event == LINE_BORROWED, clock_now());
+    node_pump(node);
 }
 
 static void on_stop_signal(void *context) {
@@ -151,46 +129,39 @@ static bool start(Node *node, Error *error) {
         return false;
     }
     node->started_s = clock_now().wall_s;
-    node->generation_host =
-        (GenerationHost){node->loop,     node->options.state_folder, node->options.id,
-                         on_change,      status_add_warnings,        node,
-                         &node->give_way};
     node->commands = commands_new(node);
     node->relay = relay_new(node);
-    node->rebuild = rebuild_new(node);
     if (!startup_open_state(node, error)) {
         return false;
     }
-    node->ingest = ingest_new(node->loop, node->generation);
+    node->ingest = ingest_new(node);
     loop_on_stop_signal(node->loop, on_stop_signal, node);
     if (!open_ports(node, error)) {
         return false;
     }
-    generation_link(node->generation, node->links);
     node->ticker = timer_new(node->loop, on_tick, node);
     timer_start(node->ticker, 0, 0);
     char address[ADDRESS_TEXT_SIZE];
     log_info("serving on %s with %" PRIu64 " rows; state in %s",
-             address_text(&node->member->http, address),
-             record_log_stats(node->generation->log).rows, node->options.state_folder);
+             address_text(&node->member->http, address), node_count_kept_rows(node, NULL).rows,
+             node->options.state_folder);
     return true;
 }
 
 /* Answers what is under way, and saves. Rows not yet learned stay in the log. */
 static void wind_down(Node *node) {
-    Generation *generation = node->generation;
-    generation->is_stopping = true;
-    generation_link(generation, NULL);
+    agent_stop(node->agent);
     node_mqtt_stop(node->mqtt);
     ingest_close(node->ingest);
-    rebuild_stop(node->rebuild);
     timer_free(node->ticker);
     if (node->links) {
         links_free(node->links);
+        node->links = NULL;
     }
+    node_pump(node);
     loop_finish_work(node->loop);
-    agent_request_save(generation->agent);
-    generation_pump(generation);
+    agent_request_save(node->agent);
+    node_pump(node);
     loop_finish_work(node->loop);
 }
 
@@ -202,16 +173,17 @@ static void release(Node *node) {
     }
     reader_free(node->question_reader);
     features_release(node->question_features);
-    rebuild_free(node->rebuild);
     commands_free(node->commands);
     relay_free(node->relay);
     ingest_free(node->ingest);
-    generation_retire(node->generation, false);
+    node->ingest = NULL;
     if (node->loop) {
         loop_finish_work(node->loop);
         loop_free(node->loop);
     }
-    manifest_free(&node->manifest);
+    node_drop_unsent(node);
+    agent_free(node->agent);
+    store_close(&node->store);
     disk_close(&node->lock);
     if (node->credentials) {
         credentials_free(node->credentials);
@@ -235,11 +207,10 @@ bool node_run(const NodeOptions *options, Error *error) {
 
 bool node_check(const NodeOptions *options, Error *error) {
     Node node = {.options = *options};
-    Setup *setup = NULL;
-    bool is_sound = load_configuration(&node, error) &&
-                    (setup = setup_new(options->fleet, options->fleet->document, error)) &&
-                    agent_check_size(setup->fleet, setup->map, error);
-    setup_release(setup);
+    bool is_sound = load_configuration(&node, error);
+    for (size_t i = 0; is_sound && i < options->fleet->recipe_count; i++) {
+        is_sound = agent_check_recipe(options->fleet->recipes[i], error);
+    }
     release(&node);
     return is_sound;
 }

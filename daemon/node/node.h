@@ -7,7 +7,6 @@ typedef struct {
     const Fleet *fleet;
     const char *id;
     const char *state_folder; /* the process's own; made if absent */
-    const char *command;      /* that started the process, for errors that suggest another */
     bool rebuilds;            /* if the state was made under other settings than the fleet's */
     bool accepts_loss;        /* of the rows that such a rebuild no longer has */
 } NodeOptions;

@@ -124,3 +124,16 @@ const char *json_get_text(const cJSON *object, const char *key) {
     const cJSON *value = json_get(object, key);
     return cJSON_IsString(value) ? value->valuestring : "";
 }
+
+void wire_put_json(Buffer *out, const cJSON *json) {
+    size_t start = wire_begin_slice(out);
+    json_print(json, false, out);
+    wire_end_slice(out, start);
+}
+
+cJSON *wire_get_json(WireReader *reader) {
+    Error ignored;
+    cJSON *json = json_parse(wire_get_slice(reader), &ignored);
+    reader->failed |= !json;
+    return json;
+}

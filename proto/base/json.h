@@ -1,7 +1,7 @@
 /* cJSON with numbers that survive a round trip, and errors that name a place. */
 #pragma once
 
-#include "proto/base/buffer.h"
+#include "proto/base/wire.h"
 
 #include <cjson/cJSON.h>
 #include <stdint.h>
@@ -18,6 +18,10 @@ cJSON *json_parse(Slice text, Error *error);
 void json_print(const cJSON *json, bool pretty, Buffer *out);
 /* Appends the text as a quoted string, for answers too large to build as a tree. */
 void json_print_text(Slice text, Buffer *out);
+
+/* A value as a byte string of its text. Text that is no JSON fails the reader, and gives NULL. */
+void wire_put_json(Buffer *out, const cJSON *json);
+cJSON *wire_get_json(WireReader *reader);
 
 /* Adds the member, or replaces it where it stands. Takes `value`. */
 void json_set(cJSON *object, const char *key, cJSON *value);

@@ -35,6 +35,16 @@ void wire_put_slice(Buffer *out, Slice bytes) {
     buffer_append(out, bytes.data, bytes.size);
 }
 
+size_t wire_begin_slice(Buffer *out) {
+    wire_put_u32(out, 0);
+    return out->size;
+}
+
+void wire_end_slice(Buffer *out, size_t start) {
+    uint32_t size = (uint32_t)(out->size - start);
+    memcpy(out->data + start - sizeof size, &size, sizeof size);
+}
+
 void wire_put_text(Buffer *out, const char *text) {
     wire_put_slice(out, slice_of(text));
 }

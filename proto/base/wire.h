@@ -14,6 +14,9 @@ void wire_put_f64(Buffer *out, double value);
 void wire_put_doubles(Buffer *out, const double *values, size_t count);
 void wire_put_slice(Buffer *out, Slice bytes);
 void wire_put_text(Buffer *out, const char *text);
+/* Around whatever is appended between them, these two have the effect of wire_put_slice(). */
+size_t wire_begin_slice(Buffer *out);
+void wire_end_slice(Buffer *out, size_t start);
 
 /* A read past the end sets `failed` and yields zeros from then on, so check once at the end. */
 typedef struct {

@@ -173,6 +173,17 @@ static bool find_broken_link(Trial *trial) {
     return true;
 }
 
+static bool find_change_of_model(Trial *trial) {
+    for (size_t i = 0; i < trial->count; i++) {
+        const AgentReport *report = trial->sightings[i].report;
+        if (report->change[0] != '\0') {
+            buffer_printf(&trial->reason, "%s %s", report->id, report->change);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool find_trouble_at_an_agent(Trial *trial) {
     const AgentReport *first = trial->sightings[0].report;
     for (size_t i = 0; i < trial->count; i++) {
@@ -248,6 +259,18 @@ static bool find_stale_personal_model(Trial *trial) {
         if (report->personal.is_behind && !report->is_forgotten &&
             (is_at_rest || report->personal.rows < trial->sightings[i].noted_rows)) {
             buffer_printf(&trial->reason, "%s is fitting its personal model", report->id);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool find_old_version(Trial *trial) {
+    for (size_t i = 0; i < trial->count; i++) {
+        const AgentReport *report = trial->sightings[i].report;
+        if (report->serves_old_version) {
+            buffer_printf(&trial->reason, "%s does not serve version %" PRIu64 " yet", report->id,
+                          report->version);
             return true;
         }
     }
@@ -396,9 +419,10 @@ Verdict convergence_judge(const Topology *topology, const Sighting *sightings,
     };
     /* From find_other_topology() on, every agent is up and has a report. */
     verdict.converged = !(verdict.diverged || find_absence(&trial) || find_other_topology(&trial) ||
-                          find_broken_link(&trial) || find_trouble_at_an_agent(&trial) ||
+                          find_change_of_model(&trial) || find_broken_link(&trial) ||
+                          find_trouble_at_an_agent(&trial) ||
                           find_shortfall(&trial, &verdict, agreement.tolerance) ||
-                          find_stale_personal_model(&trial));
+                          find_stale_personal_model(&trial) || find_old_version(&trial));
     const char *blocker = find_lockstep_blocker(&trial);
     if (!verdict.converged && !verdict.diverged && blocker != NULL) {
         snprintf(verdict.waiting_for, sizeof verdict.waiting_for, "%s", blocker);

@@ -45,6 +45,16 @@ Recipe *recipe_from_json(const cJSON *object, const char *name, Error *error) {
     return recipe_read(json_root(object, "", error), name);
 }
 
+cJSON *recipe_to_lasting_json(const Recipe *recipe) {
+    cJSON *document = cJSON_Duplicate(recipe->document, true);
+    if (!cJSON_IsObject(json_get(document, "learning"))) {
+        json_set(document, "learning", cJSON_CreateObject());
+    }
+    json_set(json_get(document, "learning"), "method",
+             cJSON_CreateString(METHOD_NAMES[recipe->learning.method]));
+    return document;
+}
+
 void recipe_free(Recipe *recipe) {
     if (recipe) {
         cJSON_Delete(recipe->document);

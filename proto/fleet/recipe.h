@@ -27,6 +27,9 @@ bool model_name_check(const char *name, Error *error);
  * Returns NULL after an error. */
 Recipe *recipe_read(JsonNode object, const char *name);
 Recipe *recipe_from_json(const cJSON *object, const char *name, Error *error);
+/* Its document, with the method named, so that it means the same whatever a later release takes an
+ * absent one for. For the caller to delete. */
+cJSON *recipe_to_lasting_json(const Recipe *recipe);
 /* Takes NULL too. */
 void recipe_free(Recipe *recipe);
 

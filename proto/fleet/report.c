@@ -120,6 +120,9 @@ cJSON *report_to_json(const AgentReport *report) {
     json_add_hash(json, "incarnation", report->incarnation);
     json_add_count(json, "generation", report->generation);
     json_add_hash(json, "fingerprint", report->fingerprint);
+    json_add_count(json, "version", report->version);
+    add_text_or_null(json, "change", report->change);
+    cJSON_AddBoolToObject(json, "serves_old_version", report->serves_old_version);
     cJSON_AddStringToObject(json, "method", METHOD_NAMES[report->learning.method]);
     cJSON_AddItemToObject(json, "learning", learning_to_json(&report->learning));
     json_add_count(json, "rows", report->rows);
@@ -196,6 +199,8 @@ bool report_from_json(const cJSON *json, AgentReport *report, Error *error) {
         .incarnation = json_get_hash(json, "incarnation"),
         .generation = json_get_count(json, "generation"),
         .fingerprint = json_get_hash(json, "fingerprint"),
+        .version = json_get_count(json, "version"),
+        .serves_old_version = get_flag(json, "serves_old_version"),
         .rows = json_get_count(json, "rows"),
         .rows_learned = json_get_count(json, "rows_learned"),
         .rows_held_back = json_get_count(json, "rows_held_back"),
@@ -232,6 +237,7 @@ bool report_from_json(const cJSON *json, AgentReport *report, Error *error) {
     snprintf(report->id, sizeof report->id, "%s", id);
     snprintf(report->waiting_for, AGENT_ID_SIZE, "%s", json_get_text(json, "waiting_for"));
     snprintf(report->problem, sizeof report->problem, "%s", json_get_text(json, "problem"));
+    snprintf(report->change, sizeof report->change, "%s", json_get_text(json, "change"));
     unsigned health = text_find(HEALTH_NAMES, json_get_text(json, "health"));
     report->health = HEALTH_NAMES[health] ? (Health)health : HEALTH_OK;
     snprintf(report->health_reason, REASON_SIZE, "%s", json_get_text(json, "health_reason"));

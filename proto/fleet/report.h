@@ -4,23 +4,11 @@
 #include "proto/fit/admm/progress.h"
 #include "proto/fit/guard/health.h"
 #include "proto/fit/method.h"
-#include "proto/fleet/member.h"
+#include "proto/fleet/peer_report.h"
 
-enum { REASON_SIZE = 320, REPORT_PROBE_ROWS = 32 };
+enum { REPORT_PROBE_ROWS = 32 };
 /* An agent that gathers others' reports answers by then, with those that it has. */
 enum { INQUIRY_LIMIT_MS = 120000 };
-
-typedef enum { PEER_CONNECTING, PEER_UP, PEER_DOWN, PEER_REFUSED } PeerState;
-/* Indexed by PeerState, and ended by NULL. */
-extern const char *const PEER_STATE_NAMES[];
-
-typedef struct {
-    char id[AGENT_ID_SIZE];
-    PeerState state;
-    char reason[REASON_SIZE]; /* empty while it is up */
-    uint64_t bytes_sent;
-    uint64_t bytes_received;
-} PeerReport;
 
 /* One life of one agent, and how much of it is meant. Versions order by (generation, rows,
  * checksum). */
@@ -51,6 +39,9 @@ typedef struct {
     uint64_t generation;
     uint64_t fingerprint;
     Learning learning;
+    uint64_t version;         /* of the model: 1 in a fleet file */
+    char change[REASON_SIZE]; /* how it is getting the next one, in words; else empty */
+    bool serves_old_version;  /* until this one has the fleet's rows */
 
     uint64_t rows; /* accepted by this incarnation */
     uint64_t rows_learned;

@@ -34,6 +34,10 @@ void topology_release(Topology *topology);
 /* Orders by (version, hash). */
 int topology_compare(const Topology *a, const Topology *b);
 
+static inline bool topology_has(const Topology *topology, const char *id) {
+    return member_find(topology->members, topology->count, id) < topology->count;
+}
+
 static inline bool topology_links(const Topology *topology, size_t i, size_t j) {
     return i != j && topology->weights[i * topology->count + j] > 0;
 }

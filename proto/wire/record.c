@@ -1,122 +1,134 @@
 #include "proto/wire/record.h"
 
+#include "proto/base/memory.h"
 #include "proto/base/wire.h"
+#include "proto/features/spec.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-/* Format 2 adds its number and its fields to format 1, which serves when they would be empty. */
-enum { RECORD_VERSION = 2 };
-
-static void encode_additions(const LogRecord *record, Buffer *out) {
-    const RowBlock *rows = &record->rows;
-    wire_put_u8(out, RECORD_VERSION);
-    wire_put_slice(out, record->memories);
-    wire_put_u8(out, rows->series != NULL);
-    for (size_t i = 0; rows->series && i < rows->count; i++) {
-        wire_put_text(out, block_series(rows, i));
-    }
-    block_encode(&record->unlabelled, out);
-    wire_put_u8(out, (uint8_t)record->release.kind);
-    wire_put_u8(out, record->release.names_series);
-    wire_put_text(out, record->release.series.text);
-}
-
-static bool decode_additions(WireReader *reader, LogRecord *record) {
-    bool is_known = wire_get_u8(reader) == RECORD_VERSION;
-    record->memories = wire_get_slice(reader);
-    bool has_series = wire_get_u8(reader) != 0;
-    for (size_t i = 0; has_series && i < record->rows.count; i++) {
-        block_set_series(&record->rows, i, wire_get_slice(reader));
-    }
-    block_decode(&record->unlabelled, reader);
-    Release *release = &record->release;
-    release->kind = (ReleaseKind)wire_get_u8(reader);
-    release->names_series = wire_get_u8(reader) != 0;
-    wire_get_text(reader, release->series.text, sizeof release->series.text);
-    return is_known && release->kind <= RELEASE_ALL;
-}
+/* The format stands in the upper half of the byte after the time. Formats 1 and 2 have zeros there,
+ * and differ in what follows their rows. */
+enum { RECORD_VERSION = 3, VERSION_SHIFT = 4, FIXED_BYTES = 88 };
+enum { ENDS_STREAM = 1, ALLOWS_ABSENT = 2, ASKS = 4, HAS_RELEASE = 8 };
 
 void record_encode(const LogRecord *record, Buffer *out) {
-    const RowBlock *rows = &record->rows;
+    const Release *release = &record->release;
     wire_put_u64(out, record->sequence);
     wire_put_f64(out, record->time_s);
-    wire_put_u8(out, record->ends_stream);
+    wire_put_u8(
+        out, (uint8_t)(RECORD_VERSION << VERSION_SHIFT | (record->ends_stream ? ENDS_STREAM : 0) |
+                       (record->allow_absent ? ALLOWS_ABSENT : 0) | (record->asks ? ASKS : 0) |
+                       (release->kind != RELEASE_NONE ? HAS_RELEASE : 0)));
     wire_put_slice(out, record->key);
     wire_put_u64(out, record->body_hash);
     wire_put_slice(out, record->answer);
     wire_put_slice(out, record->stream);
-    wire_put_slice(out, record->history);
-    wire_put_slice(out, record->raw);
-    wire_put_u32(out, (uint32_t)rows->input_count);
-    wire_put_u32(out, (uint32_t)rows->target_count);
-    wire_put_u32(out, (uint32_t)rows->count);
-    wire_put_doubles(out, rows->inputs, rows->count * rows->input_count);
-    wire_put_doubles(out, rows->targets, rows->count * rows->target_count);
-    if (rows->series || record->memories.size || record->unlabelled.count ||
-        record->release.kind != RELEASE_NONE) {
-        encode_additions(record, out);
+    wire_put_u32(out, record->rows);
+    wire_put_slice(out, record->text);
+    if (release->kind != RELEASE_NONE) {
+        release_encode(release, out);
     }
 }
 
-static bool all_finite(const double *values, size_t count) {
-    bool finite = true;
+void release_encode(const Release *release, Buffer *out) {
+    wire_put_u8(out, (uint8_t)release->kind);
+    wire_put_u8(out, release->names_series);
+    wire_put_text(out, release->series.text);
+}
+
+Release release_decode(WireReader *reader) {
+    Release release = {.kind = (ReleaseKind)wire_get_u8(reader)};
+    release.names_series = wire_get_u8(reader) != 0;
+    wire_get_text(reader, release.series.text, sizeof release.series.text);
+    reader->failed |= release.kind > RELEASE_ALL;
+    return release;
+}
+
+static void get_finite(WireReader *reader, double *values, size_t count) {
+    wire_get_doubles(reader, values, count);
     for (size_t i = 0; i < count; i++) {
-        finite &= isfinite(values[i]) != 0;
+        reader->failed |= !isfinite(values[i]);
     }
-    return finite;
 }
 
-static bool decode_rows(WireReader *reader, RowBlock *rows) {
-    size_t input_count = wire_get_u32(reader);
-    size_t target_count = wire_get_u32(reader);
-    if (input_count != rows->input_count || target_count != rows->target_count) {
-        return false;
+static void get_format_2(WireReader *reader, LogRecord *record) {
+    StoredRows *stored = record->stored;
+    reader->failed |= wire_get_u8(reader) != 2;
+    stored->memories = wire_get_slice(reader);
+    bool has_series = wire_get_u8(reader) != 0;
+    for (size_t i = 0; has_series && i < stored->rows.count; i++) {
+        block_set_series(&stored->rows, i, wire_get_slice(reader));
     }
-    size_t count = wire_get_count(reader, (input_count + target_count) * sizeof(double));
-    block_extend(rows, count);
-    wire_get_doubles(reader, rows->inputs, count * input_count);
-    wire_get_doubles(reader, rows->targets, count * target_count);
-    return all_finite(rows->inputs, count * input_count) &&
-           all_finite(rows->targets, count * target_count);
+    block_decode(&stored->unlabelled, reader);
+    record->release = release_decode(reader);
+}
+
+static void get_format_1(WireReader *reader, LogRecord *record) {
+    StoredRows *stored = record->stored = mem_alloc(1, sizeof *stored);
+    record->allow_absent = record->asks = true;
+    stored->history = wire_get_slice(reader);
+    stored->memories = slice_of("");
+    record->text = wire_get_slice(reader);
+    size_t inputs = wire_get_u32(reader);
+    size_t targets = wire_get_u32(reader);
+    if (inputs == 0 || inputs > SPEC_MAX_INPUTS || targets > SPEC_MAX_TARGETS) {
+        reader->failed = true;
+        return;
+    }
+    stored->rows = block_new(inputs, targets);
+    stored->unlabelled = block_new(inputs, 0);
+    record->rows = (uint32_t)wire_get_count(reader, (inputs + targets) * sizeof(double));
+    block_extend(&stored->rows, record->rows);
+    get_finite(reader, stored->rows.inputs, record->rows * inputs);
+    get_finite(reader, stored->rows.targets, record->rows * targets);
+    if (reader->rest.size) {
+        get_format_2(reader, record);
+    }
 }
 
 bool record_decode(Slice bytes, LogRecord *record, Error *error) {
     WireReader reader = {.rest = bytes};
-    record->sequence = wire_get_u64(&reader);
+    *record = (LogRecord){.sequence = wire_get_u64(&reader)};
     record->time_s = wire_get_f64(&reader);
-    record->ends_stream = wire_get_u8(&reader) != 0;
+    unsigned flags = wire_get_u8(&reader);
+    unsigned version = flags >> VERSION_SHIFT;
+    if (version != 0 && version != RECORD_VERSION) {
+        return error_set(error, ERROR_MALFORMED,
+                         "a record has format %u, and this release reads up to %d", version,
+                         RECORD_VERSION);
+    }
+    record->ends_stream = flags & ENDS_STREAM;
     record->key = wire_get_slice(&reader);
     record->body_hash = wire_get_u64(&reader);
     record->answer = wire_get_slice(&reader);
     record->stream = wire_get_slice(&reader);
-    record->history = wire_get_slice(&reader);
-    record->raw = wire_get_slice(&reader);
-    record->memories = slice_of("");
-    record->release = (Release){0};
-    record->unlabelled = block_new(record->rows.input_count, 0);
-    record->rows = block_new(record->rows.input_count, record->rows.target_count);
-    if (!decode_rows(&reader, &record->rows) ||
-        (reader.rest.size && !decode_additions(&reader, record)) || !wire_finished(&reader) ||
-        !isfinite(record->time_s)) {
+    if (version == 0) {
+        get_format_1(&reader, record);
+    } else {
+        record->allow_absent = flags & ALLOWS_ABSENT;
+        record->asks = flags & ASKS;
+        record->rows = wire_get_u32(&reader);
+        record->text = wire_get_slice(&reader);
+        record->release = flags & HAS_RELEASE ? release_decode(&reader) : (Release){0};
+    }
+    if (!wire_finished(&reader) || !isfinite(record->time_s)) {
         record_free(record);
-        return error_set(error, ERROR_MALFORMED, "the record does not hold rows of this model");
+        return error_set(error, ERROR_MALFORMED, "a record is malformed");
     }
     return true;
 }
 
-LogRecord record_take(LogRecord *record) {
-    LogRecord taken = {.sequence = record->sequence,
-                       .time_s = record->time_s,
-                       .ends_stream = record->ends_stream,
-                       .rows = record->rows,
-                       .unlabelled = record->unlabelled,
-                       .release = record->release};
-    record->rows = block_new(taken.rows.input_count, taken.rows.target_count);
-    record->unlabelled = block_new(taken.rows.input_count, 0);
-    return taken;
+void record_free(LogRecord *record) {
+    if (record->stored) {
+        block_free(&record->stored->rows);
+        block_free(&record->stored->unlabelled);
+        free(record->stored);
+        record->stored = NULL;
+    }
 }
 
-void record_free(LogRecord *record) {
-    block_free(&record->rows);
-    block_free(&record->unlabelled);
+size_t record_bytes(const LogRecord *record) {
+    return FIXED_BYTES + record->key.size + record->answer.size + record->stream.size +
+           record->text.size;
 }

@@ -1,7 +1,6 @@
 /* What docs/admm.md promises, one scenario each. cluster_converge() holds every fleet that says it
  * has converged to the oracle's fit. */
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
 #include "tests/sim/oracle.h"
 #include "tests/support/harness.h"
 
@@ -55,13 +54,13 @@ static Cluster *converged_ring(size_t count) {
 }
 
 static const Estimate *model_of(const Cluster *cluster, size_t machine) {
-    return agent_estimate(cluster->machines[machine].agent);
+    return machine_estimate(cluster, machine);
 }
 
 static uint64_t steps_of(const Cluster *cluster) {
     uint64_t steps = 0;
     for (size_t i = 0; i < cluster->count; i++) {
-        AgentReport report = agent_report(cluster->machines[i].agent, machine_now(cluster, i));
+        AgentReport report = agent_report(cluster->machines[i].agent, NULL);
         steps += report.round;
         report_free(&report);
     }
@@ -143,7 +142,7 @@ Test(admm, forget_reaches_an_agent_that_was_down_and_a_reset_lets_it_back) {
     machine_start(cluster, 4);
     converge(cluster);
     cr_assert_not(machine_feed(cluster, 4, ROWS, 1, false));
-    rebuild_begin_reset(cluster, 4);
+    change_reset(cluster, 4);
     run(cluster, 2000);
     cr_assert(machine_feed(cluster, 4, ROWS, 9, false));
     cr_assert_eq(model_of(converge(cluster), 2)->rows, (uint64_t)5 * ROWS);
@@ -237,10 +236,8 @@ Test(admm, another_penalty_is_refused_by_name) {
 
 /* A vector ends its frame, and these bytes are a NaN in either precision. */
 static void plant_nan(Buffer *bytes) {
-    Frame frame;
-    Error error;
-    cr_assert(gossip_frame_decode(buffer_slice(bytes), &frame, &error));
-    if (frame.body.size && bytes->data[bytes->size - 1] != 0) {
+    Terms terms;
+    if (cluster_first_body(bytes, &terms).size && bytes->data[bytes->size - 1] != 0) {
         memset(bytes->data + bytes->size - sizeof(double), 0xff, sizeof(double));
     }
 }

@@ -35,8 +35,9 @@ static Setup *add_setup(Cluster *cluster, size_t members, const char *overrides)
     Error error;
     Setup setup = {cluster->setups, fleet_from_json(document, "fleet.json", &error), NULL};
     cJSON_Delete(document);
-    setup.map = setup.fleet ? features_new(&setup.fleet->recipe->model, &error) : NULL;
-    if (!setup.map) {
+    bool is_shaped = setup.fleet && setup.fleet->recipe->model.input_count > 0;
+    setup.map = is_shaped ? features_new(&setup.fleet->recipe->model, &error) : NULL;
+    if (!setup.fleet || (is_shaped && !setup.map)) {
         cr_assert_fail("%s", error.message);
     }
     return cluster->setups = mem_copy(&setup, 1, sizeof setup);
@@ -55,7 +56,7 @@ Cluster *cluster_new(uint64_t seed, size_t count, const char *overrides) {
     cluster->faults.max_delay_ms = 4;
     cluster->now_ms = START_MS;
     cluster->count = count;
-    cluster->machines = mem_alloc(2 * count, sizeof *cluster->machines);
+    cluster->machines = mem_alloc(count, sizeof *cluster->machines);
     const Setup *setup = add_setup(cluster, count, overrides);
     for (size_t i = 0; i < count; i++) {
         give_setup(cluster, i, setup);
@@ -131,14 +132,16 @@ static const Topology *newest_topology(const Cluster *cluster) {
     return newest ? newest : cluster->machines[0].fleet->topology;
 }
 
-Verdict cluster_verdict(Cluster *cluster) {
+static Verdict judge_model(Cluster *cluster, const char *name) {
     const Topology *topology = newest_topology(cluster);
     AgentReport *reports = mem_alloc(topology->count, sizeof *reports);
     Sighting *sightings = mem_alloc(topology->count, sizeof *sightings);
     for (size_t i = 0; i < topology->count; i++) {
         sightings[i] = (Sighting){.standing = STANDING_DOWN, .cause = "it is not running"};
-        if (cluster->machines[i].agent) {
-            reports[i] = agent_report(cluster->machines[i].agent, machine_now(cluster, i));
+        Error lacking;
+        if (cluster->machines[i].agent &&
+            agent_learner(cluster->machines[i].agent, name, &lacking)) {
+            reports[i] = agent_report(cluster->machines[i].agent, name);
             sightings[i] = (Sighting){.report = &reports[i], .noted_rows = reports[i].rows};
         }
     }
@@ -149,6 +152,18 @@ Verdict cluster_verdict(Cluster *cluster) {
     }
     free(reports);
     free(sightings);
+    return verdict;
+}
+
+Verdict cluster_verdict(Cluster *cluster) {
+    Verdict verdict = judge_model(cluster, NULL);
+    for (size_t i = 0; verdict.converged && i < newest_topology(cluster)->count; i++) {
+        const Agent *agent = cluster->machines[i].agent;
+        for (size_t k = 1; verdict.converged && agent_model_name(agent, k); k++) {
+            Verdict named = judge_model(cluster, agent_model_name(agent, k));
+            verdict = named.converged ? verdict : named;
+        }
+    }
     return verdict;
 }
 
@@ -188,8 +203,8 @@ bool cluster_offer(Cluster *cluster, size_t machine, uint64_t version, size_t me
     JsonNode json = json_root(test_json("%s", topology), "", &error);
     Topology *offered = topology_read(json, version, first->fleet->members, members);
     Agent *agent = cluster->machines[machine].agent;
-    bool taken = agent && !cluster->machines[machine].change.has_taken_over &&
-                 agent_offer_topology(agent, offered, machine_now(cluster, machine), &error);
+    bool taken =
+        agent && agent_offer_topology(agent, offered, machine_now(cluster, machine), &error);
     topology_release(offered);
     machine_settle(cluster, machine);
     return taken;

@@ -2,6 +2,7 @@
  * happens follows from the seed. Agents are a0, a1, ..., and learn y from x1 and x2. */
 #pragma once
 
+#include "daemon/learner/terms.h"
 #include "proto/base/random.h"
 #include "proto/fleet/convergence.h"
 #include "tests/sim/events.h"
@@ -33,15 +34,10 @@ typedef struct {
     char key[24];
     double time_s;
     bool ends_stream;
-    bool is_replayed; /* by a rebuild, whose records carry no keys */
+    bool is_duplicate; /* of a retried request, by a planted fault */
+    Buffer csv;        /* written from `rows` if it is left empty */
+    Buffer text;
 } Logged;
-
-/* A rebuild or a reset under way. */
-typedef struct {
-    bool is_reset;
-    double leave_out; /* the chance that a record's rows are not kept */
-    bool has_taken_over;
-} Change;
 
 typedef struct {
     const Fleet *fleet;
@@ -63,14 +59,14 @@ typedef struct {
     uint64_t checked_round;
     uint64_t crashes_side_by_side; /* that fell while two records were being learned at once */
     Buffer notices;
-    Change change;
-    AgentEffect *unsent; /* by a successor, which has no links yet */
-    size_t unsent_count;
+    LogSource source;
+    const Learner *learner; /* of the default model, when it was last checked */
 
     /* Its disk. */
     size_t life; /* in the cluster's list; valid once there is a snapshot or an agent */
     Buffer snapshot;
-    uint64_t covered; /* records up to this one are deleted */
+    uint64_t covered; /* a restart is told of no record up to this one */
+    uint64_t erased;
     Logged *log;
     size_t log_count;
     size_t log_capacity;
@@ -84,11 +80,12 @@ typedef struct {
     uint64_t now_ms;
     Events events;
     Setup *setups;
-    Machine *machines; /* `count` of them, and then the successor of each */
+    Machine *machines;
     size_t count;
     uint64_t runs;
     uint64_t rebuilds; /* that were put in force */
     uint64_t resets;
+    uint64_t versions;    /* of models, published so far */
     double worst_verdict; /* the largest distance that counted as converged, in tolerances */
     Life *lives;
     size_t life_count;
@@ -128,26 +125,39 @@ void machine_lose_disk(Cluster *cluster, size_t index);
 bool machine_feed(Cluster *cluster, size_t index, size_t rows, double slope, bool ends_stream);
 /* Sends the last request again, as a sender does that missed the answer. */
 void machine_retry(Cluster *cluster, size_t index);
-/* Carries out the agent's effects, hands it records, and checks the invariants. */
+/* Carries out the agent's effects, and checks the invariants. */
 void machine_settle(Cluster *cluster, size_t index);
 void machine_handle(Cluster *cluster, Event *event);
-/* The parts of a start, a crash and a feed that a successor needs too. */
-void machine_boot(Cluster *cluster, size_t index);
-void machine_halt(Cluster *cluster, size_t index);
+/* Takes the record in as a request's. */
 void machine_commit(Cluster *cluster, size_t index, Logged logged);
-/* Sends what the machine held back as a successor. */
-void machine_link(Cluster *cluster, size_t index);
+/* Of the default model. */
+const Learner *machine_learner(const Cluster *cluster, size_t index);
+const Estimate *machine_estimate(const Cluster *cluster, size_t index);
 
-/* rebuild.c */
+/* disk.c */
 
-/* Neither does anything while the machine is down, or another change is under way. */
-void rebuild_begin(Cluster *cluster, size_t index, double leave_out);
-void rebuild_begin_reset(Cluster *cluster, size_t index);
-void rebuild_advance(Cluster *cluster, size_t index);
-void rebuild_abandon(Cluster *cluster, size_t index);
+LogSource disk_source(Machine *machine);
+/* `piece` is the record's text, unless that is empty. */
+LogRecord disk_append(Machine *machine, Logged logged, Piece *piece);
+LogRecord disk_record(const Machine *machine, uint64_t sequence);
+void disk_drop_last_record(Machine *machine);
+/* Replaces `rows` by those of the log that the learner is to have, each once. */
+void disk_gather_rows(const Machine *machine, const Learner *learner, RowBlock *rows);
+
+/* changes.c */
+
+/* At this agent alone, perhaps without half a second of its rows. */
+void change_rebuild(Cluster *cluster, size_t index, bool leaves_out);
+/* For the whole fleet: the fleet file's model under that name, with these keys as its `learning`.
+ */
+void change_publish(Cluster *cluster, size_t index, const char *name, const char *learning);
+void change_remove(Cluster *cluster, size_t index, const char *name);
+void change_reset(Cluster *cluster, size_t index);
 
 /* network.c */
 
+/* The body of the first channel in a frame, with its terms. Empty if there is none. */
+Slice cluster_first_body(const Buffer *frame, Terms *terms);
 uint64_t network_delay(Cluster *cluster);
 void network_send(Cluster *cluster, size_t machine, size_t peer, Buffer frame);
 void network_lend(Cluster *cluster, size_t machine, size_t peer);

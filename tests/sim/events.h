@@ -23,8 +23,9 @@ typedef struct {
     uint64_t exchange; /* 0 for a repeat, whose reply goes nowhere */
     bool is_on_line;   /* that the peer lent; a time-out closes it */
     uint64_t covered;
+    uint64_t erased;
     Buffer bytes;
-    AgentJob *job;
+    Job *job;
 } Event;
 
 /* A binary heap. Starts as {0}. */

@@ -52,7 +52,7 @@ static Cluster *converged(size_t count, size_t rows, const char *overrides) {
 }
 
 static uint64_t model_rows(const Cluster *cluster, size_t machine) {
-    return agent_estimate(cluster->machines[machine].agent)->rows;
+    return machine_estimate(cluster, machine)->rows;
 }
 
 /* Returns the rows in the model of a1. */

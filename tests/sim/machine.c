@@ -1,5 +1,6 @@
 /* What the daemon does around an agent: its log, snapshots, jobs and ticks. */
-#include "daemon/agent/exact/exact.h"
+#include "daemon/agent/intake.h"
+#include "daemon/learner/exact/exact.h"
 #include "tests/sim/oracle.h"
 
 #include <stdio.h>
@@ -9,8 +10,8 @@
 static const double EPOCH_S = 1.7e9;
 
 Instant machine_now(const Cluster *cluster, size_t machine) {
-    double wall_s = EPOCH_S + (double)cluster->now_ms / 1000 +
-                    cluster->machines[machine % cluster->count].clock_error_s;
+    double wall_s =
+        EPOCH_S + (double)cluster->now_ms / 1000 + cluster->machines[machine].clock_error_s;
     return (Instant){cluster->now_ms, wall_s};
 }
 
@@ -21,26 +22,18 @@ static void schedule(Cluster *cluster, size_t machine, uint64_t delay_ms, Event 
     events_push(&cluster->events, event);
 }
 
-static LogRecord read_record(const Machine *machine, uint64_t sequence) {
-    const Logged *logged = &machine->log[sequence - 1];
-    return (LogRecord){
-        .sequence = sequence,
-        .time_s = logged->time_s,
-        .ends_stream = logged->ends_stream,
-        .rows = logged->rows,
-        .key = slice_of(logged->is_replayed ? "" : logged->key),
-        .answer = slice_of("accepted"),
-    };
+const Learner *machine_learner(const Cluster *cluster, size_t index) {
+    Error never;
+    return agent_learner(cluster->machines[index].agent, NULL, &never);
 }
 
-static void carry_out(Cluster *cluster, size_t index, AgentEffect *effect) {
+const Estimate *machine_estimate(const Cluster *cluster, size_t index) {
+    return learner_estimate(machine_learner(cluster, index));
+}
+
+static void carry_out(Cluster *cluster, size_t index, Effect *effect) {
     Machine *machine = &cluster->machines[index];
     size_t peer = effect->peer.gossip.port / 2U;
-    if (index >= cluster->count && (effect->kind == EFFECT_SEND || effect->kind == EFFECT_UNLINK)) {
-        machine->unsent = mem_resize(machine->unsent, machine->unsent_count + 1, sizeof *effect);
-        machine->unsent[machine->unsent_count++] = *effect;
-        return;
-    }
     switch (effect->kind) {
     case EFFECT_SEND:
         network_send(cluster, index, peer, buffer_take(&effect->bytes));
@@ -61,7 +54,8 @@ static void carry_out(Cluster *cluster, size_t index, AgentEffect *effect) {
         schedule(cluster, index, network_delay(cluster),
                  (Event){.kind = EVENT_SAVE,
                          .bytes = buffer_take(&effect->bytes),
-                         .covered = effect->covered});
+                         .covered = effect->covered,
+                         .erased = effect->erased});
         break;
     case EFFECT_NOTICE:
         buffer_printf(&machine->notices, "%s\n", effect->bytes.data);
@@ -70,12 +64,28 @@ static void carry_out(Cluster *cluster, size_t index, AgentEffect *effect) {
     buffer_free(&effect->bytes);
 }
 
-void machine_link(Cluster *cluster, size_t index) {
+/* A new learner has a life of its own. One that a crash undid may be lived again. */
+static void follow_learner(Cluster *cluster, size_t index) {
     Machine *machine = &cluster->machines[index];
-    for (size_t i = 0; i < machine->unsent_count; i++) {
-        carry_out(cluster, index, &machine->unsent[i]);
+    const Learner *learner = machine_learner(cluster, index);
+    if (learner == machine->learner) {
+        return;
     }
-    machine->unsent_count = 0;
+    bool is_reset = learner->incarnation != cluster->lives[machine->life].incarnation;
+    cluster->resets += machine->learner && is_reset;
+    cluster->rebuilds += machine->learner && !is_reset;
+    machine->learner = learner;
+    machine->checked_round = UINT64_MAX;
+    machine->life = 0;
+    while (machine->life < cluster->life_count &&
+           (cluster->lives[machine->life].incarnation != learner->incarnation ||
+            cluster->lives[machine->life].generation != learner->generation)) {
+        machine->life++;
+    }
+    if (machine->life == cluster->life_count) {
+        cluster_add_life(cluster, learner->incarnation, learner->generation);
+    }
+    disk_gather_rows(machine, learner, &cluster->lives[machine->life].rows);
 }
 
 void machine_settle(Cluster *cluster, size_t index) {
@@ -83,16 +93,8 @@ void machine_settle(Cluster *cluster, size_t index) {
     if (!machine->agent) {
         return;
     }
-    for (uint64_t wanted = 0; (wanted = agent_wanted_record(machine->agent));) {
-        if (wanted <= machine->covered) {
-            cluster_fail(cluster, "%s wants a record that its snapshot let go", machine->id);
-        }
-        LogRecord record = read_record(machine, wanted);
-        record.rows = block_new(record.rows.input_count, record.rows.target_count);
-        block_append(&record.rows, &machine->log[wanted - 1].rows);
-        agent_deliver(machine->agent, &record, machine_now(cluster, index));
-    }
-    AgentEffect effect;
+    follow_learner(cluster, index);
+    Effect effect;
     while (agent_next_effect(machine->agent, &effect)) {
         carry_out(cluster, index, &effect);
     }
@@ -102,6 +104,7 @@ void machine_settle(Cluster *cluster, size_t index) {
 static void store(Machine *machine, Event *save) {
     buffer_free(&machine->snapshot);
     machine->snapshot = buffer_take(&save->bytes);
+    machine->covered = save->covered;
 }
 
 static bool flip_coin(Cluster *cluster) {
@@ -116,7 +119,7 @@ void machine_handle(Cluster *cluster, Event *event) {
     }
     if (event->kind == EVENT_TICK) {
         agent_tick(machine->agent, now);
-        schedule(cluster, event->machine, machine->fleet->recipe->learning.tick_ms, *event);
+        schedule(cluster, event->machine, agent_tick_ms(machine->agent), *event);
     } else if (event->kind == EVENT_JOB) {
         agent_job_run(event->job, NULL);
         agent_job_done(machine->agent, event->job, now);
@@ -126,19 +129,29 @@ void machine_handle(Cluster *cluster, Event *event) {
         if (durable || flip_coin(cluster)) {
             store(machine, event);
         }
-        machine->covered = durable ? event->covered : machine->covered;
+        machine->erased = durable ? event->erased : machine->erased;
         agent_save_done(machine->agent, durable, now);
     }
     machine_settle(cluster, event->machine);
-    if (event->machine >= cluster->count) {
-        rebuild_advance(cluster, event->machine - cluster->count);
-    }
 }
 
-static Agent *begin_life(Cluster *cluster, Machine *machine, Instant now, Error *error) {
-    uint64_t incarnation = random_bits(&cluster->random);
-    machine->life = cluster_add_life(cluster, incarnation, 0);
-    return agent_new(machine->fleet, machine->map, machine->id, incarnation, now, error);
+static Agent *open_state(Cluster *cluster, Machine *machine, Instant now, Error *error) {
+    machine->source = disk_source(machine);
+    AgentHost host = {machine->fleet, machine->id, .log = &machine->source};
+    if (machine->snapshot.size == 0) {
+        uint64_t incarnation = random_bits(&cluster->random);
+        machine->life = cluster_add_life(cluster, incarnation, 0);
+        return agent_new(&host, incarnation, now, error);
+    }
+    Agent *agent = agent_restore(&host, buffer_slice(&machine->snapshot), NULL, now, error);
+    for (uint64_t next = machine->covered + 1; agent && next <= machine->log_count; next++) {
+        LogRecord record = disk_record(machine, next);
+        agent_replay(agent, &record);
+    }
+    if (agent) {
+        agent_resume(agent, now);
+    }
+    return agent;
 }
 
 void machine_start(Cluster *cluster, size_t index) {
@@ -148,32 +161,15 @@ void machine_start(Cluster *cluster, size_t index) {
     }
     Error error;
     cluster->now_ms += machine->run > 0; /* no restart is instant */
-    Instant now = machine_now(cluster, index);
-    machine->agent = machine->snapshot.size
-                         ? agent_restore(machine->fleet, machine->map, machine->id,
-                                         buffer_slice(&machine->snapshot), now, &error)
-                         : begin_life(cluster, machine, now, &error);
+    machine->agent = open_state(cluster, machine, machine_now(cluster, index), &error);
     if (!machine->agent) {
         cluster_fail(cluster, "%s does not start: %s", machine->id, error.message);
         return;
     }
-    machine_boot(cluster, index);
-}
-
-void machine_boot(Cluster *cluster, size_t index) {
-    Machine *machine = &cluster->machines[index];
-    Instant now = machine_now(cluster, index);
     machine->run = ++cluster->runs;
     machine->exchanges = mem_alloc(cluster->count, sizeof *machine->exchanges);
     machine->lines = mem_alloc(cluster->count, sizeof *machine->lines);
-    machine->checked_round = UINT64_MAX;
-    while (agent_last_committed(machine->agent) < machine->log_count) {
-        LogRecord record = read_record(machine, agent_last_committed(machine->agent) + 1);
-        agent_committed(machine->agent, &record, now);
-    }
-    agent_tick(machine->agent, now);
-    schedule(cluster, index,
-             random_below(&cluster->random, machine->fleet->recipe->learning.tick_ms),
+    schedule(cluster, index, random_below(&cluster->random, agent_tick_ms(machine->agent)),
              (Event){.kind = EVENT_TICK});
     machine_settle(cluster, index);
 }
@@ -181,7 +177,7 @@ void machine_boot(Cluster *cluster, size_t index) {
 /* Beside a solve, an exact agent has two jobs only for two records. */
 static bool learns_side_by_side(const Cluster *cluster, size_t index) {
     const Machine *machine = &cluster->machines[index];
-    if (!machine->agent || machine->agent->learner != &EXACT_LEARNER) {
+    if (!machine->agent || machine->learner->method != &EXACT_METHOD) {
         return false;
     }
     size_t jobs = 0;
@@ -189,11 +185,12 @@ static bool learns_side_by_side(const Cluster *cluster, size_t index) {
         const Event *event = &cluster->events.items[i];
         jobs += event->kind == EVENT_JOB && event->machine == index && event->run == machine->run;
     }
-    return jobs - ((const Exact *)machine->agent->learning)->is_solving == 2;
+    return jobs - ((const Exact *)machine->learner->learning)->is_solving == 2;
 }
 
-void machine_halt(Cluster *cluster, size_t index) {
+void machine_crash(Cluster *cluster, size_t index) {
     Machine *machine = &cluster->machines[index];
+    machine->crashes_side_by_side += learns_side_by_side(cluster, index);
     for (size_t i = 0; machine->agent && i < cluster->events.count; i++) {
         Event *event = &cluster->events.items[i];
         if (event->machine != index || event->run != machine->run) {
@@ -209,52 +206,48 @@ void machine_halt(Cluster *cluster, size_t index) {
     agent_free(machine->agent);
     free(machine->exchanges);
     free(machine->lines);
-    for (size_t i = 0; i < machine->unsent_count; i++) {
-        buffer_free(&machine->unsent[i].bytes);
-    }
-    free(machine->unsent);
     machine->agent = NULL;
+    machine->learner = NULL;
     machine->exchanges = machine->lines = NULL;
-    machine->unsent = NULL;
-    machine->unsent_count = 0;
     machine->run = ++cluster->runs;
-}
-
-void machine_crash(Cluster *cluster, size_t index) {
-    cluster->machines[index].crashes_side_by_side += learns_side_by_side(cluster, index);
-    rebuild_abandon(cluster, index);
-    machine_halt(cluster, index);
 }
 
 void machine_lose_disk(Cluster *cluster, size_t index) {
     Machine *machine = &cluster->machines[index];
-    for (size_t i = 0; i < machine->log_count; i++) {
-        block_free(&machine->log[i].rows);
+    while (machine->log_count) {
+        disk_drop_last_record(machine);
     }
     free(machine->log);
     buffer_free(&machine->snapshot);
     machine->log = NULL;
-    machine->log_count = machine->log_capacity = machine->covered = 0;
+    machine->log_capacity = machine->covered = machine->erased = 0;
 }
 
 void machine_commit(Cluster *cluster, size_t index, Logged logged) {
     Machine *machine = &cluster->machines[index];
-    machine->log =
-        mem_reserve(machine->log, &machine->log_capacity, machine->log_count + 1, sizeof logged);
-    machine->log[machine->log_count++] = logged;
-    LogRecord record = read_record(machine, machine->log_count);
-    agent_committed(machine->agent, &record, machine_now(cluster, index));
+    Instant now = machine_now(cluster, index);
+    Piece piece;
+    Error error;
+    LogRecord record = disk_append(machine, logged, &piece);
+    Intake *intake =
+        intake_begin(machine->agent, &(IntakeOptions){.stream = record.stream}, &error);
+    if (!intake_run(intake, &record, &piece, piece.text.size > 0, &error)) {
+        cluster_fail(cluster, "%s refuses rows: %s", machine->id, error.message);
+    }
+    intake_commit(intake, &record, now);
+    intake_end(intake, NULL, now);
     machine_settle(cluster, index);
 }
 
 bool machine_feed(Cluster *cluster, size_t index, size_t rows, double slope, bool ends_stream) {
     Machine *machine = &cluster->machines[index];
     Error refusal;
-    if (!machine->agent || !machine->snapshot.size || machine->change.has_taken_over ||
+    if (!machine->agent || !machine->snapshot.size ||
         !agent_accepts_rows(machine->agent, &refusal)) {
         return false;
     }
-    Logged logged = {block_new(2, 1), "", machine_now(cluster, index).wall_s, ends_stream, false};
+    Logged logged = {block_new(2, 1), "", machine_now(cluster, index).wall_s,
+                     .ends_stream = ends_stream};
     snprintf(logged.key, sizeof logged.key, "%zu", machine->log_count);
     block_extend(&logged.rows, rows);
     for (size_t i = 0; i < rows; i++) {
@@ -269,7 +262,7 @@ bool machine_feed(Cluster *cluster, size_t index, size_t rows, double slope, boo
 
 void machine_retry(Cluster *cluster, size_t index) {
     const Machine *machine = &cluster->machines[index];
-    if (!machine->agent || machine->log_count == 0 || machine->change.has_taken_over) {
+    if (!machine->agent || machine->log_count < machine->learner->first_record) {
         return;
     }
     const Logged *last = &machine->log[machine->log_count - 1];
@@ -278,7 +271,8 @@ void machine_retry(Cluster *cluster, size_t index) {
     if (cluster->faults.ignores_keys ||
         !agent_find_answer(machine->agent, slice_of(last->key), &body_hash, &answer)) {
         Logged again = *last;
-        again.is_replayed = false;
+        again.is_duplicate = true;
+        again.csv = again.text = (Buffer){0};
         again.rows = block_new(2, 1);
         block_append(&again.rows, &last->rows);
         machine_commit(cluster, index, again);

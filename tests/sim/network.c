@@ -1,6 +1,19 @@
 /* Exchanges between machines. Each ends once: with its reply, or at its deadline. */
 #include "proto/base/memory.h"
+#include "proto/wire/frame.h"
 #include "tests/sim/cluster.h"
+
+Slice cluster_first_body(const Buffer *bytes, Terms *terms) {
+    Frame frame;
+    Error error;
+    WireReader reader = {.failed = !gossip_frame_decode(buffer_slice(bytes), &frame, &error)};
+    reader.rest = frame.body;
+    wire_get_slice(&reader); /* the board's part */
+    wire_get_slice(&reader); /* the name */
+    *terms = terms_decode(&(WireReader){.rest = wire_get_slice(&reader)});
+    wire_get_u64(&reader); /* the session and the life */
+    return wire_get_slice(&reader);
+}
 
 uint64_t network_delay(Cluster *cluster) {
     /* Mostly short, with a long tail. */
@@ -13,7 +26,8 @@ static void transmit(Cluster *cluster, size_t sender, Event event) {
     Machine *machine = &cluster->machines[sender];
     machine->bytes_sent += event.bytes.size;
     cluster->machines[sender].frames_sent++;
-    if (event.bytes.size > features_width(machine->map) * sizeof(float)) {
+    if (event.bytes.size >
+        features_width(learner_map(machine_learner(cluster, sender))) * sizeof(float)) {
         machine->estimates_sent++;
         machine->estimate_bytes_sent += event.bytes.size;
     }
@@ -69,8 +83,8 @@ static void borrow_line(Cluster *cluster, const Event *line) {
     Machine *borrower = &cluster->machines[line->peer];
     if (borrower->agent && !borrower->lines[line->machine]) {
         borrower->lines[line->machine] = line->run + 1;
-        agent_on_line_borrowed(borrower->agent, cluster->machines[line->machine].id,
-                               machine_now(cluster, line->peer));
+        agent_on_line(borrower->agent, cluster->machines[line->machine].id, true,
+                      machine_now(cluster, line->peer));
         machine_settle(cluster, line->peer);
     }
 }
@@ -79,7 +93,7 @@ static void answer(Cluster *cluster, const Event *request) {
     Event reply = *request;
     reply.kind = EVENT_REPLY;
     reply.bytes = (Buffer){0};
-    agent_on_request(cluster->machines[request->peer].agent, buffer_slice(&request->bytes),
+    agent_on_request(cluster->machines[request->peer].agent, NULL, buffer_slice(&request->bytes),
                      machine_now(cluster, request->peer), &reply.bytes);
     transmit(cluster, request->peer, reply);
     machine_settle(cluster, request->peer);

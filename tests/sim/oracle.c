@@ -1,6 +1,6 @@
 #include "tests/sim/oracle.h"
 
-#include "daemon/agent/state.h"
+#include "daemon/learner/state.h"
 
 #include <inttypes.h>
 #include <lapacke.h>
@@ -62,8 +62,8 @@ static void gather_covered(Cluster *cluster, const AgentReport *report, RowBlock
 
 static void check_pooled_fit(Cluster *cluster, size_t index) {
     const Machine *machine = &cluster->machines[index];
-    const Estimate *estimate = agent_estimate(machine->agent);
-    AgentReport report = agent_report(machine->agent, machine_now(cluster, index));
+    const Estimate *estimate = learner_estimate(machine->learner);
+    AgentReport report = agent_report(machine->agent, NULL);
     RowBlock rows = block_new(2, 1);
     gather_covered(cluster, &report, &rows);
     double theta[SIM_WIDTH] = {0};
@@ -99,7 +99,7 @@ double oracle_distance(const Cluster *cluster, size_t members) {
     }
     double worst = 0;
     for (size_t i = 0; i < members; i++) {
-        const double *theta = agent_estimate(cluster->machines[i].agent)->coefficients;
+        const double *theta = machine_estimate(cluster, i)->coefficients;
         double squares = 0;
         for (const double *x = rows.inputs; x < rows.inputs + 2 * rows.count; x += 2) {
             double gap = theta[0] - pooled[0] + (theta[1] - pooled[1]) * x[0] +
@@ -137,26 +137,26 @@ static bool has_batch_answer(const Machine *machine) {
 
 void oracle_check_step(Cluster *cluster, size_t index) {
     Machine *machine = &cluster->machines[index];
-    const Estimate *estimate = agent_estimate(machine->agent);
+    const Estimate *estimate = learner_estimate(machine->learner);
     for (size_t k = 0; k < estimate->width; k++) {
         if (!isfinite(estimate->coefficients[k])) {
             cluster_fail(cluster, "%s serves a number that is not finite", machine->id);
         }
     }
     /* It would grow if a replay gave another summary than the one published before the crash. */
-    if (machine->agent->generation != cluster->lives[machine->life].generation &&
+    if (machine->learner->generation != cluster->lives[machine->life].generation &&
         !cluster->faults.has_two_contents) {
         cluster_fail(cluster, "%s takes its own state for a restored backup", machine->id);
     }
     if (has_batch_answer(machine) && !cluster->faults.has_two_contents &&
-        machine->checked_round != machine->agent->round) {
-        machine->checked_round = machine->agent->round;
+        machine->checked_round != machine->learner->round) {
+        machine->checked_round = machine->learner->round;
         check_pooled_fit(cluster, index);
     }
 }
 
 static void check_coverage(Cluster *cluster, size_t index) {
-    AgentReport report = agent_report(cluster->machines[index].agent, machine_now(cluster, index));
+    AgentReport report = agent_report(cluster->machines[index].agent, NULL);
     for (const Machine *other = cluster->machines; other < cluster->machines + cluster->count;
          other++) {
         const Life *life = &cluster->lives[other->life];
@@ -172,21 +172,51 @@ static void check_coverage(Cluster *cluster, size_t index) {
     report_free(&report);
 }
 
+static uint64_t rows_of_origin(const AgentReport *report, uint64_t incarnation) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < report->origin_count; i++) {
+        rows += report->origins[i].incarnation == incarnation ? report->origins[i].rows : 0;
+    }
+    return rows;
+}
+
+/* Every agent has the same version of it, and under exact the rows of all, each once. */
+static void check_model(Cluster *cluster, const char *name) {
+    AgentReport first = agent_report(cluster->machines[0].agent, name);
+    for (const Machine *machine = cluster->machines; machine < cluster->machines + cluster->count;
+         machine++) {
+        const Life *life = &cluster->lives[machine->life];
+        AgentReport own = agent_report(machine->agent, name);
+        if (own.version != first.version) {
+            cluster_fail(cluster, "a0 and %s end on different versions of %s", machine->id, name);
+        }
+        if (strcmp(name, DEFAULT_MODEL_NAME) != 0 &&
+            rows_of_origin(&first, life->incarnation) != life->rows.count) {
+            cluster_fail(cluster, "%s lacks rows of %s, or has them twice", name, machine->id);
+        }
+        report_free(&own);
+    }
+    report_free(&first);
+}
+
 void oracle_check_rest(Cluster *cluster) {
-    const double *first = agent_estimate(cluster->machines[0].agent)->coefficients;
+    for (size_t i = 0; agent_model_name(cluster->machines[0].agent, i); i++) {
+        check_model(cluster, agent_model_name(cluster->machines[0].agent, i));
+    }
+    const double *first = machine_estimate(cluster, 0)->coefficients;
     for (size_t i = 0; i < cluster->count; i++) {
         const Machine *machine = &cluster->machines[i];
         bool is_exact = machine->fleet->recipe->learning.method == METHOD_EXACT;
         if (is_exact) {
             check_coverage(cluster, i);
             check_pooled_fit(cluster, i);
-        } else if (machine->agent->rows_learned != cluster->lives[machine->life].rows.count) {
+        } else if (machine->learner->rows_learned != cluster->lives[machine->life].rows.count) {
             cluster_fail(cluster, "%s has not learned each of its rows once", machine->id);
         }
         if (machine->fleet->recipe->learning.method == METHOD_ADMM) {
             continue; /* oracle_check_verdict() has held it to the pooled fit */
         }
-        double gap = largest_gap(first, agent_estimate(machine->agent)->coefficients);
+        double gap = largest_gap(first, learner_estimate(machine->learner)->coefficients);
         if (gap > (is_exact ? 0 : 10 * machine->fleet->recipe->learning.tolerance)) {
             cluster_fail(cluster, "a0 and %s differ by %g", machine->id, gap);
         }
@@ -217,23 +247,25 @@ static void plain_round(const Cluster *cluster, const double *weights, uint64_t 
 }
 
 void oracle_check_recursion(Cluster *cluster, uint64_t rounds) {
-    const Agent *first = cluster->machines[0].agent;
+    AgentReport first = agent_report(cluster->machines[0].agent, NULL);
     size_t size = cluster->count * SIM_WIDTH;
     double *theta = mem_alloc(2 * size, sizeof *theta);
     for (uint64_t round = 0; round < rounds; round++) {
-        const Topology *topology =
-            round < first->changeover.round ? first->fleet->topology : first->in_force;
+        const Topology *topology = round < first.topology_round
+                                       ? cluster->machines[0].fleet->topology
+                                       : agent_topology(cluster->machines[0].agent);
         plain_round(cluster, topology->weights, round, theta, theta + size);
         memcpy(theta, theta + size, size * sizeof *theta);
     }
     for (size_t i = 0; i < cluster->count; i++) {
-        const Agent *agent = cluster->machines[i].agent;
-        double gap = largest_gap(theta + i * SIM_WIDTH, agent_estimate(agent)->coefficients);
-        if (agent->round != rounds || agent->changeover.round != first->changeover.round ||
-            gap > 1e-12) {
+        AgentReport own = agent_report(cluster->machines[i].agent, NULL);
+        double gap = largest_gap(theta + i * SIM_WIDTH, machine_estimate(cluster, i)->coefficients);
+        if (own.round != rounds || own.topology_round != first.topology_round || gap > 1e-12) {
             cluster_fail(cluster, "%s is at round %" PRIu64 " of %" PRIu64 ", %g off the recursion",
-                         agent->id, agent->round, rounds, gap);
+                         own.id, own.round, rounds, gap);
         }
+        report_free(&own);
     }
+    report_free(&first);
     free(theta);
 }

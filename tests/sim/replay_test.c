@@ -79,7 +79,7 @@ static RowBlock feed_all(Replay *replay, const double *next, const double *end) 
         size_t agent = (size_t)next[1];
         RowBlock rows = take_rows(&next, end, inputs);
         if (replay->pooled) {
-            const Estimate *estimate = agent_estimate(cluster->machines[agent].agent);
+            const Estimate *estimate = machine_estimate(cluster, agent);
             replay->squares[0] += squared_errors(replay->map, estimate, &rows);
             replay->squares[1] += squared_errors(replay->map, replay->pooled, &rows);
             replay->scored += (double)rows.count;
@@ -96,7 +96,7 @@ static RowBlock feed_all(Replay *replay, const double *next, const double *end) 
 static double worst_errors(const Replay *replay, const RowBlock *test, double enough) {
     double worst = 0;
     for (size_t i = 0; worst < enough && i < replay->cluster->count; i++) {
-        const Estimate *estimate = agent_estimate(replay->cluster->machines[i].agent);
+        const Estimate *estimate = machine_estimate(replay->cluster, i);
         worst = fmax(worst, squared_errors(replay->map, estimate, test));
     }
     return worst;

@@ -34,7 +34,7 @@ static RowBlock lose_a_record(Cluster *cluster, double slope, bool rebuilds) {
     size_t life = machine->life;
     machine_feed(cluster, 0, ROWS, slope, false);
     if (rebuilds) {
-        rebuild_begin(cluster, 0, 0);
+        change_rebuild(cluster, 0, false);
     }
     settle(cluster);
 
@@ -44,9 +44,11 @@ static RowBlock lose_a_record(Cluster *cluster, double slope, bool rebuilds) {
     machine->covered = covered;
     cluster->lives[machine->life].incarnation *= !rebuilds;
     machine->life = life;
-    cluster->lives[life].rows.count = ROWS;
     cluster->faults.has_two_contents = true;
-    return machine->log[--machine->log_count].rows;
+    RowBlock lost = block_new(2, 1);
+    block_append(&lost, &machine->log[machine->log_count - 1].rows);
+    disk_drop_last_record(machine);
+    return lost;
 }
 
 /* a0 takes new rows first: at once, or for a while with no peer in reach. */
@@ -77,7 +79,7 @@ Test(restore, rows_that_only_the_fleet_has_stay_in_the_model) {
         cluster->faults.loss = trial < 8 ? 0 : 0.2;
         resume(cluster, new_rows, trial / 4 % 2);
 
-        AgentReport report = agent_report(cluster->machines[1].agent, machine_now(cluster, 1));
+        AgentReport report = agent_report(cluster->machines[1].agent, NULL);
         cr_assert_eq(report.model_rows, (uint64_t)4 * ROWS + new_rows, "trial %zu", trial);
         const Origin *origin = report.origins;
         while (strcmp(origin->id, "a0") != 0 ||
@@ -107,7 +109,7 @@ Test(restore, rows_that_cannot_be_kept_are_named) {
     RowBlock lost = lose_a_record(cluster, 5, false);
     block_free(&lost);
     resume(cluster, (size_t)2 * ROWS, true);
-    cr_expect_eq(agent_estimate(cluster->machines[1].agent)->rows, (uint64_t)5 * ROWS);
+    cr_expect_eq(machine_estimate(cluster, 1)->rows, (uint64_t)5 * ROWS);
     ASSERT_CONTAINS(cluster->machines[0].notices.data, "they leave the model, so send them again");
     cluster_free(cluster);
 }

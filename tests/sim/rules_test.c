@@ -1,5 +1,5 @@
 /* One scenario for each rule of docs/protocol.md. */
-#include "daemon/agent/exact/exact.h"
+#include "daemon/learner/exact/exact.h"
 #include "proto/wire/frame.h"
 #include "tests/sim/oracle.h"
 #include "tests/support/harness.h"
@@ -53,12 +53,12 @@ static Cluster *converged(size_t count, const char *overrides) {
 }
 
 static const Estimate *model_of(const Cluster *cluster, size_t machine) {
-    return agent_estimate(cluster->machines[machine].agent);
+    return machine_estimate(cluster, machine);
 }
 
 static const cJSON *status_of(const Cluster *cluster, size_t machine) {
-    return test_own_json(
-        agent_status(cluster->machines[machine].agent, machine_now(cluster, machine)));
+    Error error;
+    return test_own_json(agent_status(cluster->machines[machine].agent, NULL, &error));
 }
 
 static void assert_held_up_by(Cluster *cluster, const char *cause) {
@@ -99,17 +99,17 @@ Test(rules, a_lost_disk_loses_only_rows_not_yet_gossiped) {
 }
 
 static void fill_with_empty_origins(Cluster *cluster, bool are_forgotten) {
-    Agent *agent = cluster->machines[0].agent;
-    SummarySet *summaries = &((Exact *)agent->learning)->summaries;
-    const Origins *set = are_forgotten ? &agent->forgotten : &summaries->origins;
+    Learner *learner = (Learner *)machine_learner(cluster, 0);
+    SummarySet *summaries = &((Exact *)learner->learning)->summaries;
+    const Origins *set = are_forgotten ? &learner->forgotten : &summaries->origins;
     for (Origin origin = {.id = "old"}; set->count < MAX_ORIGINS; origin.incarnation++) {
         if (are_forgotten) {
-            origins_put(&agent->forgotten, &origin);
+            origins_put(&learner->forgotten, &origin);
         } else {
             summary_set_put(summaries, &origin, NULL, 0);
         }
     }
-    exact_note_change(agent);
+    exact_note_change(learner);
 }
 
 Test(rules, what_exceeds_the_limit_on_origins_is_named) {
@@ -271,13 +271,12 @@ static void raise_version(Buffer *frame) {
 
 /* Numbers end a frame that has any, but for the four bytes of lockstep's empty list of votes. */
 static void plant_nan(Buffer *bytes) {
-    Frame frame;
-    Error error;
     const double nan = NAN;
-    cr_assert(gossip_frame_decode(buffer_slice(bytes), &frame, &error));
-    bool is_lockstep = frame.terms.schedule == SCHEDULE_LOCKSTEP;
-    bool is_exact = frame.terms.method == METHOD_EXACT;
-    if (frame.body.size > (is_exact ? 300U : is_lockstep ? 62U : 8U)) {
+    Terms terms;
+    Slice body = cluster_first_body(bytes, &terms);
+    bool is_lockstep = terms.schedule == SCHEDULE_LOCKSTEP;
+    bool is_exact = terms.method == METHOD_EXACT;
+    if (body.size > (is_exact ? 300U : is_lockstep ? 107U : 8U)) {
         memcpy(bytes->data + bytes->size - sizeof nan - (is_lockstep ? 4 : 0), &nan, sizeof nan);
     }
 }

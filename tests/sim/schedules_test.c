@@ -56,19 +56,36 @@ static void change_topology(Cluster *cluster, Kind kind, size_t machine) {
     }
 }
 
+/* Only this agent is told, and those that are down must hear of it later. Under exact, other lags
+ * make a version whose sums do not mix with the old one's. */
+static void change_models(Cluster *cluster, Kind kind, size_t machine) {
+    size_t dice = random_below(&cluster->random, 4);
+    if (dice == 0) {
+        change_remove(cluster, machine, "second");
+    } else if (dice == 1) {
+        change_publish(cluster, machine, "second", LEARNING[KIND_EXACT]);
+    } else {
+        bool has_lags = kind == KIND_EXACT && dice == 2;
+        change_publish(cluster, machine, DEFAULT_MODEL_NAME,
+                       test_format("%s%s", LEARNING[kind], has_lags ? ", 'hac_lags': 2" : ""));
+    }
+}
+
 static void misbehave(Cluster *cluster, Kind kind) {
     Random *random = &cluster->random;
     size_t machine = random_below(random, cluster->count);
     size_t dice = random_below(random, 100);
-    if (dice < 35 && kind != KIND_RECURSION) {
+    if (dice < 31 && kind != KIND_RECURSION) {
         bool ends = kind == KIND_LOCKSTEP && random_below(random, 4) == 0;
         /* Under admm no agent's own fit, nor their mean, may pass for the pooled one. */
         double slope = kind == KIND_ADMM ? (double)machine : 1;
         machine_feed(cluster, machine, random_below(random, 9), slope, ends);
+    } else if (dice < 35 && kind != KIND_RECURSION) {
+        change_models(cluster, kind, machine);
     } else if (dice < 38 && kind != KIND_RECURSION) {
-        rebuild_begin(cluster, machine, 0.3 * (double)random_below(random, 2));
+        change_rebuild(cluster, machine, random_below(random, 2));
     } else if (dice < 39 && kind != KIND_RECURSION) {
-        rebuild_begin_reset(cluster, machine);
+        change_reset(cluster, machine);
     } else if (dice < 45) {
         machine_retry(cluster, machine);
     } else if (dice < 65) {

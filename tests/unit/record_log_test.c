@@ -1,6 +1,7 @@
 #include "daemon/node/store/record_log.h"
 #include "daemon/node/store/segment.h"
 #include "proto/base/file.h"
+#include "proto/base/memory.h"
 #include "tests/support/harness.h"
 
 #include <stdio.h>
@@ -11,19 +12,19 @@ TestSuite(record_log, .timeout = 120);
 
 #define FIRST_SEGMENT "log-000000000001"
 
-/* Every number in a record is its sequence, so any mix-up shows. */
-static void count_record(void *context, LogRecord *record) {
+enum { ROW_BYTES = 16 };
+
+/* Every byte of a record's text is its sequence, so any mix-up shows. */
+static void count_record(void *context, const LogRecord *record) {
     uint64_t *last = context;
     cr_assert_eq(record->sequence, ++*last);
-    cr_assert_eq(record->rows.targets[record->rows.count - 1], (double)record->sequence);
-    cr_assert(slice_equal(record->raw, slice_of("text")));
+    cr_assert_eq(record->text.size, (size_t)record->rows * ROW_BYTES);
+    cr_assert_eq(record->text.data[record->text.size - 1], (char)record->sequence);
 }
 
 static RecordLogOptions options_for(uint64_t *last, uint64_t keep_bytes) {
     return (RecordLogOptions){.folder = test_path("."),
                               .storage = {.max_log_bytes = 1 << 16, .keep_bytes = keep_bytes},
-                              .input_count = 1,
-                              .target_count = 1,
                               .covered = *last,
                               .committed = *last,
                               .visit = count_record,
@@ -34,22 +35,16 @@ static RecordLogOptions options_for(uint64_t *last, uint64_t keep_bytes) {
 static size_t append(RecordLog *log, size_t count, size_t rows) {
     LogRecord records[4];
     LogRecord *pointers[4];
-    LogCursor ends[4];
     for (size_t i = 0; i < count; i++) {
-        double sequence = (double)(record_log_stats(log).end.sequence + i);
-        records[i] =
-            (LogRecord){.time_s = sequence, .rows = block_new(1, 1), .raw = slice_of("text")};
-        block_extend(&records[i].rows, rows);
-        for (size_t row = 0; row < rows; row++) {
-            records[i].rows.inputs[row] = records[i].rows.targets[row] = sequence;
-        }
+        uint64_t sequence = record_log_stats(log).end.sequence + i;
+        char *text = test_own(mem_alloc(rows, ROW_BYTES), free);
+        memset(text, (int)sequence, rows * ROW_BYTES);
+        records[i] = (LogRecord){
+            .time_s = (double)sequence, .text = {text, rows * ROW_BYTES}, .rows = (uint32_t)rows};
         pointers[i] = &records[i];
     }
     Error error;
-    cr_assert(record_log_append(log, pointers, count, ends, &error), "%s", error.message);
-    for (size_t i = 0; i < count; i++) {
-        block_free(&records[i].rows);
-    }
+    cr_assert(record_log_append(log, pointers, count, &error), "%s", error.message);
     return record_log_stats(log).end.position;
 }
 
@@ -136,10 +131,10 @@ Test(record_log, covered_segments_stay_up_to_the_limit_and_can_be_read) {
     }
     Error error;
     record_log_hold(log, true);
-    cr_assert(record_log_trim(log, COVERED - 1, &error));
+    cr_assert(record_log_trim(log, COVERED - 1, 0, &error));
     cr_assert_eq(record_log_stats(log).kept.sequence, 1);
     record_log_hold(log, false);
-    cr_assert(record_log_trim(log, COVERED, &error));
+    cr_assert(record_log_trim(log, COVERED, 0, &error));
     RecordLogStats before = record_log_stats(log);
     record_log_close(log);
 
@@ -158,8 +153,8 @@ Test(record_log, covered_segments_stay_up_to_the_limit_and_can_be_read) {
     cr_assert_eq(stats.kept_since_s, (double)stats.kept.sequence);
 
     last = stats.kept.sequence - 1;
-    for (LogCursor cursor = stats.kept; cursor.sequence <= RECORDS;) {
-        cr_assert(record_log_read(log, &cursor, 5000, count_record, &last, &error));
+    for (LogCursor cursor = log_cursor_at(stats.kept.sequence); cursor.sequence <= RECORDS;) {
+        cr_assert(record_log_read(log, &cursor, RECORDS, 5000, count_record, &last, &error));
     }
     cr_assert_eq(last, RECORDS);
     record_log_close(log);

@@ -1,6 +1,5 @@
 #include "proto/base/memory.h"
 #include "proto/base/random.h"
-#include "proto/wire/record.h"
 #include "tests/support/test_reader.h"
 
 #include <stdio.h>
@@ -30,7 +29,7 @@ static void host_free(Host *host) {
     spec_free(&host->spec);
 }
 
-/* "SERIES: 1 > 2; ", for each row as it comes back from a log record. */
+/* "SERIES: 1 > 2; ", for each row. */
 static const char *host_read(Host *host, const char *stream, const char *topic, const char *text) {
     RowReader *reader = reader_new(&host->spec, NULL);
     RowHistory history = row_history_resume(&host->spec, &host->known, slice_of(stream));
@@ -42,17 +41,12 @@ static const char *host_read(Host *host, const char *stream, const char *topic, 
     host->changed = history.changed.count;
     recent_map_put_all(&host->known, &history.changed);
     Buffer bytes = {0};
-    LogRecord record = {.rows = rows.block};
-    record_encode(&record, &bytes);
-    cr_assert(record_decode(buffer_slice(&bytes), &record, &error));
-    buffer_truncate(&bytes, 0);
-    for (size_t i = 0; i < record.rows.count; i++) {
-        RowBlock row = block_view(&record.rows, i, 1);
+    for (size_t i = 0; i < rows.block.count; i++) {
+        RowBlock row = block_view(&rows.block, i, 1);
         buffer_printf(&bytes, "%s: %s; ", block_series(&row, 0), test_block_text(&row));
     }
     const char *described = test_format("%s", buffer_slice(&bytes).data);
     buffer_free(&bytes);
-    block_free(&record.rows);
     rows_free(&rows);
     row_history_free(&history);
     reader_free(reader);

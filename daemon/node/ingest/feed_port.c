@@ -27,7 +27,7 @@ enum {
 typedef struct Feed {
     FeedPort *port;
     Stream *stream;
-    Setup *setup; /* that the splitter borrows from */
+    FeatureMap *map; /* that the splitter borrows from */
     cJSON *option_values;
     RowOptions options;
     char name[32];      /* of its stream, unless the options have one */
@@ -78,7 +78,7 @@ static void close_feed(Feed *feed, const Error *failure) {
     splitter_free(feed->splitter);
     row_options_free(&feed->options);
     cJSON_Delete(feed->option_values);
-    setup_release(feed->setup);
+    features_release(feed->map);
     row_counts_free(&feed->counts);
     free(feed);
 }
@@ -132,7 +132,7 @@ static bool read_options(Feed *feed, Error *error) {
     if (!row_options_read(look_up_option, feed->option_values, &feed->options, error)) {
         return false;
     }
-    feed->splitter = splitter_new(&feed->options.piece.dialect, &feed->setup->fleet->recipe->model);
+    feed->splitter = splitter_new(&feed->options.piece.dialect, features_spec(feed->map));
     splitter_push(feed->splitter, buffer_slice(&feed->opening));
     buffer_free(&feed->opening);
     return true;
@@ -171,6 +171,7 @@ static void submit(Feed *feed, const Piece *piece) {
         .pieces = piece,
         .piece_count = piece != NULL,
         .stream = slice_of(feed->options.stream ? feed->options.stream : stream),
+        .model = feed->options.model,
         .ends_stream = !piece,
         .allow_absent = true,
         .is_partial = true,
@@ -187,7 +188,7 @@ static void submit(Feed *feed, const Piece *piece) {
 }
 
 static SplitResult next_piece(Feed *feed, Error *error) {
-    size_t most = parts_max_records(&feed->setup->fleet->recipe->model,
+    size_t most = parts_max_records(features_spec(feed->map),
                                     feed->options.predicts ? &feed->options.predict : NULL);
     /* A connection that broke may have stopped in mid-line. */
     if (feed->has_ended && !feed->is_broken) {
@@ -238,7 +239,7 @@ static void *on_open(void *context, Stream *stream) {
     Feed *feed = mem_alloc(1, sizeof *feed);
     feed->port = port;
     feed->stream = stream;
-    feed->setup = setup_retain(port->node->generation->setup);
+    feed->map = features_retain(ingest_widest_map(port->node->ingest));
     snprintf(feed->name, sizeof feed->name, "feed-%016" PRIx64, random_unique());
     LIST_INSERT_HEAD(&port->feeds, feed, link);
     return feed;

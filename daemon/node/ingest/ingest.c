@@ -1,8 +1,9 @@
 #include "daemon/node/ingest/ingest.h"
 
-#include "daemon/node/store/kept_text.h"
+#include "daemon/io/log.h"
 #include "proto/base/memory.h"
-#include "proto/base/wire.h"
+#include "proto/fit/exact/row_clock.h"
+#include "proto/wire/kept_text.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -10,8 +11,9 @@
 enum {
     MAX_PARSES = 2, /* half of the pool, which leaves the rest for learning and syncing */
     BULK_BYTES = 64 << 10,
-    MAX_LEAD_BYTES = 4 << 20,
+    MAX_LEAD_BYTES = 2 << 20,
     MAX_UNWRITTEN_BYTES = 8 << 20,
+    FADED_HALF_LIVES = 10,
 };
 
 typedef struct Entry {
@@ -19,14 +21,13 @@ typedef struct Entry {
     Submission submission;
     bool is_started;
     bool is_repeat; /* of a key that has committed */
-    bool keeps_raw;
     bool is_read;
     size_t bytes;         /* that it holds once it is read */
     struct Entry *leader; /* the same sender's previous, while that is being written */
     struct Entry *follower;
     Error leader_failure;
-    ParseJob parse;
-    Buffer raw;
+    Intake *intake; /* NULL if it was refused before it was read, or needs no reading */
+    Buffer text;
     Buffer answer;
     LogRecord record;
     Error failure;
@@ -34,68 +35,83 @@ typedef struct Entry {
 } Entry;
 
 struct Ingest {
-    Loop *loop;
-    Generation *generation;
+    Node *node;
     const IngestOutput *output;  /* or NULL */
     TAILQ_HEAD(, Entry) entries; /* by arrival; no more than there are connections */
-    size_t started;
     size_t parses;
     size_t unwritten_bytes;
-    bool is_paused;
     bool is_closed;
-    Error refusal;
-    RowCounts counts;
-    Stall stall;
+
+    Error clock_step;  /* the last that mattered to a half-life, while it is recent */
+    double stepped_s;  /* the time of the first row after that step */
+    double last_row_s; /* NaN before the first */
 };
 
-Ingest *ingest_new(Loop *loop, Generation *generation) {
+Ingest *ingest_new(Node *node) {
     Ingest *ingest = mem_alloc(1, sizeof *ingest);
-    ingest->loop = loop;
-    ingest->generation = generation;
+    ingest->node = node;
+    ingest->last_row_s = record_log_stats(node->store.log).last_row_time_s;
     TAILQ_INIT(&ingest->entries);
     return ingest;
 }
 
 void ingest_free(Ingest *ingest) {
-    if (ingest) {
-        row_counts_free(&ingest->counts);
-        stall_free(&ingest->stall);
-        free(ingest);
+    free(ingest);
+}
+
+/* The shortest of any model, or 0. */
+static double half_life_s(const Agent *agent) {
+    double shortest_s = 0;
+    for (size_t i = 0; agent_model_name(agent, i); i++) {
+        Error unready;
+        const Learner *learner = agent_learner(agent, agent_model_name(agent, i), &unready);
+        double own_s = learner ? learner_recipe(learner)->learning.half_life.seconds : 0;
+        shortest_s = own_s > 0 && (shortest_s == 0 || own_s < shortest_s) ? own_s : shortest_s;
     }
+    return shortest_s;
+}
+
+static void watch_clock(Ingest *ingest, double time_s) {
+    double life_s = half_life_s(ingest->node->agent);
+    double slack_s = row_clock_slack(life_s);
+    double step_s = time_s - ingest->last_row_s;
+    ingest->last_row_s = time_s;
+    if (life_s > 0 && (step_s < -slack_s || step_s > FADED_HALF_LIVES * slack_s)) {
+        ingest->stepped_s = time_s;
+        error_format(&ingest->clock_step, ERROR_INVALID,
+                     "the clock went %s by %.0f s between two rows; if it is wrong now, the "
+                     "half-life weighs rows wrongly until it is set right and a row arrives",
+                     step_s < 0 ? "back" : "forward", fabs(step_s));
+        log_warning("%s", ingest->clock_step.message);
+    } else if (time_s - ingest->stepped_s > life_s) {
+        ingest->clock_step = (Error){0};
+    }
+}
+
+const char *ingest_clock_warning(const Ingest *ingest) {
+    return ingest->clock_step.message;
 }
 
 static void commit(Entry *entry);
-
-static void watch_for_stall(Ingest *ingest, const IngestResult *result) {
-    const RowCounts *counts = result->counts;
-    /* A row without its target is a question, unless the target lies ahead. */
-    bool only_asks = result->predictions.size > 0 && spec_max_ahead(ingest_spec(ingest)) == 0;
-    if (result->failure && counts->rejected == 0) {
-        stall_add_refusal(&ingest->stall, result->failure);
-    } else if (counts->accepted > 0 || !only_asks) {
-        stall_add(&ingest->stall, counts);
-    }
-}
 
 static void finish(void *context, const Error *failure) {
     static const RowCounts NOTHING;
     Entry *entry = context;
     Ingest *ingest = entry->ingest;
+    Intake *intake = entry->intake;
     IngestResult result = {.failure = failure,
-                           .counts = entry->is_repeat ? &NOTHING : &entry->parse.counts,
+                           .counts = intake && !entry->is_repeat ? intake_counts(intake) : &NOTHING,
                            .answer = buffer_slice(&entry->answer),
-                           .predictions = buffer_slice(&entry->parse.predictions)};
-    if (!failure || failure->kind == ERROR_MALFORMED) {
-        row_counts_add(&ingest->counts, result.counts);
-        watch_for_stall(ingest, &result);
-    }
-    if (!failure && entry->parse.published.size > 0) {
-        ingest->output->publish(ingest->output->context, buffer_slice(&entry->parse.published));
+                           .predictions = intake ? intake_predictions(intake) : slice_of("")};
+    if (!failure && intake && ingest->output) {
+        intake_publish(intake, ingest->output->publish, ingest->output->context);
     }
     TAILQ_REMOVE(&ingest->entries, entry, link);
-    ingest->started--;
     ingest->unwritten_bytes -= entry->bytes;
     entry->submission.done(entry->submission.context, &result);
+    if (intake) {
+        intake_end(intake, failure, clock_now());
+    }
     Entry *follower = entry->follower;
     if (follower) {
         follower->leader = NULL;
@@ -104,12 +120,17 @@ static void finish(void *context, const Error *failure) {
             commit(follower);
         }
     }
-    parse_free(&entry->parse);
-    record_free(&entry->record);
-    buffer_free(&entry->raw);
+    buffer_free(&entry->text);
     buffer_free(&entry->answer);
     free(entry);
-    ingest_poll(ingest);
+}
+
+static void on_durable(void *context) {
+    Entry *entry = context;
+    if (entry->record.rows) {
+        watch_clock(entry->ingest, entry->record.time_s);
+    }
+    intake_commit(entry->intake, &entry->record, clock_now());
 }
 
 static uint64_t hash_body(const Submission *submission) {
@@ -120,44 +141,32 @@ static uint64_t hash_body(const Submission *submission) {
     return hash;
 }
 
+static bool read_pieces(Entry *entry, Error *error) {
+    const Submission *submission = &entry->submission;
+    return intake_run(entry->intake, &entry->record, submission->pieces, submission->piece_count,
+                      error);
+}
+
 static bool make_record(Entry *entry, Error *error) {
     const Submission *submission = &entry->submission;
-    ParseJob *parse = &entry->parse;
-    if (!parse_run(parse, submission->pieces, submission->piece_count, error) ||
-        !(submission->is_lenient || submission->is_partial ||
-          row_counts_check(&parse->counts, error))) {
+    if (!read_pieces(entry, error)) {
         return false;
     }
-    cJSON *answer = row_counts_to_json(&parse->counts);
+    cJSON *answer = row_counts_to_json(intake_counts(entry->intake));
     json_print(answer, false, &entry->answer);
     cJSON_Delete(answer);
-    if (entry->keeps_raw) {
-        kept_text_encode(submission->pieces, submission->piece_count, NULL, 0, &entry->raw);
-    }
-    entry->record = (LogRecord){
-        .time_s = parse->arrival_s,
-        .ends_stream = submission->ends_stream,
-        .rows = parse->rows,
-        .unlabelled = parse->unlabelled,
-        .release = submission->release,
-        .key = submission->key,
-        .body_hash = hash_body(submission),
-        .answer = submission->key.size ? buffer_slice(&entry->answer) : slice_of(""),
-        .stream = submission->stream,
-        .memories = buffer_slice(&parse->memories),
-        .raw = buffer_slice(&entry->raw),
-    };
-    parse->rows = parse->unlabelled = (RowBlock){0};
+    kept_text_encode(submission->pieces, submission->piece_count, &entry->text);
+    entry->record.body_hash = hash_body(submission);
+    entry->record.answer = submission->key.size ? buffer_slice(&entry->answer) : slice_of("");
+    entry->record.text = buffer_slice(&entry->text);
     return true;
 }
 
 static bool check_repeat(Entry *entry, Error *error) {
-    const Submission *submission = &entry->submission;
-    if (hash_body(submission) != entry->record.body_hash) {
+    if (hash_body(&entry->submission) != entry->record.body_hash) {
         return error_set(error, ERROR_INVALID, "this Idempotency-Key was used with another body");
     }
-    return !submission->predicts ||
-           parse_run(&entry->parse, submission->pieces, submission->piece_count, error);
+    return !entry->intake || read_pieces(entry, error);
 }
 
 static void read_entry(void *context) {
@@ -178,7 +187,8 @@ static void commit(Entry *entry) {
     } else if (entry->is_repeat) {
         finish(entry, NULL);
     } else {
-        committer_add(entry->ingest->generation->committer, &entry->record, 1, finish, entry);
+        committer_add(entry->ingest->node->store.committer, &entry->record,
+                      (CommitWaiter){on_durable, finish, entry});
         if (submission->on_writing) {
             submission->on_writing(submission->context);
         }
@@ -190,106 +200,91 @@ static void on_read(void *context) {
     Ingest *ingest = entry->ingest;
     ingest->parses--;
     entry->is_read = true;
-    const RowBlock *rows = &entry->record.rows;
-    entry->bytes = (rows->count + entry->record.unlabelled.count) *
-                       (rows->input_count + rows->target_count) * sizeof(double) +
-                   entry->raw.size + entry->parse.predictions.size + entry->parse.published.size;
+    entry->bytes = entry->text.size + (entry->intake ? intake_bytes(entry->intake) : 0);
     ingest->unwritten_bytes += entry->bytes;
     if (!entry->leader) {
         commit(entry);
     }
-    ingest_poll(ingest);
+    node_pump(ingest->node);
 }
 
-static void prepare_parse(Entry *entry, const Generation *generation) {
+static void begin_intake(Entry *entry) {
     const Submission *submission = &entry->submission;
     const IngestOutput *output = entry->is_repeat ? NULL : entry->ingest->output;
-    bool answers = submission->predicts || output;
-    entry->keeps_raw = generation->setup->fleet->storage.keep_bytes > 0;
-    entry->parse = (ParseJob){
-        .map = generation->setup->map,
-        .options = {.mode = answers ? READ_BOTH : READ_LEARN,
-                    .keep = submission->predict.keep,
-                    .keep_count = submission->predict.keep_count,
-                    .allow_absent = submission->allow_absent},
-        .is_guarded = generation->setup->fleet->recipe->learning.guard,
-        .is_lenient = submission->is_lenient,
-        .model = answers ? generation_model(generation) : NULL,
-        .predicts = submission->predicts,
-        .predict = submission->predict,
-        .output = output,
-        .arrival_s = clock_now().wall_s,
-    };
-    entry->parse.predict.guard = guard_view_retain(agent_guard(generation->agent));
-    entry->parse.predict.is_invalid = range_watch_fault(&entry->ingest->stall.range) != NULL;
-    const ModelSpec *spec = features_spec(entry->parse.map);
-    if (spec_needs_history(spec)) {
-        entry->parse.history =
-            row_history_resume(spec, agent_memories(generation->agent), submission->stream);
+    IntakeOptions options = {submission->model,
+                             submission->stream,
+                             submission->predicts,
+                             submission->predict,
+                             output ? &output->format : NULL,
+                             submission->is_lenient,
+                             submission->is_partial || entry->is_repeat};
+    Error error;
+    entry->intake = intake_begin(entry->ingest->node->agent, &options, &error);
+    if (!entry->intake) {
+        entry->failure = error;
     }
+    entry->record = (LogRecord){.time_s = clock_now().wall_s,
+                                .ends_stream = submission->ends_stream,
+                                .release = submission->release,
+                                .key = submission->key,
+                                .body_hash = entry->record.body_hash,
+                                .stream = submission->stream,
+                                .allow_absent = submission->allow_absent};
 }
 
-/* A retry that overlaps its first try waits for it, and then finds its key or not. Any submission
- * may hold any series, so with series they go one at a time, and can borrow the agent's memories.
- */
+/* A retry that overlaps its first try waits for it, and then finds its key or not. */
 static bool must_follow_another(const Ingest *ingest, const Entry *entry) {
     const Submission *mine = &entry->submission;
-    bool has_memory = spec_needs_history(ingest_spec(ingest));
-    bool has_series = spec_has_series(ingest_spec(ingest));
-    if (!has_memory && mine->key.size == 0) {
-        return false;
-    }
     for (const Entry *other = TAILQ_FIRST(&ingest->entries); other != entry;
          other = TAILQ_NEXT(other, link)) {
         if ((mine->key.size && slice_equal(mine->key, other->submission.key)) ||
-            (has_memory && (has_series || slice_equal(mine->stream, other->submission.stream)))) {
+            intake_must_follow(ingest->node->agent, mine->stream, other->submission.stream)) {
             return true;
         }
     }
     return false;
 }
 
-/* A bulk sender that can wait keeps the learner's pace, so its rows need not be read back from
- * disk. Under lockstep the pace is the neighbours', and rows are spooled instead. */
-static bool is_ahead_of_learner(const Generation *generation, const Submission *submission) {
+/* A bulk sender that can wait keeps the learners' pace, so its rows need not be read twice. */
+static bool is_ahead_of_learners(const Agent *agent, const Submission *submission) {
     return submission->waits_for_room && submission->piece_count &&
            submission->pieces[0].text.size >= BULK_BYTES &&
-           !learning_is_lockstep(&generation->setup->fleet->recipe->learning) &&
-           generation_backlog_bytes(generation) > MAX_LEAD_BYTES;
+           agent_backlog_bytes(agent) > MAX_LEAD_BYTES;
 }
 
 /* False if the entry has to wait. One that is refused is let in with its failure set. */
 static bool admit(Ingest *ingest, Entry *entry) {
     const Submission *submission = &entry->submission;
-    const Generation *generation = ingest->generation;
-    bool outlasts_close = submission->follows_part && ingest->is_closed && !ingest->is_paused;
+    const Agent *agent = ingest->node->agent;
     entry->failure = entry->leader_failure;
-    if (entry->failure.kind == ERROR_NONE && !outlasts_close) {
-        entry->failure = ingest->refusal;
+    if (entry->failure.kind == ERROR_NONE && ingest->is_closed && !submission->follows_part) {
+        entry->failure = (Error){ERROR_UNAVAILABLE, "the agent is stopping"};
     }
     if (entry->failure.kind != ERROR_NONE) {
         return true;
     }
-    if (ingest->is_paused || ingest->unwritten_bytes > MAX_UNWRITTEN_BYTES ||
-        must_follow_another(ingest, entry) || is_ahead_of_learner(generation, submission)) {
+    if (intake_must_wait(agent) || ingest->unwritten_bytes > MAX_UNWRITTEN_BYTES ||
+        must_follow_another(ingest, entry) || is_ahead_of_learners(agent, submission)) {
         return false;
     }
     Slice answer;
     Error error;
     if (submission->key.size &&
-        agent_find_answer(generation->agent, submission->key, &entry->record.body_hash, &answer)) {
+        agent_find_answer(agent, submission->key, &entry->record.body_hash, &answer)) {
         entry->is_repeat = true;
         buffer_append(&entry->answer, answer.data, answer.size);
-    } else if (!agent_accepts_rows(generation->agent, &error)) {
+    } else if (!agent_accepts_rows(agent, &error)) {
         entry->failure = error;
     } else if (submission->piece_count && !submission->follows_part &&
-               !generation_has_room(generation, &error)) {
+               !node_has_room(ingest->node, &error)) {
         if (submission->waits_for_room) {
             return false;
         }
         entry->failure = error;
     }
-    prepare_parse(entry, generation);
+    if (entry->failure.kind == ERROR_NONE && (!entry->is_repeat || submission->predicts)) {
+        begin_intake(entry);
+    }
     return true;
 }
 
@@ -298,9 +293,8 @@ void ingest_poll(Ingest *ingest) {
          entry = TAILQ_NEXT(entry, link)) {
         if (!entry->is_started && admit(ingest, entry)) {
             entry->is_started = true;
-            ingest->started++;
             ingest->parses++;
-            loop_work(ingest->loop, read_entry, on_read, entry);
+            loop_work(ingest->node->loop, read_entry, on_read, entry);
         }
     }
 }
@@ -324,41 +318,33 @@ void ingest_set_output(Ingest *ingest, const IngestOutput *output) {
     ingest->output = output;
 }
 
-const ModelSpec *ingest_spec(const Ingest *ingest) {
-    return &ingest->generation->setup->fleet->recipe->model;
+const Agent *ingest_agent(const Ingest *ingest) {
+    return ingest->node->agent;
 }
 
-const RowCounts *ingest_counts(const Ingest *ingest) {
-    return &ingest->counts;
-}
-
-const Stall *ingest_stall(const Ingest *ingest) {
-    return &ingest->stall;
-}
-
-void ingest_pause(Ingest *ingest, bool paused) {
-    ingest->is_paused = paused;
-    ingest_poll(ingest);
-}
-
-bool ingest_is_idle(const Ingest *ingest) {
-    return ingest->started == 0;
-}
-
-void ingest_switch(Ingest *ingest, Generation *generation) {
-    ingest->generation = generation;
-}
-
-void ingest_refuse(Ingest *ingest, const Error *reason) {
-    if (!ingest->is_closed) {
-        ingest->refusal = reason ? *reason : (Error){0};
-        ingest_poll(ingest);
+const FeatureMap *ingest_widest_map(const Ingest *ingest) {
+    const Agent *agent = ingest->node->agent;
+    const FeatureMap *widest = NULL;
+    size_t most = 0;
+    for (size_t i = 0; agent_model_name(agent, i); i++) {
+        Error unready;
+        const Learner *learner = agent_learner(agent, agent_model_name(agent, i), &unready);
+        const ModelSpec *spec = learner ? &learner_recipe(learner)->model : NULL;
+        if (spec && spec->input_count + spec->target_count > most) {
+            most = spec->input_count + spec->target_count;
+            widest = learner_map(learner);
+        }
     }
+    return widest;
+}
+
+const ModelSpec *ingest_spec(const Ingest *ingest) {
+    return features_spec(ingest_widest_map(ingest));
 }
 
 void ingest_close(Ingest *ingest) {
-    ingest_refuse(ingest, &(Error){ERROR_UNAVAILABLE, "the agent is stopping"});
     ingest->is_closed = true;
+    ingest_poll(ingest);
 }
 
 bool ingest_is_closed(const Ingest *ingest) {

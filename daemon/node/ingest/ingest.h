@@ -2,11 +2,16 @@
  * Everything here runs on the loop's thread. */
 #pragma once
 
-#include "daemon/node/generation.h"
-#include "daemon/node/ingest/parse.h"
-#include "daemon/node/ingest/stall.h"
+#include "daemon/agent/intake.h"
+#include "daemon/node/host.h"
 
-typedef struct Ingest Ingest;
+/* Predictions of every model for the rows of every submission. */
+typedef struct {
+    Output format;
+    /* Runs on the loop, once the rows are durable. */
+    void (*publish)(void *context, const char *model, Slice lines);
+    void *context;
+} IngestOutput;
 
 /* Valid during the callback. */
 typedef struct {
@@ -22,8 +27,9 @@ typedef struct {
 typedef struct {
     const Piece *pieces; /* commit together, so a sender of small messages batches them here */
     size_t piece_count;
-    Slice stream; /* names the memory of lags and joins that the rows continue */
-    Slice key;    /* Idempotency-Key, or empty */
+    const char *model; /* that the counts and predictions are of; NULL for the default */
+    Slice stream;      /* names the memory of lags and joins that the rows continue */
+    Slice key;         /* Idempotency-Key, or empty */
     bool ends_stream;
     Release release;   /* a verdict for the guard, which follows the rows */
     bool allow_absent; /* as in ReadOptions */
@@ -46,7 +52,7 @@ typedef struct {
     void *context;
 } Submission;
 
-Ingest *ingest_new(Loop *loop, Generation *generation);
+Ingest *ingest_new(Node *node);
 /* Every submission must have ended: ingest_close(), then loop_finish_work(). Takes NULL too. */
 void ingest_free(Ingest *ingest);
 
@@ -55,21 +61,16 @@ void ingest_free(Ingest *ingest);
 void ingest_submit(Ingest *ingest, const Submission *submission);
 /* Borrows `output` until every submission has ended. */
 void ingest_set_output(Ingest *ingest, const IngestOutput *output);
-/* The model that rows are read under. Valid until the loop's next turn. */
+const Agent *ingest_agent(const Ingest *ingest);
+/* Of the model that makes the most numbers of a row, by which long texts are cut into parts. Valid
+ * until the loop's next turn. */
+const FeatureMap *ingest_widest_map(const Ingest *ingest);
 const ModelSpec *ingest_spec(const Ingest *ingest);
-/* Of all rows since the process started. */
-const RowCounts *ingest_counts(const Ingest *ingest);
-const Stall *ingest_stall(const Ingest *ingest);
+/* A sentence if the clock has lately jumped; else empty. */
+const char *ingest_clock_warning(const Ingest *ingest);
 
 /* Starts what has waited, if it now may. */
 void ingest_poll(Ingest *ingest);
-/* While paused, submissions wait and those under way finish. */
-void ingest_pause(Ingest *ingest, bool paused);
-bool ingest_is_idle(const Ingest *ingest);
-/* It must be idle. */
-void ingest_switch(Ingest *ingest, Generation *generation);
-/* Fails the submissions that wait, and all later ones, with this reason; NULL ends that. */
-void ingest_refuse(Ingest *ingest, const Error *reason);
 /* Refuses for good. A callback that submits again at once would then never rest. */
 void ingest_close(Ingest *ingest);
 bool ingest_is_closed(const Ingest *ingest);

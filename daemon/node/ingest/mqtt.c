@@ -104,7 +104,7 @@ static void read_message(NodeMqtt *mqtt) {
     mqtt->read_bytes = mqtt->messages.size - reader.rest.size;
     mqtt->parts = (Parts){.whole = &mqtt->message,
                           .spec = ingest_spec(mqtt->ingest),
-                          .predict = mqtt->config->publish ? &mqtt->output.predict : NULL};
+                          .predict = mqtt->config->publish ? &mqtt->output.format.predict : NULL};
     parts_plan(&mqtt->parts);
     if (mqtt->parts.is_cut) {
         mqtt->spec = spec_copy(mqtt->parts.spec);
@@ -183,6 +183,18 @@ static void submit(void *context) {
                                               .context = mqtt});
 }
 
+/* Of the models that join or derive by the time of arrival; 0 if none does. */
+static double least_patience_s(const Agent *agent) {
+    double least_s = 0;
+    for (size_t i = 0; agent_model_name(agent, i); i++) {
+        Error unready;
+        const Learner *learner = agent_learner(agent, agent_model_name(agent, i), &unready);
+        double own_s = learner ? arrival_patience_s(&learner_recipe(learner)->model) : 0;
+        least_s = own_s > 0 && (least_s == 0 || own_s < least_s) ? own_s : least_s;
+    }
+    return least_s;
+}
+
 static void submit_next(void *context) {
     NodeMqtt *mqtt = context;
     gather_pieces(mqtt);
@@ -193,34 +205,46 @@ static void submit_next(void *context) {
     buffer_free(&mqtt->messages);
     mqtt->count = mqtt->read_bytes = 0;
     mqtt->is_begun = false;
-    mqtt_set_patience(mqtt->client, arrival_patience_s(ingest_spec(mqtt->ingest)));
+    mqtt_set_patience(mqtt->client, least_patience_s(ingest_agent(mqtt->ingest)));
     mqtt_release(mqtt->client);
 }
 
-static void publish(void *context, Slice lines) {
+static void publish(void *context, const char *name, Slice lines) {
     NodeMqtt *mqtt = context;
-    DiscoveryModel model = {NULL, ingest_spec(mqtt->ingest), &mqtt->output.predict,
-                            mqtt->config->publish};
-    discovery_announce(&mqtt->discovery, &model, lines);
-    mqtt_publish(mqtt->client, model.topic, lines);
+    Error removed;
+    const Learner *learner = agent_serving(ingest_agent(mqtt->ingest), name, &removed);
+    bool is_default = strcmp(name, DEFAULT_MODEL_NAME) == 0;
+    char *topic = mem_printf("%s%s%s", mqtt->config->publish, is_default ? "" : MQTT_MODEL_LEVEL,
+                             is_default ? "" : name);
+    if (learner) {
+        DiscoveryModel model = {is_default ? NULL : name, &learner_recipe(learner)->model,
+                                &mqtt->output.format.predict, topic};
+        discovery_announce(&mqtt->discovery, &model, lines);
+    }
+    mqtt_publish(mqtt->client, topic, lines);
+    free(topic);
 }
 
 static void start_output(NodeMqtt *mqtt, const char *agent_id) {
     const MqttConfig *config = mqtt->config;
-    mqtt->output = (IngestOutput){
-        .predict = {.format = config->output.is_line_protocol ? PREDICTIONS_LINE : PREDICTIONS_JSON,
-                    .level = config->output.level,
-                    .keep = config->keep,
-                    .keep_count = config->keep_count,
-                    .shows_trust = true,
-                    .agent = agent_id,
-                    .measurement = config->output.measurement},
-        .answers_all = config->output.answers_all,
-        .publish = publish,
-        .context = mqtt};
+    mqtt->output = (IngestOutput){.format.predict = {.format = config->output.is_line_protocol
+                                                                   ? PREDICTIONS_LINE
+                                                                   : PREDICTIONS_JSON,
+                                                     .level = config->output.level,
+                                                     .keep = config->keep,
+                                                     .keep_count = config->keep_count,
+                                                     .shows_trust = true,
+                                                     .agent = agent_id,
+                                                     .measurement = config->output.measurement},
+                                  .format.answers_all = config->output.answers_all,
+                                  .publish = publish,
+                                  .context = mqtt};
     ingest_set_output(mqtt->ingest, &mqtt->output);
     mqtt->discovery = (Discovery){.client = mqtt->client, .prefix = config->discovery};
-    publish(mqtt, slice_of(""));
+    const Agent *agent = ingest_agent(mqtt->ingest);
+    for (size_t i = 0; agent_model_name(agent, i); i++) {
+        publish(mqtt, agent_model_name(agent, i), slice_of(""));
+    }
 }
 
 NodeMqtt *node_mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *owner,
@@ -235,7 +259,7 @@ NodeMqtt *node_mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *o
         node_mqtt_free(mqtt);
         return NULL;
     }
-    mqtt_set_patience(mqtt->client, arrival_patience_s(ingest_spec(ingest)));
+    mqtt_set_patience(mqtt->client, least_patience_s(ingest_agent(ingest)));
     if (config->publish) {
         start_output(mqtt, owner->agent->id);
     }

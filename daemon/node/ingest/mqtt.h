@@ -4,8 +4,6 @@
 #include "daemon/io/mqtt/session.h"
 #include "daemon/node/ingest/ingest.h"
 
-typedef struct NodeMqtt NodeMqtt;
-
 /* Borrows `config`, which must name a broker, and `ingest`. */
 NodeMqtt *node_mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *owner,
                         Ingest *ingest, Error *error);

@@ -2,7 +2,7 @@
  * of rows, and lags and intervals make many bytes of each. Most are one part: their whole text. */
 #pragma once
 
-#include "daemon/node/host.h"
+#include "daemon/node/ingest/ingest.h"
 #include "proto/rows/splitter.h"
 
 typedef struct {

@@ -44,7 +44,7 @@ static bool read_keep(const char *value, RowOptions *options, Error *error) {
 }
 
 bool row_options_read(OptionLookup lookup, const void *source, RowOptions *options, Error *error) {
-    *options = (RowOptions){.stream = lookup(source, "stream")};
+    *options = (RowOptions){.stream = lookup(source, "stream"), .model = lookup(source, "model")};
     if (options->stream && strlen(options->stream) > MAX_STREAM_NAME_BYTES) {
         return error_set(error, ERROR_USAGE, "stream is longer than %d bytes",
                          MAX_STREAM_NAME_BYTES);
@@ -66,7 +66,7 @@ bool row_options_read(OptionLookup lookup, const void *source, RowOptions *optio
 }
 
 bool row_options_exists(const char *name) {
-    static const char *const NAMES[] = {"stream", "end",   "predict",  "level",
+    static const char *const NAMES[] = {"stream", "model", "end",      "predict", "level",
                                         "keep",   "trust", "personal", NULL};
     return NAMES[text_find(NAMES, name)] || PIECE_PARAMETERS[text_find(PIECE_PARAMETERS, name)];
 }

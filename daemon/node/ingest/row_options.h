@@ -9,6 +9,7 @@ enum { MAX_STREAM_NAME_BYTES = 256, MAX_KEEP_COLUMNS = 64 };
 typedef struct {
     Piece piece;        /* with no text */
     const char *stream; /* NULL when none is named */
+    const char *model;  /* likewise */
     bool ends_stream;
     bool predicts;
     PredictOptions predict;

@@ -106,16 +106,21 @@ static void start(void *context, const Error *failure) {
     Question *question = context;
     Node *node = question->node;
     RowOptions *options = &question->options;
-    if (failure) {
-        question->error = *failure;
+    /* A large question was counted meanwhile, and the model may have changed or gone. */
+    const Learner *learner =
+        failure ? NULL : agent_serving(node->agent, options->model, &question->error);
+    if (!learner) {
+        question->error = failure ? *failure : question->error;
         finish(question);
         return;
     }
-    options->predict.guard = guard_view_retain(agent_guard(node->generation->agent));
-    options->predict.is_invalid = range_watch_fault(&ingest_stall(node->ingest)->range) != NULL;
-    question->history =
-        row_history_resume(question->model->spec, agent_memories(node->generation->agent),
-                           slice_of(options->stream ? options->stream : ""));
+    if (learner_map(learner) == question->model->features) {
+        options->predict.guard = guard_view_retain(learner_guard(learner));
+    }
+    options->predict.is_invalid =
+        range_watch_fault(&agent_stall(node->agent, options->model)->range) != NULL;
+    question->history = row_history_resume(question->model->spec, &learner_memory(learner)->streams,
+                                           slice_of(options->stream ? options->stream : ""));
     if (options->piece.text.size <= MAX_INLINE_BYTES) {
         question->reader = options->predict.keep_count ? NULL : kept_reader(node, question->model);
         compute(question);
@@ -134,12 +139,14 @@ void route_predict(void *context, HttpRequest *request) {
     Question *question = mem_alloc(1, sizeof *question);
     question->node = node;
     question->request = request;
-    question->model = generation_model(node->generation);
     node->running_predictions++;
     give_way_ask(&node->give_way);
     const RowOptions *options = &question->options;
-    if (!route_read_options(request, &question->options, &question->error) ||
-        !model_check_level(question->model, options->predict.level, &question->error)) {
+    const Learner *learner = route_read_options(request, &question->options, &question->error)
+                                 ? agent_serving(node->agent, options->model, &question->error)
+                                 : NULL;
+    question->model = learner ? learner_model(learner) : NULL;
+    if (!learner || !model_check_level(question->model, options->predict.level, &question->error)) {
         finish(question);
         return;
     }

@@ -32,8 +32,7 @@ void relay_poll(Relay *relay) {
     for (size_t i = relay->count; i-- > 0;) {
         const Waiting *waiting = &relay->waiting[i];
         Slice reports = {0};
-        InquiryState state =
-            agent_inquiry_state(relay->node->generation->agent, waiting->inquiry, &reports);
+        InquiryState state = agent_inquiry_state(relay->node->agent, waiting->inquiry, &reports);
         if (state == INQUIRY_OPEN) {
             continue;
         }
@@ -73,7 +72,7 @@ void route_reports(void *context, HttpRequest *request) {
     Error error;
     uint64_t flush = 0;
     cJSON *body = read_flush(request, &flush, &error) ? http_body_json(request, &error) : NULL;
-    uint64_t inquiry = body ? inquire(node->generation->agent, body, flush, &error) : 0;
+    uint64_t inquiry = body ? inquire(node->agent, body, flush, &error) : 0;
     cJSON_Delete(body);
     if (error.kind != ERROR_NONE) {
         http_answer_error(request, &error);
@@ -82,6 +81,5 @@ void route_reports(void *context, HttpRequest *request) {
     relay->waiting =
         mem_reserve(relay->waiting, &relay->capacity, relay->count + 1, sizeof(Waiting));
     relay->waiting[relay->count++] = (Waiting){request, inquiry};
-    generation_pump(node->generation);
-    relay_poll(relay);
+    node_pump(node);
 }

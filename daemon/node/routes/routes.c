@@ -31,11 +31,13 @@ static void route_model(void *context, HttpRequest *request) {
     const Node *node = context;
     Error error;
     bool skips_personal;
-    if (!row_options_read_personal(http_query(request, "personal"), &skips_personal, &error)) {
+    const Learner *learner = agent_serving(node->agent, http_query(request, "model"), &error);
+    if (!learner ||
+        !row_options_read_personal(http_query(request, "personal"), &skips_personal, &error)) {
         http_answer_error(request, &error);
         return;
     }
-    Model *model = generation_model(node->generation);
+    Model *model = learner_model(learner);
     model = skips_personal ? model_without_personal(model) : model;
     cJSON *json = model_to_json(model);
     http_answer_json(request, 200, json);
@@ -44,10 +46,16 @@ static void route_model(void *context, HttpRequest *request) {
 }
 
 static void route_recent(void *context, HttpRequest *request) {
-    const Generation *generation = ((const Node *)context)->generation;
+    const Node *node = context;
+    const char *name = http_query(request, "model");
+    Error error;
+    if (!agent_serving(node->agent, name, &error)) {
+        http_answer_error(request, &error);
+        return;
+    }
     cJSON *json = cJSON_CreateObject();
-    json_add_count(json, "limit", generation->setup->fleet->recent_rows);
-    cJSON_AddItemReferenceToObject(json, "rows", generation->recent_rows);
+    json_add_count(json, "limit", node->options.fleet->recent_rows);
+    json_set(json, "rows", cJSON_Duplicate(agent_recent_rows(node->agent, name), true));
     http_answer_json(request, 200, json);
     cJSON_Delete(json);
 }
@@ -55,7 +63,7 @@ static void route_recent(void *context, HttpRequest *request) {
 static void route_get_topology(void *context, HttpRequest *request) {
     const Node *node = context;
     Buffer bytes = {0};
-    topology_encode(agent_topology(node->generation->agent), &bytes);
+    topology_encode(agent_topology(node->agent), &bytes);
     http_answer_buffer(request, 200, "application/octet-stream", &bytes);
 }
 
@@ -92,6 +100,7 @@ const HttpRoute NODE_ROUTES[] = {
     {"GET", "/v1/status", ACCESS_WATCH, .handle = route_status},
     {"POST", "/v1/reports", ACCESS_WATCH, MAX_COMMAND_BYTES, .handle = route_reports},
     {"GET", "/v1/model", ACCESS_READ, .handle = route_model},
+    {"DELETE", "/v1/model", ACCESS_WRITE, .handle = route_remove_model},
     {"GET", "/v1/topology", ACCESS_WATCH, .handle = route_get_topology},
     {"PUT", "/v1/topology", ACCESS_ARRANGE, MAX_COMMAND_BYTES, .handle = route_put_topology},
     {"GET", "/v1/recent", ACCESS_READ, .handle = route_recent},

@@ -14,6 +14,13 @@ void route_predict(void *context, HttpRequest *request);
 /* The query's `flush`, or 0. */
 bool read_flush(const HttpRequest *request, uint64_t *flush, Error *error);
 void route_status(void *context, HttpRequest *request);
-/* For a status that travels by gossip. */
-void status_add_warnings(void *context, cJSON *status);
+/* See AgentHost. */
+void status_complete(void *context, cJSON *status);
 void route_metrics(void *context, HttpRequest *request);
+
+typedef struct {
+    uint64_t rows;
+    uint64_t lost; /* of those, the ones that the log no longer keeps */
+} KeptRowCounts;
+
+KeptRowCounts node_count_kept_rows(const Node *node, const char *model);

@@ -12,7 +12,7 @@ enum { MAX_KEY_BYTES = 255 };
 
 typedef struct {
     HttpRequest *request;
-    Setup *setup; /* that `parts` borrows from */
+    FeatureMap *map; /* that `parts` borrows from */
     RowOptions options;
     Submission submission; /* of the whole body */
     Parts parts;
@@ -56,7 +56,7 @@ static void answer_upload(Upload *upload, const Error *failure, Slice counts) {
     row_counts_free(&upload->counts);
     parts_free(&upload->parts);
     row_options_free(&upload->options);
-    setup_release(upload->setup);
+    features_release(upload->map);
     free(upload);
 }
 
@@ -159,7 +159,7 @@ void route_rows(void *context, HttpRequest *request) {
     bool is_influx = http_route(request)->is_influx;
     Upload *upload = mem_alloc(1, sizeof *upload);
     upload->request = request;
-    upload->setup = setup_retain(node->generation->setup);
+    upload->map = features_retain(ingest_widest_map(node->ingest));
     RowOptions *options = &upload->options;
     Slice key;
     Error error;
@@ -175,6 +175,7 @@ void route_rows(void *context, HttpRequest *request) {
         .pieces = &options->piece,
         .piece_count = is_bare ? 0 : 1,
         .stream = slice_of(options->stream ? options->stream : "http"),
+        .model = options->model,
         .key = key,
         .ends_stream = options->ends_stream,
         .allow_absent = is_influx,
@@ -187,7 +188,7 @@ void route_rows(void *context, HttpRequest *request) {
     upload->parts = (Parts){node,
                             request,
                             &options->piece,
-                            &upload->setup->fleet->recipe->model,
+                            features_spec(upload->map),
                             upload->submission.predicts ? &options->predict : NULL,
                             start,
                             .context = upload};

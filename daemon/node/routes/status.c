@@ -2,22 +2,22 @@
 #include "daemon/node/routes/routes.h"
 
 #include "daemon/node/ingest/feed_port.h"
-#include "daemon/node/rebuild/rebuild.h"
+#include "daemon/node/ingest/mqtt.h"
 #include "daemon/node/routes/withheld.h"
 #include "proto/base/metrics.h"
 #include "proto/base/version.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static double last_row_age_s(const RecordLogStats *stats) {
     double age_s = clock_now().wall_s - stats->last_row_time_s;
     return age_s < 0 ? 0 : age_s;
 }
 
-static cJSON *storage_to_json(const Generation *generation, const RecordLogStats *stats) {
-    const StorageConfig *config = &generation->setup->fleet->storage;
+static cJSON *storage_to_json(const Store *store, const RecordLogStats *stats) {
+    const StorageConfig *config = &store->storage;
     cJSON *json = cJSON_CreateObject();
     json_add_count(json, "log_bytes", stats->end.position - stats->uncovered.position);
     json_add_count(json, "max_log_bytes", config->max_log_bytes);
@@ -34,53 +34,23 @@ static void add_warning(cJSON *warnings, const char *text) {
     }
 }
 
-static void warn_of_rows(const Node *node, cJSON *warnings) {
-    const ModelSpec *spec = ingest_spec(node->ingest);
-    const RecentMap *memories = agent_memories(node->generation->agent);
-    stall_warn(ingest_stall(node->ingest), spec, memories->count, warnings);
-    bool is_full =
-        memories->count == memories->max_count || memories->bytes > memories->max_bytes / 10 * 9;
-    if (spec_has_series(spec) && is_full) {
-        char text[REASON_SIZE];
-        snprintf(text, sizeof text,
-                 "its %zu series fill the room for them (model.series.max), so each new one costs "
-                 "the longest idle its lags",
-                 memories->count);
-        add_warning(warnings, text);
+void status_complete(void *context, cJSON *status) {
+    const Node *node = context;
+    const char *model = json_get_text(status, "model");
+    withheld_complete_status(node, model, status);
+    if (strcmp(model, DEFAULT_MODEL_NAME) != 0) {
+        return;
     }
-}
-
-static cJSON *gather_warnings(const Node *node) {
-    const Generation *generation = node->generation;
-    cJSON *warnings = row_counts_warnings(ingest_counts(node->ingest));
-    warn_of_rows(node, warnings);
-    add_warning(warnings, generation->appends.error.message);
-    add_warning(warnings, generation->saves.error.message);
-    add_warning(warnings, generation->lost_rows.message);
-    add_warning(warnings, generation->clock_step.message);
-    if (backlog_failure(generation->backlog)) {
-        add_warning(warnings, backlog_failure(generation->backlog)->message);
-    }
+    cJSON *warnings = json_get(status, "warnings");
+    add_warning(warnings, node->store.appends.error.message);
+    add_warning(warnings, node->store.saves.error.message);
+    add_warning(warnings, node->store.lost_rows.message);
+    add_warning(warnings, ingest_clock_warning(node->ingest));
     Error error;
-    if (!generation_has_room(generation, &error)) {
+    if (!node_has_room(node, &error)) {
         add_warning(warnings, error.message);
     }
-    if (generation->previous_model) {
-        add_warning(warnings, "the model from before the rebuild serves until the new one has "
-                              "every member's rows");
-    }
-    Model *model = generation_model(generation);
-    add_warning(warnings, model->estimate->warning);
-    model_release(model);
-    return warnings;
-}
-
-void status_add_warnings(void *context, cJSON *status) {
-    const Node *node = context;
-    withheld_amend_health(node, status);
-    cJSON *warnings = gather_warnings(node);
     node_mqtt_status(node->mqtt, status, warnings);
-    cJSON_AddItemToObject(status, "warnings", warnings);
 }
 
 bool read_flush(const HttpRequest *request, uint64_t *flush, Error *error) {
@@ -92,7 +62,7 @@ bool read_flush(const HttpRequest *request, uint64_t *flush, Error *error) {
 }
 
 void route_status(void *context, HttpRequest *request) {
-    const Node *node = context;
+    Node *node = context;
     Error error;
     uint64_t flush = 0;
     if (!read_flush(request, &flush, &error)) {
@@ -100,19 +70,18 @@ void route_status(void *context, HttpRequest *request) {
         return;
     }
     if (flush) {
-        agent_flush(node->generation->agent, flush, clock_now());
-        generation_pump(node->generation);
+        agent_flush(node->agent, flush, clock_now());
+        node_pump(node);
     }
-    RecordLogStats stats = record_log_stats(node->generation->log);
-    cJSON *status = agent_status(node->generation->agent, clock_now());
+    RecordLogStats stats = record_log_stats(node->store.log);
+    cJSON *status = agent_status(node->agent, http_query(request, "model"), &error);
+    if (!status) {
+        http_answer_error(request, &error);
+        return;
+    }
     cJSON_AddStringToObject(status, "release", MESHFIT_VERSION);
     cJSON_AddNumberToObject(status, "last_row_age_s", last_row_age_s(&stats));
-    cJSON_AddItemToObject(status, "ingest", row_counts_to_json(ingest_counts(node->ingest)));
-    cJSON_AddItemToObject(status, "storage", storage_to_json(node->generation, &stats));
-    cJSON_AddItemToObject(status, "rebuild", rebuild_status(node->rebuild));
-    cJSON_AddItemToObject(status, "last_rebuild", rebuild_outcome(node->rebuild));
-    withheld_add_status(node, status);
-    status_add_warnings(context, status);
+    cJSON_AddItemToObject(status, "storage", storage_to_json(&node->store, &stats));
     http_answer_json(request, 200, status);
     cJSON_Delete(status);
 }
@@ -125,6 +94,8 @@ static void write_learning(const AgentReport *report, Buffer *out) {
     gauge(out, "meshfit_rows", "Rows accepted since the last reset.", (double)report->rows);
     gauge(out, "meshfit_rows_learned", "Of those, the rows learned.", (double)report->rows_learned);
     gauge(out, "meshfit_model_rows", "Rows behind the model.", (double)report->model_rows);
+    gauge(out, "meshfit_model_version", "Grows with each rebuild and renewal.",
+          (double)report->version);
     gauge(out, "meshfit_round", "Solves, live steps or lockstep rounds.", (double)report->round);
     gauge(out, "meshfit_rmse", "Error on recent rows, each before it was learned.", report->rmse);
     gauge(out, "meshfit_log_loss", "The same, for classes.", report->log_loss);
@@ -167,11 +138,11 @@ static void write_counts(const RowCounts *counts, Buffer *out) {
     }
 }
 
-static void write_series(const Node *node, Buffer *out) {
-    size_t memories = agent_memories(node->generation->agent)->count;
+static void write_series(const Learner *learner, const Stall *stall, Buffer *out) {
+    size_t memories = learner_memory(learner)->streams.count;
     gauge(out, "meshfit_series", "Series and streams whose lags or joins are kept.",
           (double)memories);
-    StallCause cause = stall_cause(ingest_stall(node->ingest), ingest_spec(node->ingest), memories);
+    StallCause cause = stall_cause(stall, &learner_recipe(learner)->model, memories);
     const char *name = "meshfit_stalled_rows";
     metrics_family(out, name, METRIC_GAUGE,
                    "Rows in a row that could not be learned, once too many.");
@@ -179,22 +150,21 @@ static void write_series(const Node *node, Buffer *out) {
                    "reason", cause.reason, NULL);
 }
 
-static void write_storage(const Generation *generation, Buffer *out) {
-    RecordLogStats stats = record_log_stats(generation->log);
+static void write_storage(const Store *store, Buffer *out) {
+    RecordLogStats stats = record_log_stats(store->log);
     gauge(out, "meshfit_last_row_age_seconds", "Since a row was accepted.", last_row_age_s(&stats));
     gauge(out, "meshfit_log_bytes", "Of records that no snapshot covers.",
           (double)(stats.end.position - stats.uncovered.position));
     gauge(out, "meshfit_log_limit_bytes", "storage.max_log_bytes.",
-          (double)generation->setup->fleet->storage.max_log_bytes);
+          (double)store->storage.max_log_bytes);
     gauge(out, "meshfit_stored_bytes", "Of the whole log, kept rows included.",
           (double)stats.bytes);
     gauge(out, "meshfit_kept_rows", "Rows that a rebuild would relearn.", (double)stats.kept_rows);
     gauge(out, "meshfit_storage_failing", "1 while the last append or save has failed.",
-          generation->appends.error.kind != ERROR_NONE ||
-              generation->saves.error.kind != ERROR_NONE);
+          store->appends.error.kind != ERROR_NONE || store->saves.error.kind != ERROR_NONE);
     metrics_single(out, "meshfit_storage_failures_total", METRIC_COUNTER,
                    "Appends and saves that failed.",
-                   (double)(generation->appends.failures + generation->saves.failures));
+                   (double)(store->appends.failures + store->saves.failures));
 }
 
 static void write_serving(const Node *node, Buffer *out) {
@@ -217,15 +187,22 @@ static void write_serving(const Node *node, Buffer *out) {
 
 void route_metrics(void *context, HttpRequest *request) {
     const Node *node = context;
-    AgentReport report = agent_report(node->generation->agent, clock_now());
+    const char *model = http_query(request, "model");
+    Error error;
+    const Learner *learner = agent_learner(node->agent, model, &error);
+    if (!learner) {
+        http_answer_error(request, &error);
+        return;
+    }
+    AgentReport report = agent_report(node->agent, model);
     Buffer out = {0};
     write_serving(node, &out);
     write_learning(&report, &out);
-    withheld_write_metrics(node, &report, &out);
+    withheld_write_metrics(node, model, &report, &out);
     write_peers(&report, &out);
-    write_counts(ingest_counts(node->ingest), &out);
-    write_series(node, &out);
-    write_storage(node->generation, &out);
+    write_counts(agent_counts(node->agent, model), &out);
+    write_series(learner, agent_stall(node->agent, model), &out);
+    write_storage(&node->store, &out);
     node_mqtt_metrics(node->mqtt, &out);
     report_free(&report);
     http_answer_buffer(request, 200, METRICS_CONTENT_TYPE, &out);

@@ -1,6 +1,7 @@
 #include "daemon/node/routes/withheld.h"
 
 #include "daemon/io/log.h"
+#include "daemon/node/ingest/ingest.h"
 #include "proto/base/memory.h"
 #include "proto/base/metrics.h"
 
@@ -9,40 +10,43 @@
 
 enum { MAX_LISTED_SERIES = 100 };
 
-static const ModelSpec *spec_of(const Node *node) {
-    return &node->generation->setup->fleet->recipe->model;
+static const ModelSpec *spec_of(const Learner *learner) {
+    return &learner_recipe(learner)->model;
 }
 
-static const RecentEntry *first_unwell_series(const Node *node) {
-    const GuardView *view = agent_guard(node->generation->agent);
-    return view && spec_has_series(spec_of(node)) ? view->unwell.newest : NULL;
+static const RecentEntry *first_unwell_series(const Learner *learner) {
+    const GuardView *view = learner_guard(learner);
+    return view && spec_has_series(spec_of(learner)) ? view->unwell.newest : NULL;
 }
 
-static void add_unwell_series(const Node *node, size_t limit, cJSON *json) {
+static void add_unwell_series(const Learner *learner, size_t limit, cJSON *json) {
     cJSON *list = cJSON_AddArrayToObject(json, "unwell_series");
-    for (const RecentEntry *entry = first_unwell_series(node); entry && limit-- > 0;
+    for (const RecentEntry *entry = first_unwell_series(learner); entry && limit-- > 0;
          entry = entry->older) {
         Buffer why = {0};
         cJSON *item = json_append_object(list);
         cJSON_AddStringToObject(item, "series", entry->key.data);
         cJSON_AddStringToObject(
-            item, "health", HEALTH_NAMES[sensor_watch_health(entry->value, spec_of(node), &why)]);
+            item, "health",
+            HEALTH_NAMES[sensor_watch_health(entry->value, spec_of(learner), &why)]);
         cJSON_AddStringToObject(item, "health_reason", buffer_slice(&why).data);
         buffer_free(&why);
     }
 }
 
-void withheld_add_status(const Node *node, cJSON *status) {
-    add_unwell_series(node, MAX_LISTED_SERIES, status);
+static const char *range_fault(const Node *node, const Learner *learner) {
+    const Stall *stall = agent_stall(node->agent, learner_recipe(learner)->name);
+    return learner_guard(learner) ? range_watch_fault(&stall->range) : NULL;
 }
 
-static const char *range_fault(const Node *node) {
-    const Stall *stall = ingest_stall(node->ingest);
-    return agent_guard(node->generation->agent) ? range_watch_fault(&stall->range) : NULL;
-}
-
-void withheld_amend_health(const Node *node, cJSON *status) {
-    const char *fault = range_fault(node);
+void withheld_complete_status(const Node *node, const char *model, cJSON *status) {
+    Error unready;
+    const Learner *learner = agent_learner(node->agent, model, &unready);
+    if (!learner) {
+        return;
+    }
+    add_unwell_series(learner, MAX_LISTED_SERIES, status);
+    const char *fault = range_fault(node, learner);
     if (fault) {
         cJSON_ReplaceItemInObject(status, "health",
                                   cJSON_CreateString(HEALTH_NAMES[HEALTH_INVALID]));
@@ -50,8 +54,11 @@ void withheld_amend_health(const Node *node, cJSON *status) {
     }
 }
 
-void withheld_write_metrics(const Node *node, const AgentReport *report, Buffer *out) {
-    Health present = range_fault(node) ? HEALTH_INVALID : report->health;
+void withheld_write_metrics(const Node *node, const char *model, const AgentReport *report,
+                            Buffer *out) {
+    Error unready;
+    const Learner *learner = agent_learner(node->agent, model, &unready);
+    Health present = range_fault(node, learner) ? HEALTH_INVALID : report->health;
     metrics_single(out, "meshfit_rows_withheld", METRIC_GAUGE,
                    "Accepted rows that the guard keeps from learning.",
                    (double)report->rows_withheld);
@@ -63,7 +70,7 @@ void withheld_write_metrics(const Node *node, const AgentReport *report, Buffer 
     const char *name = "meshfit_series_unwell";
     metrics_family(out, name, METRIC_GAUGE, "1 for each series whose health is not ok.");
     size_t listed = 0;
-    for (const RecentEntry *entry = first_unwell_series(node);
+    for (const RecentEntry *entry = first_unwell_series(learner);
          entry && listed++ < MAX_LISTED_SERIES; entry = entry->older) {
         metrics_sample(out, name, 1, "series", entry->key.data, "health", HEALTH_NAMES[entry->tag],
                        NULL);
@@ -95,29 +102,32 @@ static void add_rows(const Withheld *latest, const ModelSpec *spec, cJSON *list)
     }
 }
 
-static const GuardView *require_guard(const Node *node, Error *error) {
-    const GuardView *view = agent_guard(node->generation->agent);
-    if (!view) {
+static const Learner *require_guard(const Node *node, const HttpRequest *request, Error *error) {
+    const Learner *learner = agent_learner(node->agent, http_query(request, "model"), error);
+    if (learner && !learner_guard(learner)) {
         error_format(error, ERROR_CONFLICT,
                      "this agent withholds nothing: learning.guard is off in its fleet file");
+        return NULL;
     }
-    return view;
+    return learner;
 }
 
 void route_withheld(void *context, HttpRequest *request) {
     const Node *node = context;
     Error error;
-    const GuardView *view = require_guard(node, &error);
-    if (!view) {
+    const Learner *learner = require_guard(node, request, &error);
+    if (!learner) {
         http_answer_error(request, &error);
         return;
     }
     cJSON *json = cJSON_CreateObject();
-    json_add_count(json, "withheld",
-                   agent_report(node->generation->agent, clock_now()).rows_withheld);
+    const GuardView *view = learner_guard(learner);
+    AgentReport report = learner_report(learner);
+    json_add_count(json, "withheld", report.rows_withheld);
+    report_free(&report);
     json_add_count(json, "kept", view->kept_rows);
-    add_unwell_series(node, SIZE_MAX, json);
-    add_rows(&view->latest, spec_of(node), cJSON_AddArrayToObject(json, "latest"));
+    add_unwell_series(learner, SIZE_MAX, json);
+    add_rows(&view->latest, spec_of(learner), cJSON_AddArrayToObject(json, "latest"));
     http_answer_json(request, 200, json);
     cJSON_Delete(json);
 }
@@ -145,7 +155,8 @@ void route_release(void *context, HttpRequest *request) {
     Node *node = context;
     Error error;
     Submission submission = {.done = answer_release, .context = request};
-    if (require_guard(node, &error) && read_release(request, &submission.release, &error)) {
+    if (require_guard(node, request, &error) &&
+        read_release(request, &submission.release, &error)) {
         ingest_submit(node->ingest, &submission);
     } else {
         http_answer_error(request, &error);
@@ -162,7 +173,8 @@ static void on_release_logged(void *context, const IngestResult *result) {
 }
 
 void withheld_poll(Node *node) {
-    if (!node->is_releasing && agent_wants_release(node->generation->agent) &&
+    Error unready;
+    if (!node->is_releasing && learner_wants_release(agent_learner(node->agent, NULL, &unready)) &&
         clock_now().monotonic_ms >= node->release_retry_ms && !ingest_is_closed(node->ingest)) {
         node->is_releasing = true;
         ingest_submit(node->ingest, &(Submission){.release = {.kind = RELEASE_CHANGE},

@@ -5,16 +5,10 @@
 #include <stdlib.h>
 
 typedef struct {
-    CommitDone done;
-    void *context;
-} Waiter;
-
-typedef struct {
     LogRecord **records;
-    size_t record_count;
+    CommitWaiter *waiters; /* one for each */
+    size_t count;
     size_t record_capacity;
-    Waiter *waiters;
-    size_t waiter_count;
     size_t waiter_capacity;
 } Group;
 
@@ -23,8 +17,7 @@ struct Committer {
     RecordLog *log;
     CommitterEvents events;
     Group next;
-    Group writing; /* with the three below, the pool's while it has records */
-    LogCursor *ends;
+    Group writing; /* with the two below, the pool's while it has records */
     bool is_durable;
     Error failure;
 };
@@ -39,23 +32,22 @@ void committer_free(Committer *committer) {
 }
 
 bool committer_is_idle(const Committer *committer) {
-    return committer->writing.record_count == 0;
+    return committer->writing.count == 0;
 }
 
 static void write_group(void *context) {
     Committer *committer = context;
     const Group *group = &committer->writing;
-    committer->is_durable = record_log_append(committer->log, group->records, group->record_count,
-                                              committer->ends, &committer->failure);
+    committer->is_durable =
+        record_log_append(committer->log, group->records, group->count, &committer->failure);
 }
 
 static void finish_group(void *context);
 
 static void start_group(Committer *committer) {
-    if (committer_is_idle(committer) && committer->next.record_count) {
+    if (committer_is_idle(committer) && committer->next.count) {
         committer->writing = committer->next;
         committer->next = (Group){0};
-        committer->ends = mem_alloc(committer->writing.record_count, sizeof *committer->ends);
         loop_work(committer->loop, write_group, finish_group, committer);
     }
 }
@@ -66,31 +58,27 @@ static void finish_group(void *context) {
     Group *group = &committer->writing;
     const Error *failure = committer->is_durable ? NULL : &committer->failure;
     committer->failure.kind = ERROR_UNAVAILABLE; /* senders should try again */
-    for (size_t i = 0; !failure && i < group->record_count; i++) {
-        events->on_durable(events->context, group->records[i], committer->ends[i]);
-    }
     events->on_written(events->context, failure);
-    for (size_t i = 0; i < group->waiter_count; i++) {
+    for (size_t i = 0; !failure && i < group->count; i++) {
+        group->waiters[i].on_durable(group->waiters[i].context);
+    }
+    for (size_t i = 0; i < group->count; i++) {
         group->waiters[i].done(group->waiters[i].context, failure);
     }
     free(group->records);
     free(group->waiters);
-    free(committer->ends);
     *group = (Group){0};
     start_group(committer);
     events->on_settled(events->context);
 }
 
-void committer_add(Committer *committer, LogRecord *records, size_t count, CommitDone done,
-                   void *context) {
+void committer_add(Committer *committer, LogRecord *record, CommitWaiter waiter) {
     Group *group = &committer->next;
-    group->records = mem_reserve(group->records, &group->record_capacity,
-                                 group->record_count + count, sizeof(LogRecord *));
-    for (size_t i = 0; i < count; i++) {
-        group->records[group->record_count++] = &records[i];
-    }
-    group->waiters = mem_reserve(group->waiters, &group->waiter_capacity, group->waiter_count + 1,
-                                 sizeof *group->waiters);
-    group->waiters[group->waiter_count++] = (Waiter){done, context};
+    group->records =
+        mem_reserve(group->records, &group->record_capacity, group->count + 1, sizeof(LogRecord *));
+    group->waiters =
+        mem_reserve(group->waiters, &group->waiter_capacity, group->count + 1, sizeof waiter);
+    group->records[group->count] = record;
+    group->waiters[group->count++] = waiter;
     start_group(committer);
 }

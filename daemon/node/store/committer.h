@@ -8,23 +8,23 @@ typedef struct Committer Committer;
 
 typedef struct {
     void *context;
-    /* Gets each record once it is durable, in order, with the cursor after it. May take its rows.
-     */
-    void (*on_durable)(void *context, LogRecord *record, LogCursor end);
-    /* Ends each write, after on_durable and before the records' own callbacks. */
+    /* Ends each write, before the records' own callbacks. */
     void (*on_written)(void *context, const Error *failure);
-    /* Follows the records' own callbacks. May free the committer if it is idle. */
+    /* Follows the records' own callbacks. */
     void (*on_settled)(void *context);
 } CommitterEvents;
 
-/* `failure` is NULL when the records are durable. */
-typedef void (*CommitDone)(void *context, const Error *failure);
+typedef struct {
+    /* Is called for every record of a write, in order, before the first `done`. */
+    void (*on_durable)(void *context);
+    /* `failure` is NULL when the record is durable. */
+    void (*done)(void *context, const Error *failure);
+    void *context;
+} CommitWaiter;
 
 Committer *committer_new(Loop *loop, RecordLog *log, CommitterEvents events);
 /* It must be idle. Takes NULL too. */
 void committer_free(Committer *committer);
 bool committer_is_idle(const Committer *committer);
-/* Commits all of the records or none. They are borrowed until `done`, so what waits here is bounded
- * by what the callers hold. `count` is above 0. */
-void committer_add(Committer *committer, LogRecord *records, size_t count, CommitDone done,
-                   void *context);
+/* The record is borrowed until `done`, so what waits here is bounded by what the callers hold. */
+void committer_add(Committer *committer, LogRecord *record, CommitWaiter waiter);

@@ -12,39 +12,16 @@
 #define GENERATION_PREFIX "generation-"
 #define TEMPORARY_MARK ".tmp"
 
-Manifest manifest_copy(const Manifest *manifest) {
-    Manifest copy = *manifest;
-    copy.settings = cJSON_Duplicate(manifest->settings, true);
-    copy.replaced = cJSON_Duplicate(manifest->replaced, true);
-    copy.rebuild = cJSON_Duplicate(manifest->rebuild, true);
-    return copy;
-}
-
 void manifest_free(Manifest *manifest) {
-    cJSON_Delete(manifest->settings);
-    cJSON_Delete(manifest->replaced);
-    cJSON_Delete(manifest->rebuild);
+    cJSON_Delete(manifest->json);
     *manifest = (Manifest){0};
 }
 
 bool manifest_decode(Slice text, Manifest *manifest, Error *error) {
     cJSON *json = json_parse(text, error);
-    if (!json) {
-        return false;
-    }
-    Manifest borrowed = {
-        .generation = json_get_count(json, "generation"),
-        .settings = json_get(json, "settings"),
-        .replaced = json_get(json, "replaced"),
-        .rebuild = json_get(json, "rebuild"),
-    };
-    snprintf(borrowed.id, sizeof borrowed.id, "%s", json_get_text(json, "id"));
-    bool is_whole = cJSON_IsObject(borrowed.settings);
-    if (is_whole) {
-        *manifest = manifest_copy(&borrowed);
-    }
-    cJSON_Delete(json);
-    return is_whole || error_set(error, ERROR_MALFORMED, "it has no settings");
+    *manifest = (Manifest){.generation = json_get_count(json, "generation"), .json = json};
+    snprintf(manifest->id, sizeof manifest->id, "%s", json_get_text(json, "id"));
+    return json != NULL;
 }
 
 /* A folder with a generation has lost its manifest, which is written first. */
@@ -72,13 +49,9 @@ bool manifest_read(const char *state_folder, Manifest *manifest, Error *error) {
 }
 
 bool manifest_write(const char *state_folder, const Manifest *manifest, Error *error) {
-    Manifest copy = manifest_copy(manifest);
     cJSON *json = cJSON_CreateObject();
-    cJSON_AddStringToObject(json, "id", copy.id);
-    json_add_count(json, "generation", copy.generation);
-    cJSON_AddItemToObject(json, "settings", copy.settings);
-    cJSON_AddItemToObject(json, "replaced", copy.replaced);
-    cJSON_AddItemToObject(json, "rebuild", copy.rebuild);
+    cJSON_AddStringToObject(json, "id", manifest->id);
+    json_add_count(json, "generation", manifest->generation);
     Buffer text = {0};
     json_print(json, true, &text);
     buffer_append_text(&text, "\n");

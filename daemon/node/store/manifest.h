@@ -1,20 +1,16 @@
-/* The file that says which generation of a state folder is in force. Replacing it is the one
- * atomic step of a rebuild or a reset. Every call here that names a folder blocks. */
+/* The file that says whose state a folder holds, and in which folder within it. Every call here
+ * that names a folder blocks. */
 #pragma once
 
 #include "proto/base/json.h"
 #include "proto/fleet/member.h"
 
-/* Owns its trees. Settings are as settings_of() gives them. */
 typedef struct {
     char id[AGENT_ID_SIZE];
-    uint64_t generation; /* 0 until the first one is complete */
-    cJSON *settings;
-    cJSON *replaced; /* the settings before the last rebuild, or NULL */
-    cJSON *rebuild;  /* one under way, as {"fleet": settings, "exclude": span}; or NULL */
+    uint64_t generation; /* the number of that folder; 0 until it is complete */
+    cJSON *json;         /* all of it, as read; a snapshot of format 1 needs the rest */
 } Manifest;
 
-Manifest manifest_copy(const Manifest *manifest);
 void manifest_free(Manifest *manifest);
 bool manifest_decode(Slice text, Manifest *manifest, Error *error);
 

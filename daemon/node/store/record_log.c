@@ -15,7 +15,6 @@ RecordLog *record_log_new(const RecordLogOptions *options) {
     log->folder = mem_strdup(options->folder);
     log->storage = options->storage;
     log->disk_bytes = disk_space(options->folder).total_bytes;
-    log->shape = block_new(options->input_count, options->target_count);
     log->end = log->uncovered = (LogCursor){.sequence = 1};
     log->last_row_time_s = NAN;
     pthread_mutex_init(&log->mutex, NULL);
@@ -150,14 +149,13 @@ static void note_appended(RecordLog *log, LogRecord *const *records, size_t coun
     log->segments[log->segment_count - 1].size += log->frames.size;
     log->end = (LogCursor){log->end.sequence + count, log->end.position + log->frames.size};
     for (size_t i = 0; i < count; i++) {
-        log->rows += records[i]->rows.count;
-        log->last_row_time_s = records[i]->rows.count ? records[i]->time_s : log->last_row_time_s;
+        log->rows += records[i]->rows;
+        log->last_row_time_s = records[i]->rows ? records[i]->time_s : log->last_row_time_s;
     }
     pthread_mutex_unlock(&log->mutex);
 }
 
-bool record_log_append(RecordLog *log, LogRecord *const *records, size_t count, LogCursor *ends,
-                       Error *error) {
+bool record_log_append(RecordLog *log, LogRecord *const *records, size_t count, Error *error) {
     if (!prepare_tail(log, records[0]->time_s, error)) {
         return false;
     }
@@ -165,7 +163,6 @@ bool record_log_append(RecordLog *log, LogRecord *const *records, size_t count, 
     for (size_t i = 0; i < count; i++) {
         records[i]->sequence = log->end.sequence + i;
         segment_frame_encode(records[i], log->end.sequence - 1, &log->frames);
-        ends[i] = (LogCursor){records[i]->sequence + 1, log->end.position + log->frames.size};
     }
     uint64_t offset = SEGMENT_HEADER_BYTES + find_segment(log, UINT64_MAX).size;
     bool durable = check_space(log, error) &&
@@ -206,12 +203,12 @@ static bool read_frame_header(const DiskFile *file, const Segment *segment, LogC
 }
 
 /* `bytes` hold the first frame whole, and may end within a later one. */
-static bool visit_frames(const RecordLog *log, const DiskFile *file, Slice bytes, LogCursor *cursor,
+static bool visit_frames(const DiskFile *file, Slice bytes, LogCursor *cursor, uint64_t last,
                          RecordVisitor visit, void *context, Error *error) {
     FrameHeader header;
     do {
         Slice encoded;
-        LogRecord record = {.rows = log->shape};
+        LogRecord record;
         if (!segment_frame_decode(bytes, cursor->sequence, &header, &encoded)) {
             return report_damage(file, *cursor, error);
         }
@@ -222,38 +219,15 @@ static bool visit_frames(const RecordLog *log, const DiskFile *file, Slice bytes
         visit(context, &record);
         record_free(&record);
         bytes = (Slice){bytes.data + header.size, bytes.size - header.size};
-    } while (segment_frame_header_decode(bytes, &header) && header.size <= bytes.size);
+    } while (cursor->sequence <= last && segment_frame_header_decode(bytes, &header) &&
+             header.size <= bytes.size);
     return true;
 }
 
-bool record_log_read(RecordLog *log, LogCursor *cursor, size_t max_bytes, RecordVisitor visit,
-                     void *context, Error *error) {
-    Segment segment = find_segment(log, cursor->sequence);
-    if (cursor->sequence < segment.header.first_sequence) {
-        return error_set(error, ERROR_NOT_FOUND, "record %" PRIu64 " has left the log in %s",
-                         cursor->sequence, log->folder);
-    }
-    uint64_t available = segment.start + segment.size - cursor->position;
-    if (available == 0) {
-        return true;
-    }
-    DiskFile file = {0};
-    Buffer bytes = {0};
-    FrameHeader first;
-    bool read = open_segment(log, &segment, false, &file, error) &&
-                read_frame_header(&file, &segment, *cursor, &first, error) &&
-                disk_read(&file, file_offset(&segment, *cursor),
-                          size_min(size_max(first.size, max_bytes), available), &bytes, error) &&
-                visit_frames(log, &file, buffer_slice(&bytes), cursor, visit, context, error);
-    buffer_free(&bytes);
-    disk_close(&file);
-    return read;
-}
-
 /* Walks the frame headers, so that the log needs no index in memory. */
-static bool seek_forward(RecordLog *log, LogCursor *cursor, uint64_t sequence, Error *error) {
+static bool seek(RecordLog *log, LogCursor *cursor, uint64_t sequence, Error *error) {
     Segment segment = find_segment(log, sequence);
-    if (cursor->sequence < segment.header.first_sequence) {
+    if (cursor->sequence < segment.header.first_sequence || cursor->sequence > sequence) {
         *cursor = (LogCursor){segment.header.first_sequence, segment.start};
     }
     DiskFile file = {0};
@@ -267,14 +241,49 @@ static bool seek_forward(RecordLog *log, LogCursor *cursor, uint64_t sequence, E
     return found;
 }
 
+bool record_log_read(RecordLog *log, LogCursor *cursor, uint64_t last, size_t max_bytes,
+                     RecordVisitor visit, void *context, Error *error) {
+    Segment segment = find_segment(log, cursor->sequence);
+    if (cursor->sequence < segment.header.first_sequence) {
+        return error_set(error, ERROR_NOT_FOUND, "record %" PRIu64 " has left the log in %s",
+                         cursor->sequence, log->folder);
+    }
+    if (cursor->sequence > last) {
+        return true;
+    }
+    if (cursor->position == log_cursor_at(0).position) {
+        LogCursor found = {0};
+        if (!seek(log, &found, cursor->sequence, error)) {
+            return false;
+        }
+        *cursor = found;
+    }
+    uint64_t available = segment.start + segment.size - cursor->position;
+    if (available == 0) {
+        return true;
+    }
+    DiskFile file = {0};
+    Buffer bytes = {0};
+    FrameHeader first;
+    bool read = open_segment(log, &segment, false, &file, error) &&
+                read_frame_header(&file, &segment, *cursor, &first, error) &&
+                disk_read(&file, file_offset(&segment, *cursor),
+                          size_min(size_max(first.size, max_bytes), available), &bytes, error) &&
+                visit_frames(&file, buffer_slice(&bytes), cursor, last, visit, context, error);
+    buffer_free(&bytes);
+    disk_close(&file);
+    return read;
+}
+
 /* Takes the oldest segment off the list, if it may go. */
-static bool retire_oldest(RecordLog *log, Segment *oldest) {
+static bool retire_oldest(RecordLog *log, uint64_t erased, Segment *oldest) {
     pthread_mutex_lock(&log->mutex);
     *oldest = log->segments[0];
-    bool may_go = !log->held && log->segment_count > 1 &&
-                  log->segments[1].header.first_sequence <= log->uncovered.sequence &&
-                  (!oldest->header.keeps_raw ||
-                   log->uncovered.position - oldest->start > log->storage.keep_bytes);
+    uint64_t next = log->segment_count > 1 ? log->segments[1].header.first_sequence : UINT64_MAX;
+    bool is_surplus = !oldest->header.keeps_raw ||
+                      log->uncovered.position - oldest->start > log->storage.keep_bytes;
+    bool may_go =
+        next <= log->uncovered.sequence && (next - 1 <= erased || (is_surplus && !log->holds));
     if (may_go) {
         memmove(log->segments, log->segments + 1, --log->segment_count * sizeof *oldest);
     }
@@ -282,10 +291,10 @@ static bool retire_oldest(RecordLog *log, Segment *oldest) {
     return may_go;
 }
 
-bool record_log_trim(RecordLog *log, uint64_t covered, Error *error) {
+bool record_log_trim(RecordLog *log, uint64_t covered, uint64_t erased, Error *error) {
     RecordLogStats stats = record_log_stats(log);
     LogCursor cursor = covered + 1 == stats.end.sequence ? stats.end : stats.uncovered;
-    if (cursor.sequence <= covered && !seek_forward(log, &cursor, covered + 1, error)) {
+    if (cursor.sequence != covered + 1 && !seek(log, &cursor, covered + 1, error)) {
         return false;
     }
     pthread_mutex_lock(&log->mutex);
@@ -293,7 +302,7 @@ bool record_log_trim(RecordLog *log, uint64_t covered, Error *error) {
     pthread_mutex_unlock(&log->mutex);
 
     bool removed = true;
-    for (Segment oldest; removed && retire_oldest(log, &oldest);) {
+    for (Segment oldest; removed && retire_oldest(log, erased, &oldest);) {
         char *path = record_log_path(log, oldest.header.first_sequence);
         removed = file_remove_tree(path, error);
         free(path);
@@ -301,19 +310,24 @@ bool record_log_trim(RecordLog *log, uint64_t covered, Error *error) {
     return removed;
 }
 
-bool record_log_shrink(RecordLog *log, Error *error) {
+bool record_log_cut(RecordLog *log, Error *error) {
+    return (!log->tail_is_dirty || record_log_clean_tail(log, error)) &&
+           start_segment(log, 0, error);
+}
+
+bool record_log_shrink(RecordLog *log, uint64_t erased, Error *error) {
     uint64_t covered = log->uncovered.sequence - 1;
     bool is_tail_surplus = covered + 1 == log->end.sequence &&
                            find_segment(log, UINT64_MAX).size > log->storage.keep_bytes;
     /* Only a closed segment can go, and closing one needs a little of the space. */
-    return record_log_trim(log, covered, error) &&
+    return record_log_trim(log, covered, erased, error) &&
            (!is_tail_surplus ||
-            (start_segment(log, 0, error) && record_log_trim(log, covered, error)));
+            (start_segment(log, 0, error) && record_log_trim(log, covered, erased, error)));
 }
 
 void record_log_hold(RecordLog *log, bool held) {
     pthread_mutex_lock(&log->mutex);
-    log->held = held;
+    log->holds = held ? log->holds + 1 : log->holds - 1;
     pthread_mutex_unlock(&log->mutex);
 }
 
@@ -330,7 +344,6 @@ RecordLogStats record_log_stats(RecordLog *log) {
         .last_row_time_s = log->last_row_time_s,
         .torn_bytes = log->torn_bytes,
         .missing_rows = log->missing_rows,
-        .disk_bytes = log->disk_bytes,
     };
     for (size_t i = log->segment_count; i-- > 0 && log->segments[i].header.keeps_raw;) {
         const Segment *segment = &log->segments[i];

@@ -18,7 +18,6 @@ typedef struct {
 struct RecordLog {
     char *folder;
     StorageConfig storage;
-    RowBlock shape; /* holds no rows */
     uint64_t disk_bytes;
     uint64_t torn_bytes;
     uint64_t missing_rows;
@@ -39,7 +38,7 @@ struct RecordLog {
     uint64_t rows;
     double last_row_time_s;
     uint64_t reserve_bytes;
-    bool held;
+    size_t holds;
 };
 
 RecordLog *record_log_new(const RecordLogOptions *options);

@@ -8,14 +8,14 @@
 
 static bool replay_record(RecordLog *log, const RecordLogOptions *options, Slice encoded,
                           Error *error) {
-    LogRecord record = {.rows = log->shape};
+    LogRecord record;
     if (!record_decode(encoded, &record, error)) {
         return false;
     }
     bool is_in_place = record.sequence == log->end.sequence;
-    log->rows += record.rows.count;
-    log->last_row_time_s = record.rows.count ? record.time_s : log->last_row_time_s;
-    if (is_in_place && record.sequence > options->committed) {
+    log->rows += record.rows;
+    log->last_row_time_s = record.rows ? record.time_s : log->last_row_time_s;
+    if (is_in_place && record.sequence > options->covered) {
         options->visit(options->context, &record);
     }
     record_free(&record);

@@ -81,3 +81,10 @@ bool gunzip(Slice packed, size_t max_bytes, Buffer *out, Error *error) {
     inflater_free(inflater);
     return ok;
 }
+
+void deflate_bytes(Slice plain, Buffer *out) {
+    size_t start = out->size;
+    uLongf size = compressBound(plain.size);
+    compress((Bytef *)buffer_extend(out, size), &size, (const Bytef *)plain.data, plain.size);
+    buffer_truncate(out, start + size);
+}

@@ -7,7 +7,10 @@ bool gunzip_is_gzip(Slice bytes);
  * ERROR_TOO_LARGE as soon as that passes `max_bytes`. */
 bool gunzip(Slice packed, size_t max_bytes, Buffer *out, Error *error);
 
-/* The same for a stream. */
+/* Appends zlib data that gunzip() turns back into `plain`. */
+void deflate_bytes(Slice plain, Buffer *out);
+
+/* gunzip() for a stream. */
 typedef struct Inflater Inflater;
 
 Inflater *inflater_new(void);

@@ -1,0 +1,122 @@
+#include "daemon/agent/stall.h"
+
+#include "proto/base/memory.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+enum { PATIENCE_ROWS = 10 };
+
+/* Page's cumulative sum, in rows. It climbs once over a tenth of them are out of range. */
+static const double IN_RANGE_STEP = 1.0 / 9;
+static const double FAULT_LEVEL = 24;
+static const double MAX_LEVEL = 36;
+
+static void range_watch_add(RangeWatch *watch, const RowCounts *counts) {
+    uint64_t most = 0;
+    for (size_t i = 0; i < counts->column_count; i++) {
+        uint64_t rows = counts->columns[i].counts[REASON_OUT_OF_RANGE];
+        if (rows > most) {
+            most = rows;
+            snprintf(watch->reason, sizeof watch->reason,
+                     "%.150s keeps reading outside its min and max, so those readings are not used",
+                     counts->columns[i].name);
+        }
+    }
+    double in_range =
+        (double)(counts->accepted + counts->skipped + counts->rejected) - (double)most;
+    double step = (double)most - IN_RANGE_STEP * fmax(in_range, 0);
+    watch->level = fmin(fmax(watch->level + step, 0), MAX_LEVEL);
+}
+
+const char *range_watch_fault(const RangeWatch *watch) {
+    return watch->level >= FAULT_LEVEL ? watch->reason : NULL;
+}
+
+void stall_add(Stall *stall, const RowCounts *counts) {
+    range_watch_add(&stall->range, counts);
+    if (counts->accepted > 0) {
+        stall_free(stall);
+        *stall = (Stall){.range = stall->range, .has_accepted = true};
+        return;
+    }
+    row_counts_add(&stall->unused, counts);
+    if (counts->error_count > 0) {
+        snprintf(stall->last_error, sizeof stall->last_error, "%s", counts->errors[0].message);
+    }
+}
+
+void stall_add_refusal(Stall *stall, const Error *cause) {
+    stall->unused.rejected++;
+    snprintf(stall->last_error, sizeof stall->last_error, "%.*s", ROW_COUNTS_MESSAGE_SIZE - 1,
+             cause->message);
+}
+
+void stall_free(Stall *stall) {
+    row_counts_free(&stall->unused);
+}
+
+/* Every series needs some rows before its first can be learned, and a join some readings. */
+static uint64_t rows_to_start(const ModelSpec *spec, size_t memories) {
+    bool joins = spec->join_max_age_s > 0;
+    uint64_t rows = spec_max_lag(spec) + spec_max_ahead(spec) + joins;
+    return rows * (joins ? spec->input_count + spec->target_count : 1) *
+           (spec_has_series(spec) ? size_max(memories, 1) : 1);
+}
+
+StallCause stall_cause(const Stall *stall, const ModelSpec *spec, size_t memories) {
+    const RowCounts *counts = &stall->unused;
+    /* Once a join has made a row, any number of readings may wait for the next target. */
+    uint64_t held = stall->has_accepted ? 0 : counts->held;
+    uint64_t rows = counts->skipped + counts->rejected + held;
+    bool is_mostly_bad = counts->rejected * 2 > rows;
+    StallCause cause = {.reason = REASON_NAMES[is_mostly_bad ? REASON_MALFORMED : REASON_STALE],
+                        .column = ""};
+    if (counts->rejected >= PATIENCE_ROWS ||
+        rows >= PATIENCE_ROWS + rows_to_start(spec, memories)) {
+        cause.rows = rows;
+    }
+    uint64_t most = 0;
+    for (size_t i = 0; i < counts->column_count; i++) {
+        for (Reason reason = 0; reason < REASON_FILLED; reason++) {
+            if (counts->columns[i].counts[reason] > most) {
+                most = counts->columns[i].counts[reason];
+                cause.reason = REASON_NAMES[reason];
+                cause.column = counts->columns[i].name;
+            }
+        }
+    }
+    return cause;
+}
+
+static void advise(const Stall *stall, const ModelSpec *spec, const char *reason, Buffer *out) {
+    if (reason == REASON_NAMES[REASON_HISTORY]) {
+        buffer_append_text(out, "; lags and forecasts need consecutive rows of one device");
+        if (spec->time.step_s > 0) {
+            buffer_printf(out, ", %g s apart", spec->time.step_s);
+        }
+        if (!spec_has_series(spec)) {
+            buffer_append_text(out,
+                               "; if several share a stream, set model.series (init --series)");
+        }
+    } else if (reason == REASON_NAMES[REASON_STALE]) {
+        buffer_printf(out, "; a join needs a reading of every column within %g s",
+                      spec->join_max_age_s);
+    } else if (stall->last_error[0]) {
+        buffer_printf(out, "; the last error: %s", stall->last_error);
+    }
+}
+
+void stall_warn(const Stall *stall, const ModelSpec *spec, size_t memories, cJSON *warnings) {
+    StallCause cause = stall_cause(stall, spec, memories);
+    if (cause.rows == 0) {
+        return;
+    }
+    Buffer text = {0};
+    buffer_printf(&text, "it has learned none of the last %" PRIu64 " rows: ", cause.rows);
+    row_counts_describe(&stall->unused, &text);
+    advise(stall, spec, cause.reason, &text);
+    cJSON_AddItemToArray(warnings, cJSON_CreateString(text.data));
+    buffer_free(&text);
+}

@@ -1,0 +1,203 @@
+#include "daemon/learner/parse.h"
+
+#include "proto/base/memory.h"
+
+#include <stdio.h>
+
+/* A model with many lags or filled inputs makes many numbers of little text. */
+enum { MAX_RECORD_VALUES = 128 << 20 };
+
+ReadMemory read_memory_new(const ModelSpec *spec) {
+    return (ReadMemory){spec_series_table(spec)};
+}
+
+void read_memory_add(ReadMemory *memory, const ReadMemory *changes) {
+    recent_map_put_all(&memory->streams, &changes->streams);
+}
+
+void read_memory_encode(const ReadMemory *memory, Buffer *out) {
+    recent_map_encode(&memory->streams, out);
+}
+
+void read_memory_decode(ReadMemory *memory, WireReader *reader) {
+    recent_map_decode(&memory->streams, reader);
+}
+
+void read_memory_free(ReadMemory *memory) {
+    recent_map_free(&memory->streams);
+}
+
+ParsedRecord parsed_record_take(ParsedRecord *record) {
+    ParsedRecord taken = *record;
+    record->rows = block_new(taken.rows.input_count, taken.rows.target_count);
+    record->unlabelled = block_new(taken.rows.input_count, 0);
+    return taken;
+}
+
+size_t parsed_record_bytes(const ParsedRecord *record) {
+    const RowBlock *rows = &record->rows;
+    return (rows->count + record->unlabelled.count) * (rows->input_count + rows->target_count) *
+           sizeof(double);
+}
+
+void parsed_record_free(ParsedRecord *record) {
+    block_free(&record->rows);
+    block_free(&record->unlabelled);
+}
+
+Parse parse_new(const FeatureMap *map, bool is_guarded, const ReadMemory *memory, Slice stream) {
+    const ModelSpec *spec = features_spec(map);
+    Parse parse = {.map = features_retain(map),
+                   .is_guarded = is_guarded,
+                   .record = {.rows = block_new(spec->input_count, spec->target_count),
+                              .unlabelled = block_new(spec->input_count, 0)}};
+    if (spec_needs_history(spec)) {
+        parse.history = row_history_resume(spec, &memory->streams, stream);
+    }
+    return parse;
+}
+
+static void count_unusable(Parse *parse, const Piece *piece, const Error *cause) {
+    RowCounts counts = {.rejected = 1, .error_count = 1};
+    counts.errors[0].line = piece->first_line ? piece->first_line : 1;
+    snprintf(counts.errors[0].message, ROW_COUNTS_MESSAGE_SIZE, "%s", cause->message);
+    row_counts_add(&parse->counts, &counts);
+    if (parse->failure.kind == ERROR_NONE) {
+        parse->failure = *cause;
+    }
+}
+
+/* Each question of a forecast comes back as a row once its target has arrived. */
+static void take_unlabelled(Parse *parse, const Rows *rows) {
+    bool come_back = spec_max_ahead(features_spec(parse->map)) > 0 && rows->block.count > 0;
+    RowBlock inputs = rows->questions;
+    inputs.target_count = 0;
+    if (parse->is_guarded && !come_back) {
+        block_append(&parse->record.unlabelled, &inputs);
+    }
+}
+
+static void take_rows(Parse *parse, Rows *rows) {
+    RowBlock *taken = &parse->record.rows;
+    take_unlabelled(parse, rows);
+    if (taken->count || rows->block.count == 0) {
+        block_append(taken, &rows->block);
+        return;
+    }
+    RowBlock empty = *taken;
+    *taken = rows->block;
+    rows->block = empty;
+}
+
+/* The output asks about other rows and columns than a sender does, so it reads for itself. */
+static RowReader *output_reader_new(const Parse *parse) {
+    const Output *output = parse->output;
+    return reader_new(parse->model->spec, &(ReadOptions){.mode = READ_BOTH,
+                                                         .keep = output->predict.keep,
+                                                         .keep_count = output->predict.keep_count,
+                                                         .allow_absent = true,
+                                                         .leaves_history = true,
+                                                         .asks_all = output->answers_all,
+                                                         .wants_times = true});
+}
+
+/* It never costs the rows: the read that learns them reports what is wrong with the piece, and a
+ * model that has no intervals answers without. */
+static void write_output(Parse *parse, RowReader *reader, const Piece *piece, Rows *rows) {
+    PredictOptions options = parse->output->predict;
+    options.guard = parse->predict.guard;
+    options.is_invalid = parse->predict.is_invalid;
+    Error ignored;
+    if (!model_check_level(parse->model, options.level, &ignored)) {
+        options.level = 0;
+    }
+    if (reader_read(reader, piece, parse->record.time_s, &parse->history, rows, &ignored)) {
+        predictions_write(parse->model, rows, &options, &parse->published, &ignored);
+    }
+}
+
+static bool check_size(const Parse *parse, const Rows *rows, Error *error) {
+    const RowBlock *taken = &parse->record.rows;
+    return (taken->count + rows->block.count) * (taken->input_count + taken->target_count) <=
+               MAX_RECORD_VALUES ||
+           error_set(error, ERROR_TOO_LARGE, "the rows hold over %d numbers: send fewer at once",
+                     MAX_RECORD_VALUES);
+}
+
+static void read_piece(Parse *parse, RowReader *reader, const Piece *piece, Rows *rows) {
+    Error error;
+    if (!reader_read(reader, piece, parse->record.time_s, &parse->history, rows, &error) ||
+        !check_size(parse, rows, &error)) {
+        count_unusable(parse, piece, &error);
+        return;
+    }
+    row_counts_add(&parse->counts, &rows->counts);
+    parse->questions += rows->questions.count;
+    take_rows(parse, rows);
+    if (parse->predicts) {
+        predictions_write(parse->model, rows, &parse->predict, &parse->predictions, &error);
+    }
+}
+
+static void take_head(Parse *parse, const LogRecord *record) {
+    parse->record.sequence = record->sequence;
+    parse->record.time_s = record->time_s;
+    parse->record.ends_stream = record->ends_stream;
+    parse->record.release = record->release;
+}
+
+void parse_run(Parse *parse, const LogRecord *record, const Piece *pieces, size_t count) {
+    take_head(parse, record);
+    ReadOptions options = {.mode = record->asks        ? READ_BOTH
+                                   : parse->is_guarded ? READ_WATCH
+                                                       : READ_LEARN,
+                           .keep = parse->predict.keep,
+                           .keep_count = parse->predict.keep_count,
+                           .leave_out = parse->leave_out,
+                           .leave_out_count = parse->leave_out_count,
+                           .allow_absent = record->allow_absent};
+    RowReader *reader = reader_new(features_spec(parse->map), &options);
+    RowReader *output_reader = parse->output ? output_reader_new(parse) : NULL;
+    Rows rows = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (output_reader) {
+            write_output(parse, output_reader, &pieces[i], &rows);
+        }
+        read_piece(parse, reader, &pieces[i], &rows);
+    }
+    rows_free(&rows);
+    reader_free(output_reader);
+    reader_free(reader);
+    parse->changes.streams = parse->history.changed;
+    parse->history.changed = (RecentMap){0};
+}
+
+bool parse_take_stored(Parse *parse, const LogRecord *record) {
+    const StoredRows *stored = record->stored;
+    RowBlock *rows = &parse->record.rows;
+    if (!stored || stored->rows.input_count != rows->input_count ||
+        stored->rows.target_count != rows->target_count) {
+        return false;
+    }
+    take_head(parse, record);
+    block_append(rows, &stored->rows);
+    block_append(&parse->record.unlabelled, &stored->unlabelled);
+    if (stored->history.size) {
+        recent_map_put(&parse->changes.streams, record->stream, 0, stored->history);
+    }
+    recent_map_decode(&parse->changes.streams, &(WireReader){.rest = stored->memories});
+    return true;
+}
+
+void parse_free(Parse *parse) {
+    features_release(parse->map);
+    model_release(parse->model);
+    guard_view_release(parse->predict.guard);
+    row_history_free(&parse->history);
+    parsed_record_free(&parse->record);
+    read_memory_free(&parse->changes);
+    row_counts_free(&parse->counts);
+    buffer_free(&parse->predictions);
+    buffer_free(&parse->published);
+    *parse = (Parse){0};
+}

@@ -1,0 +1,31 @@
+/* How a learner takes over from the one before it. */
+#include "daemon/learner/state.h"
+
+#include <string.h>
+
+void learner_take_over(Learner *learner, const Learner *old) {
+    bool is_same_model = old && strcmp(old->recipe->name, learner->recipe->name) == 0;
+    learner->is_dormant = false;
+    learner->take_over_sequence = learner->last_committed;
+    if (is_same_model && learner->incarnation == old->incarnation) {
+        learner->generation = old->generation + 1;
+    }
+    for (size_t i = 0; old && i < old->forgotten.count; i++) {
+        origins_put(&learner->forgotten, &old->forgotten.items[i]);
+    }
+    if (learner->method->inherit) {
+        bool fits = is_same_model && slice_equal(buffer_slice(&old->channel.terms),
+                                                 buffer_slice(&learner->channel.terms));
+        learner->method->inherit(learner, fits ? old : NULL);
+    }
+    learner->identity_ticket = core_draw_ticket(learner->core);
+    learner->channel.life = (uint32_t)(learner->incarnation + learner->generation);
+    channel_open(&learner->channel);
+}
+
+bool learner_covers_members(const Learner *learner) {
+    AgentReport report = {0};
+    personal_fitter_report(learner, &report);
+    return !learner->is_dormant && learner->method->covers_members(learner) &&
+           (!report.personal.is_behind || learner->personal.fitted.covers_members);
+}
