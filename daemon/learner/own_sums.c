@@ -22,7 +22,9 @@ typedef struct {
     Guard *guard;
     RecordQueue queue;
     uint64_t last_sequence;
-    Estimate *scorer; /* NULL before there is a model */
+    Estimate *scorer;  /* NULL before there is a model */
+    Model *served;     /* whose errors are tracked; NULL in a learner that is not yet serving */
+    uint64_t all_rows; /* those still to be learned included */
     const ModelSpec *spec;
     RunningError error;
     double *squared_errors; /* parts x targets */
@@ -59,6 +61,7 @@ OwnSums *own_sums_new(const Learner *learner) {
             kept_rows_new(features_spec(learner->map), learner_settings(learner)->half_life);
     }
     sums->guard = learner_settings(learner)->guard ? guard_new(learner->map) : NULL;
+    sums->tracks = tracks_new(learner->map);
     return sums;
 }
 
@@ -68,6 +71,7 @@ void own_sums_free(OwnSums *sums) {
         accumulator_free(sums->accumulator);
         kept_rows_free(sums->kept);
         guard_free(sums->guard);
+        tracks_release(sums->tracks);
         free(sums);
     }
 }
@@ -128,6 +132,11 @@ static void learn_guarded(LearnJob *job, const ParsedRecord *record) {
 
 static void learn_record(LearnJob *job, size_t index) {
     const ParsedRecord *record = &job->queue.records[index];
+    if (job->served) {
+        uint64_t through = job->rows + record->rows.count;
+        tracks_learn(job->served, &record->rows, record->time_s,
+                     u64_max(job->all_rows, through) - through);
+    }
     if (index < MAX_PARTS && job->parts[index]) {
         accumulator_merge(job->accumulator, job->parts[index]);
         job->parts[index] = NULL;
@@ -200,6 +209,7 @@ static void release(Job *base) {
     drop_parts(job);
     record_queue_free(&job->queue);
     estimate_release(job->scorer);
+    model_release(job->served);
     estimate_release(job->plan.checks);
     summary_free(job->captured);
     guard_view_release(job->view);
@@ -286,6 +296,8 @@ void own_sums_learn(Learner *learner, LearnPlan plan) {
         .queue = sums->queue,
         .last_sequence = learner->last_delivered,
         .scorer = can_score(learner, estimate) ? estimate_retain(estimate) : NULL,
+        .served = learner->is_dormant ? NULL : learner_model(learner),
+        .all_rows = learner->rows,
         .spec = &learner->recipe->model,
         .error = learner->error,
         .rows = learner->rows_learned,

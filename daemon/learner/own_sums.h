@@ -4,6 +4,7 @@
 
 #include "daemon/learner/learner.h"
 #include "proto/fit/guard/guard.h"
+#include "proto/model/recent/tracks.h"
 
 typedef struct {
     ParsedRecord *records;
@@ -17,6 +18,7 @@ typedef struct {
     Accumulator *accumulator; /* a job's while is_learning */
     KeptRows *kept;           /* likewise; NULL unless learning.personal is set */
     Guard *guard;             /* likewise, for learning.guard */
+    Tracks *tracks;           /* of all its rows, the withheld too */
     bool is_learning;
     uint64_t rows_withheld; /* counted as learned, but not in the accumulator */
     /* The last job freed withheld rows by a release, or found the sums stale. So they change though

@@ -107,6 +107,8 @@ static void write_output(Parse *parse, RowReader *reader, const Piece *piece, Ro
     PredictOptions options = parse->output->predict;
     options.guard = parse->predict.guard;
     options.is_invalid = parse->predict.is_invalid;
+    options.now_s = parse->record.time_s;
+    options.follows = true;
     Error ignored;
     if (!model_check_level(parse->model, options.level, &ignored)) {
         options.level = 0;
@@ -133,10 +135,12 @@ static void read_piece(Parse *parse, RowReader *reader, const Piece *piece, Rows
     }
     row_counts_add(&parse->counts, &rows->counts);
     parse->questions += rows->questions.count;
-    take_rows(parse, rows);
     if (parse->predicts) {
+        parse->predict.now_s = parse->record.time_s;
+        parse->predict.follows = true;
         predictions_write(parse->model, rows, &parse->predict, &parse->predictions, &error);
     }
+    take_rows(parse, rows);
 }
 
 static void take_head(Parse *parse, const LogRecord *record) {

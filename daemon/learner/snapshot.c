@@ -53,6 +53,9 @@ bool learner_encode(Learner *learner, Buffer *out) {
     read_memory_encode(&backlog->learned_memory, out);
     origins_encode(&learner->forgotten, out);
     running_error_encode(&learner->error, out);
+    if (learner->own_sums) {
+        tracks_encode(learner->own_sums->tracks, out);
+    }
     learner->method->encode(learner, out);
     if (settings->personal) {
         kept_rows_encode(learner->own_sums->kept, out);
@@ -161,6 +164,9 @@ Learner *learner_decode(const LearnerHome *home, const char *name, Recipe *wante
     read_memory_decode(&backlog->learned_memory, reader);
     learner->forgotten = origins_decode(reader);
     running_error_decode(&learner->error, reader);
+    if (learner->own_sums) {
+        tracks_decode(learner->own_sums->tracks, reader);
+    }
     snapshot_read_learned(learner, reader, has_kept_rows, has_guard);
     return snapshot_finish(learner, reader, error) ? learner : NULL;
 }

@@ -19,7 +19,8 @@ Model *learner_model(const Learner *learner) {
     const Estimate *estimate = learner_estimate(learner);
     Estimate *copy = learner->method->replaces_estimate ? NULL : estimate_copy(estimate);
     Model *model =
-        model_new_personal(learner->map, copy ? copy : estimate, learner->personal.personal);
+        model_new_tracked(learner->map, copy ? copy : estimate, learner->personal.personal,
+                          learner->own_sums ? learner->own_sums->tracks : NULL);
     estimate_release(copy);
     return model;
 }

@@ -9,6 +9,9 @@ void learner_take_over(Learner *learner, const Learner *old) {
     learner->take_over_sequence = learner->last_committed;
     if (is_same_model && learner->incarnation == old->incarnation) {
         learner->generation = old->generation + 1;
+        if (learner->own_sums && old->own_sums) {
+            tracks_inherit(learner->own_sums->tracks, old->own_sums->tracks);
+        }
     }
     for (size_t i = 0; old && i < old->forgotten.count; i++) {
         origins_put(&learner->forgotten, &old->forgotten.items[i]);

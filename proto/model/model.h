@@ -43,6 +43,9 @@ typedef struct {
     bool skips_personal; /* and recent errors */
     double now_s;        /* the time of rows that have none */
     bool follows; /* the errors of rows that have their targets count for the rows after them */
+    /* With that, NULL or the rows that the same records have completed. A forecast follows those,
+     * each from the time of its targets on. */
+    const RowBlock *forecasts;
     /* NULL, or for each row NULL or one word for what is wrong with its sensor. That word becomes
      * the row's trust, and without recent errors its interval widens. */
     const char *const *faults;

@@ -25,6 +25,7 @@ typedef struct {
     TrackCopies *copies; /* NULL where recent errors are not to be used */
     Quantile *quantiles; /* for each target; NULL without intervals */
     double normal_score;
+    size_t forecasts_done;
     Predictions *out;
     /* Of the present row. */
     size_t row;
@@ -143,8 +144,26 @@ static const char *trust_of(const Answer *answer, RowNote note) {
     return doubt ? doubt : note.stand_ins ? TRUST_FILLED : TRUST_OK;
 }
 
+static void follow_forecasts(Answer *answer, double time_s) {
+    const ModelSpec *spec = answer->model->spec;
+    const RowBlock *forecasts = answer->query->forecasts;
+    double made_s = time_s - ((double)spec_max_ahead(spec) - 0.5) * spec->time.step_s;
+    while (answer->forecasts_done < forecasts->count &&
+           block_note(forecasts, answer->forecasts_done).time_s < made_s) {
+        RowBlock row = block_view(forecasts, answer->forecasts_done++, 1);
+        if (guesser_guess(&answer->guesser, &row, NULL)) {
+            series_tracks_learn(track_copies_find(answer->copies, block_series(&row, 0)),
+                                answer->copies, &answer->guesser, &row);
+        }
+    }
+}
+
 static void predict_row(Answer *answer, const RowBlock *row, const double *features) {
     const ModelSpec *spec = answer->model->spec;
+    bool follows = answer->copies && answer->query->follows;
+    if (follows && answer->query->forecasts && spec_max_ahead(spec) > 0) {
+        follow_forecasts(answer, block_note(row, 0).time_s);
+    }
     if (!is_complete(row) || !guesser_guess(&answer->guesser, row, features)) {
         return;
     }
@@ -165,7 +184,7 @@ static void predict_row(Answer *answer, const RowBlock *row, const double *featu
     if (!isnan(answer->out->values[answer->row * spec->target_count])) {
         answer->out->trust[answer->row] = trust_of(answer, block_note(row, 0));
     }
-    if (answer->copies && answer->query->follows) {
+    if (follows) {
         series_tracks_learn(answer->series, answer->copies, &answer->guesser, row);
     }
 }

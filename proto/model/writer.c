@@ -147,8 +147,12 @@ bool predictions_write(const Model *model, const Rows *rows, const PredictOption
         return true;
     }
     const char **faults = find_faults(options, &rows->questions);
-    ModelQuery query = {
-        .level = options->level, .skips_personal = options->skips_personal, .faults = faults};
+    ModelQuery query = {.level = options->level,
+                        .skips_personal = options->skips_personal,
+                        .faults = faults,
+                        .now_s = options->now_s,
+                        .follows = options->follows,
+                        .forecasts = &rows->block};
     bool is_answered = model_answer(model, &rows->questions, &query, &predictions, error);
     free(faults);
     if (!is_answered) {

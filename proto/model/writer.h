@@ -22,6 +22,8 @@ typedef struct {
     size_t keep_count;
     bool shows_trust;
     bool skips_personal;
+    double now_s; /* the time of rows that have none */
+    bool follows; /* the rows are being learned, so the errors of each count for those after it */
     const GuardView *guard; /* borrowed, or NULL: rows of a sensor it finds unwell are doubted */
     bool is_invalid;        /* that is the agent's health, so all rows are */
     /* Borrowed, or NULL. For predictions that travel without their rows, this name goes with each,

@@ -42,7 +42,7 @@ static void finish_answer(Question *question, const RowCounts *all) {
 }
 
 static bool predict_parts(Question *question, RowReader *reader, RowCounts *counts, Error *error) {
-    double now_s = clock_now().wall_s;
+    double now_s = question->options.predict.now_s = clock_now().wall_s;
     Rows rows = {0};
     Piece piece;
     SplitResult result;
