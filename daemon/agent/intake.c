@@ -45,6 +45,7 @@ static Parse *add_reading(Intake *intake, const Slot *slot, Learner *learner, bo
     Reading *reading = &intake->readings[intake->count++];
     *reading = (Reading){learner_retain(learner), learner_begin_parse(learner, options->stream)};
     Parse *parse = &reading->parse;
+    parse->history.seen = options->is_alone ? parse->history.seen : NULL;
     if (learner == slot_serving(slot) && (options->output || (is_named && options->predicts))) {
         parse->model = learner_model(learner);
         parse->output = options->output;
@@ -186,6 +187,20 @@ void intake_end(Intake *intake, const Error *failure, Instant now) {
     if (--agent->intakes == 0 && intake_must_wait(agent)) {
         agent_settle(agent);
     }
+}
+
+bool intake_may_repeat(const Intake *intake, const Intake *earlier) {
+    for (const Reading *reading = intake->readings; reading < intake->readings + intake->count;
+         reading++) {
+        const Parse *other = earlier ? find_parse(earlier, reading->learner) : NULL;
+        const ReadMemory *memory = !earlier ? learner_memory(reading->learner)
+                                   : other  ? &other->changes
+                                            : NULL;
+        if (memory && seen_overlaps(&memory->seen, &reading->parse.changes.seen)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 const RowCounts *intake_counts(const Intake *intake) {

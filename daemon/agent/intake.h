@@ -18,6 +18,9 @@ typedef struct {
     /* A piece that is unusable, or all malformed, is counted as rejected instead of failing. */
     bool is_lenient;
     bool is_partial; /* of a longer text, so it does not fail for being all malformed */
+    /* No other intake commits until this has run, so it may look at the rows taken before. Any
+     * other takes its rows for new ones, and is good only unless intake_may_repeat(). */
+    bool is_alone;
 } IntakeOptions;
 
 /* True while the intakes under way are to end before another begins, for a new learner to join. */
@@ -36,6 +39,8 @@ void intake_end(Intake *intake, const Error *failure, Instant now);
 
 /* These follow intake_run(). */
 
+/* Whether it has a row that the agent has taken, or else that `earlier` has. */
+bool intake_may_repeat(const Intake *intake, const Intake *earlier);
 const RowCounts *intake_counts(const Intake *intake);
 /* A line of JSON for each usable row that has no target. */
 Slice intake_predictions(const Intake *intake);

@@ -51,7 +51,8 @@ static void free_all(WaitingList *list) {
 }
 
 static size_t held_bytes(const Waiting *waiting) {
-    return sizeof *waiting + waiting->changes.streams.bytes + parsed_record_bytes(&waiting->record);
+    return sizeof *waiting + waiting->changes.streams.bytes + seen_bytes(&waiting->changes.seen) +
+           parsed_record_bytes(&waiting->record);
 }
 
 static LogReader reader_at(const Learner *learner, ReadMemory *memory, uint64_t sequence) {

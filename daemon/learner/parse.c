@@ -8,23 +8,27 @@
 enum { MAX_RECORD_VALUES = 128 << 20 };
 
 ReadMemory read_memory_new(const ModelSpec *spec) {
-    return (ReadMemory){spec_series_table(spec)};
+    return (ReadMemory){.streams = spec_series_table(spec)};
 }
 
 void read_memory_add(ReadMemory *memory, const ReadMemory *changes) {
     recent_map_put_all(&memory->streams, &changes->streams);
+    seen_add_all(&memory->seen, &changes->seen);
 }
 
 void read_memory_encode(const ReadMemory *memory, Buffer *out) {
     recent_map_encode(&memory->streams, out);
+    seen_encode(&memory->seen, out);
 }
 
 void read_memory_decode(ReadMemory *memory, WireReader *reader) {
     recent_map_decode(&memory->streams, reader);
+    seen_decode(&memory->seen, reader);
 }
 
 void read_memory_free(ReadMemory *memory) {
     recent_map_free(&memory->streams);
+    seen_free(&memory->seen);
 }
 
 ParsedRecord parsed_record_take(ParsedRecord *record) {
@@ -54,6 +58,7 @@ Parse parse_new(const FeatureMap *map, bool is_guarded, const ReadMemory *memory
     if (spec_needs_history(spec)) {
         parse.history = row_history_resume(spec, &memory->streams, stream);
     }
+    parse.history.seen = &memory->seen;
     return parse;
 }
 
@@ -174,6 +179,8 @@ void parse_run(Parse *parse, const LogRecord *record, const Piece *pieces, size_
     reader_free(reader);
     parse->changes.streams = parse->history.changed;
     parse->history.changed = (RecentMap){0};
+    parse->changes.seen = parse->history.taken;
+    parse->history.taken = (SeenRows){0};
 }
 
 bool parse_take_stored(Parse *parse, const LogRecord *record) {

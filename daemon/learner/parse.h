@@ -9,6 +9,7 @@
 /* All that a model's reader remembers from record to record. */
 typedef struct {
     RecentMap streams; /* lags and joins, by stream or series */
+    SeenRows seen;
 } ReadMemory;
 
 ReadMemory read_memory_new(const ModelSpec *spec);

@@ -22,6 +22,8 @@ typedef struct Entry {
     bool is_started;
     bool is_repeat; /* of a key that has committed */
     bool is_read;
+    bool is_alone; /* it seems to repeat rows, and is read again while no other is under way */
+    bool is_writing;
     size_t bytes;         /* that it holds once it is read */
     struct Entry *leader; /* the same sender's previous, while that is being written */
     struct Entry *follower;
@@ -178,6 +180,29 @@ static void read_entry(void *context) {
     }
 }
 
+/* Rows seldom come twice, so records are read side by side as if none did, and checked here. */
+static bool may_repeat(const Entry *entry) {
+    const Entry *other;
+    TAILQ_FOREACH(other, &entry->ingest->entries, link) {
+        if (other->is_writing && intake_may_repeat(entry->intake, other->intake)) {
+            return true;
+        }
+    }
+    return intake_may_repeat(entry->intake, NULL);
+}
+
+static void start_again_alone(Entry *entry) {
+    Intake *intake = entry->intake;
+    entry->ingest->unwritten_bytes -= entry->bytes;
+    entry->bytes = 0;
+    entry->intake = NULL;
+    entry->is_started = entry->is_read = false;
+    entry->is_alone = true;
+    buffer_truncate(&entry->text, 0);
+    buffer_truncate(&entry->answer, 0);
+    intake_end(intake, NULL, clock_now());
+}
+
 static void commit(Entry *entry) {
     const Submission *submission = &entry->submission;
     if (entry->leader_failure.kind != ERROR_NONE) {
@@ -186,7 +211,10 @@ static void commit(Entry *entry) {
         finish(entry, &entry->failure);
     } else if (entry->is_repeat) {
         finish(entry, NULL);
+    } else if (!entry->is_alone && may_repeat(entry)) {
+        start_again_alone(entry);
     } else {
+        entry->is_writing = true;
         committer_add(entry->ingest->node->store.committer, &entry->record,
                       (CommitWaiter){on_durable, finish, entry});
         if (submission->on_writing) {
@@ -217,7 +245,8 @@ static void begin_intake(Entry *entry) {
                              submission->predict,
                              output ? &output->format : NULL,
                              submission->is_lenient,
-                             submission->is_partial || entry->is_repeat};
+                             submission->is_partial || entry->is_repeat,
+                             entry->is_alone};
     Error error;
     entry->intake = intake_begin(entry->ingest->node->agent, &options, &error);
     if (!entry->intake) {
@@ -245,6 +274,17 @@ static bool must_follow_another(const Ingest *ingest, const Entry *entry) {
     return false;
 }
 
+/* One that is to be read alone lets those under way end, and holds back the rest. */
+static bool must_make_way(const Ingest *ingest, const Entry *entry) {
+    const Entry *other;
+    TAILQ_FOREACH(other, &ingest->entries, link) {
+        if (entry->is_alone ? other->is_started : other->is_alone && !other->is_writing) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A bulk sender that can wait keeps the learners' pace, so its rows need not be read twice. */
 static bool is_ahead_of_learners(const Agent *agent, const Submission *submission) {
     return submission->waits_for_room && submission->piece_count &&
@@ -263,8 +303,15 @@ static bool admit(Ingest *ingest, Entry *entry) {
     if (entry->failure.kind != ERROR_NONE) {
         return true;
     }
-    if (intake_must_wait(agent) || ingest->unwritten_bytes > MAX_UNWRITTEN_BYTES ||
-        must_follow_another(ingest, entry) || is_ahead_of_learners(agent, submission)) {
+    if (intake_must_wait(agent) || must_make_way(ingest, entry)) {
+        return false;
+    }
+    if (entry->is_alone) { /* it has been let in once */
+        begin_intake(entry);
+        return true;
+    }
+    if (ingest->unwritten_bytes > MAX_UNWRITTEN_BYTES || must_follow_another(ingest, entry) ||
+        is_ahead_of_learners(agent, submission)) {
         return false;
     }
     Slice answer;

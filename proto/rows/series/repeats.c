@@ -128,8 +128,8 @@ bool repeats_take(RowReader *reader, const Record *record) {
     uint64_t whole_key = hash_pair(key, others.cells);
     uint32_t tag = ((uint32_t)whole_key & ~TAG_NAMES) | ((uint32_t)others.names & TAG_NAMES);
     const uint32_t *first = find(reader, key);
-    if ((first && (*first == tag || (*first & TAG_NAMES) != (tag & TAG_NAMES))) ||
-        (others.names && find(reader, whole_key))) {
+    if (first &&
+        (*first == tag || (*first & TAG_NAMES) != (tag & TAG_NAMES) || find(reader, whole_key))) {
         return false;
     }
     seen_add(&reader->repeats.taken, first ? whole_key : key, tag);

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { FIRST_CAPACITY = 64 };
+enum { FIRST_CAPACITY = 4 };
 
 typedef struct SeenRow {
     uint64_t key;
@@ -33,6 +33,19 @@ const uint32_t *seen_find(const SeenRows *seen, uint64_t key) {
         age = seen->last - row->older;
     }
     return NULL;
+}
+
+bool seen_overlaps(const SeenRows *seen, const SeenRows *few) {
+    for (size_t age = 0; age < few->count; age++) {
+        if (seen_find(seen, row_aged(few, age)->key)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+size_t seen_bytes(const SeenRows *seen) {
+    return seen->capacity * (sizeof *seen->rows + sizeof *seen->newest);
 }
 
 static void append(SeenRows *seen, uint64_t key, uint32_t tag) {

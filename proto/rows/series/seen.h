@@ -16,6 +16,9 @@ typedef struct {
 
 /* The tag that the key was added with, or NULL. It changes nothing, so several threads may look. */
 const uint32_t *seen_find(const SeenRows *seen, uint64_t key);
+/* Whether it holds any of `few`. */
+bool seen_overlaps(const SeenRows *seen, const SeenRows *few);
+size_t seen_bytes(const SeenRows *seen);
 /* When it is full, the oldest row is forgotten. */
 void seen_add(SeenRows *seen, uint64_t key, uint32_t tag);
 void seen_add_all(SeenRows *seen, const SeenRows *more);
