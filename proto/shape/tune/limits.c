@@ -68,8 +68,8 @@ static bool answer(Site *site, const Terms *terms, Part *part, Error *error) {
                choose_hac_lags(site->sample, &spec, &part->numbers[HAC_LAGS], error));
     part->numbers[WANTS_PERSONAL] = ok && goal->tunes_personal && !spec_has_series(&spec) &&
                                     personal_helps(&few, goal->hold_out, &spec, &terms->learning);
-    if (goal->is_shared) {
-        tails_hide(site->sample, &spec);
+    if (site->sample->rows.count >= SAMPLE_LEAST_SHARED) {
+        tails_hide(site->sample, goal->is_shared, &spec);
     }
     part->model = spec_to_json(&spec);
     sample_free(&few);

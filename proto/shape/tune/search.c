@@ -17,9 +17,10 @@ static const double LEAST_LEARNED_LAMBDA = 1e-6;
 static const double FIRST_WIDTH = 0.5;
 static const double NARROWEST_WIDTH = 1.0 / 32;
 enum { FIRST_WIDTH_COUNT = 4 };
-/* A weaker penalty has to gain this many standard errors, and a stronger one may lose them. Rows
- * that are held out lie nearer to those learned than the future will. */
+/* A stronger penalty is taken if it loses less than this many standard errors, since rows that are
+ * held out lie nearer to those learned than the future will. */
 static const double CAUTION = 0.5;
+enum { CAUTIOUS_STEPS = 2 };
 
 enum {
     MANY_ROWS = 2500, /* then a fold's error is steady, and few folds are enough */
@@ -110,10 +111,7 @@ static bool walk(const Search *search, const FoldSums *folds, bool is_sparse, do
             return has_moved;
         }
         Candidate next = try_ridge(search, folds, ridge);
-        double doubt = search->spec.features.kind == FEATURES_AUTO
-                           ? CAUTION * search_noise(search, &next, best)
-                           : 0;
-        if (!(next.loss < best->loss + (factor > 1 ? doubt : -doubt))) {
+        if (!(next.loss < best->loss)) {
             return has_moved;
         }
         *best = next;
@@ -125,6 +123,21 @@ static void descend(const Search *search, const FoldSums *folds, bool is_sparse,
     if (!walk(search, folds, is_sparse, factor, best)) {
         walk(search, folds, is_sparse, 1 / factor, best);
     }
+}
+
+Candidate search_caution(const Search *search, const FoldSums *folds, const Candidate *best) {
+    Candidate safe = *best;
+    for (size_t step = 0; step < CAUTIOUS_STEPS && isnan(search->fixed_lambda); step++) {
+        Ridge ridge = safe.ridge;
+        ridge.lambda *= sqrt(10);
+        ridge.sparse_lambda *= sqrt(10);
+        Candidate next = try_ridge(search, folds, ridge);
+        if (!(next.loss < best->loss + CAUTION * search_noise(search, &next, best))) {
+            break;
+        }
+        safe.ridge = next.ridge;
+    }
+    return safe;
 }
 
 Candidate search_penalties(const Search *search, const FoldSums *folds, Ridge start) {

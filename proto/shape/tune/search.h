@@ -47,6 +47,8 @@ double search_score(const Search *search, double rmse);
 
 /* The best penalties near those of `start`. A lambda of 0 there has the whole range tried. */
 Candidate search_penalties(const Search *search, const FoldSums *folds, Ridge start);
+/* `best`, with the strongest penalties that the folds cannot tell from its own. */
+Candidate search_caution(const Search *search, const FoldSums *folds, const Candidate *best);
 /* The search's features at one width, with their best penalty near `lambda`. It replaces `best` if
  * it is better, or if that has no lengthscale yet. */
 bool search_try_width(Search *search, double lengthscale, double lambda, Candidate *best,

@@ -26,10 +26,8 @@ static const double FIRST_LEAF_LAMBDA = 100;
 /* Less than this share of a size is none. */
 static const double LEAST_SHARE = 0.08;
 
-/* A part has these numbers for the linear fit, then for each mix. The linear fit has no noise nor a
- * second penalty: in their place stand the score of the mean, and the rows that were used. */
-enum { ERROR, SCORE, LAMBDA, SPARSE_LAMBDA, NOISE, PLACES };
-enum { MEAN_SCORE = NOISE, USED_ROWS = SPARSE_LAMBDA };
+/* A part has these numbers for the linear fit, then for each mix. Only the first has the last two. */
+enum { ERROR, SCORE, LAMBDA, SPARSE_LAMBDA, NOISE, MEAN_SCORE, USED_ROWS, PLACES };
 
 static size_t part_size(const Terms *terms) {
     return PLACES * (1 + terms->mix_count);
@@ -114,6 +112,9 @@ static bool try_mixes(Search *search, Candidate *found, Error *error) {
         for (size_t i = first; ok && i < count; i++) {
             if (grow_alike(&mixes[i], &whole)) {
                 found[i] = search_penalties(search, folds, search_ridge_of(search, &mixes[i]));
+                if (search->terms->step == STEP_SIZE) {
+ found[i] = search_caution(search, folds, &found[i]);
+}
                 is_tried[i] = true;
             }
         }
@@ -238,16 +239,22 @@ static double share_of(const Mix *mix) {
 /* A few folds cannot tell close mixes apart, and their winner is often one that is right by luck.
  * So none wins: each counts by how likely it is to be as good as the best, and they are averaged.
  * One kind of feature alone comes out only where every blend is clearly worse. */
-static Mix blend(const Result *results, size_t count, double *share) {
+static Mix blend(const Terms *terms, const Result *results, size_t count, double *share) {
+    /* For classes these losses only stand in for the log loss, which may differ by far more. */
+    double dense_cost = spec_class_count(&terms->spec) ? 0 : WORTH_MORE_WORK;
+    double losses[TUNE_MAX_MIXES];
     const Result *best = results;
-    for (const Result *next = results; next < results + count; next++) {
-        best = next->loss < best->loss ? next : best;
+    double least = INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        losses[i] = results[i].loss + dense_cost * share_of(&results[i].mix);
+        best = losses[i] < least ? &results[i] : best;
+        least = fmin(least, losses[i]);
     }
     double weights[TUNE_MAX_MIXES];
     double for_linear = 0;
     for (size_t i = 0; i < count; i++) {
         const Mix *mix = &results[i].mix;
-        weights[i] = exp(-pow((results[i].loss - best->loss) / results[i].noise, 2) / 2);
+        weights[i] = exp(-pow((losses[i] - least) / results[i].noise, 2) / 2);
         for_linear += !mix->ridge.sparse ? 0 : mix->follows_linear ? weights[i] : -weights[i];
     }
     Mean shares = {0};
@@ -277,15 +284,12 @@ static bool merge_mixes(Tuning *tuning, const Part *parts, size_t count, Error *
     for (size_t i = 0; i < terms->mix_count; i++) {
         results[i] = result_of(&terms->mixes[i], parts, count, i + 1);
         least = fmin(least, results[i].loss);
-        /* For classes these losses only stand in for the log loss, which may differ by far more. */
-        results[i].loss +=
-            spec_class_count(&terms->spec) ? 0 : WORTH_MORE_WORK * share_of(&terms->mixes[i]);
     }
     if (!(least < result_of(&LINEAR, parts, count, 0).loss)) {
         become_linear(tuning);
         return true;
     }
-    Mix like = blend(results, terms->mix_count, &tuning->share);
+    Mix like = blend(terms, results, terms->mix_count, &tuning->share);
     ask_sizes(tuning, &like, size_max(tuning->most / 2, size_of(terms->mixes)), 3);
     return true;
 }
@@ -293,11 +297,26 @@ static bool merge_mixes(Tuning *tuning, const Part *parts, size_t count, Error *
 /* The sites have judged by fewer rows than the model will learn, and more rows bear more detail. */
 static void settle(Tuning *tuning, const Mix *chosen, double used_rows) {
     Terms *terms = &tuning->terms;
-    double more = fmax(cbrt(terms->rows / fmax(used_rows, 1)), 1);
+    double more = fmax(sqrt(terms->rows / fmax(used_rows, 1)), 1);
     size_t size = (size_t)fmin((double)size_of(chosen) * more, (double)tuning->most);
     terms->mixes[0] = size > size_of(chosen) ? mix_of(size, tuning->share, chosen) : *chosen;
     terms->mix_count = 1;
     (spec_class_count(&terms->spec) ? begin_fit : begin_trees)(tuning);
+}
+
+/* Where the size binds, the share matters, and Fourier features may only now be enough to help. */
+static void ask_largest(Tuning *tuning, const Mix *like) {
+    Terms *terms = &tuning->terms;
+    ask_sizes(tuning, like, tuning->most, 1);
+    Mix other = *like;
+    other.ridge.sparse_lambda = like->ridge.sparse ? like->ridge.sparse_lambda : FIRST_LEAF_LAMBDA;
+    for (int side = -1; side <= 1 && search_fixed_lambda(terms) != 0; side += 2) {
+        double share = tuning->share + (double)side / THIRDS;
+        if (share > -1.0 / (2 * THIRDS) && share < 1 + 1.0 / (2 * THIRDS)) {
+            terms->mixes[terms->mix_count++] = mix_of(tuning->most, fmin(fmax(share, 0), 1), &other);
+        }
+    }
+    tuning->is_at_most = true;
 }
 
 /* The smallest that is nearly as good as the best, unless the largest asks for more. */
@@ -307,28 +326,33 @@ static bool merge_sizes(Tuning *tuning, const Part *parts, size_t count, Error *
     size_t last = terms->mix_count;
     Result results[1 + TUNE_MAX_MIXES];
     results[0] = result_of(&LINEAR, parts, count, 0);
-    double smaller = INFINITY;
+    double least = results->loss;
+    double smaller = least;
     for (size_t i = 1; i <= last; i++) {
-        smaller = fmin(smaller, results[i - 1].loss);
         results[i] = result_of(&terms->mixes[i - 1], parts, count, i);
+        smaller = least;
+        least = fmin(least, results[i].loss);
     }
-    bool has_room = 3 * size_of(&results[last].mix) <= 2 * tuning->most;
-    if (has_room && results[last].loss < smaller - WORTH_DOUBLING) {
-        ask_sizes(tuning, &results[last].mix, tuning->most, 1);
+    if (!tuning->is_at_most && results[last].loss < smaller - fmax(WORTH_DOUBLING, results[last - 1].noise)) {
+        ask_largest(tuning, &results[last].mix);
         return true;
     }
     size_t chosen = 0;
-    while (chosen < last &&
-           !(results[chosen].loss <= fmin(smaller, results[last].loss) + NEARLY_AS_GOOD)) {
+    while (chosen < last && !(results[chosen].loss <= least + fmax(NEARLY_AS_GOOD, results[chosen].noise))) {
         chosen++;
     }
     tuning->scores = (TuneScores){results[chosen].score, results->score,
                                   parts_root_mean_square(parts, count, MEAN_SCORE)};
     if (chosen == 0) {
         become_linear(tuning);
-    } else {
-        settle(tuning, &results[chosen].mix, parts_mean(parts, count, USED_ROWS));
+        return true;
     }
+    Mix mix = results[chosen].mix;
+    if (tuning->is_at_most && 3 * size_of(&mix) > 2 * tuning->most) {
+        Mix like = blend(terms, results + chosen, last + 1 - chosen, &tuning->share);
+        mix = mix_of(tuning->most, tuning->share, &like);
+    }
+    settle(tuning, &mix, parts_mean(parts, count, USED_ROWS));
     return true;
 }
 

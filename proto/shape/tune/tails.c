@@ -39,12 +39,12 @@ static Tail tail_of(const double *sorted, size_t count, double sign) {
     return tail;
 }
 
-void tails_hide(const Sample *sample, ModelSpec *spec) {
+void tails_hide(const Sample *sample, bool is_shared, ModelSpec *spec) {
     Sample kept = sample_without_far_off(sample, spec);
     const Sample *rows = kept.rows.count >= TAIL ? &kept : sample;
     size_t count = rows->rows.count;
     double *sorted = mem_alloc(count, sizeof *sorted);
-    for (size_t j = 0; j < spec->input_count + spec->target_count; j++) {
+    for (size_t j = is_shared ? 0 : spec->input_count; j < spec->input_count + spec->target_count; j++) {
         bool is_input = j < spec->input_count;
         ColumnSpec *column = is_input ? &spec->inputs[j] : &spec->targets[j - spec->input_count];
         for (size_t i = 0; i < count; i++) {
@@ -64,7 +64,7 @@ void tails_hide(const Sample *sample, ModelSpec *spec) {
             }
         }
     }
-    spec->fade_edge = spec->fade ? FADE_EDGES * spec->edge : 0;
+    spec->fade_edge = spec->fade && is_shared ? FADE_EDGES * spec->edge : spec->fade_edge;
     free(sorted);
     sample_free(&kept);
 }

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TURNS = 3 };
+enum { TURNS = 4 };
 
 static size_t part_size(const Terms *terms) {
     (void)terms;

@@ -111,6 +111,7 @@ typedef struct {
     size_t most;       /* Fourier features and leaves together */
     size_t site_count; /* that had rows */
     size_t tree_turns; /* that are left */
+    bool is_at_most;   /* the largest size is being tried */
     double share;      /* of the Fourier features in a size */
 } Tuning;
 

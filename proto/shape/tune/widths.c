@@ -82,7 +82,22 @@ static void follow_trees(const Grower *grower, AutoFeatures *learned) {
     free(gains);
 }
 
-static bool follow_gradient(Search *search, const Candidate *last, Error *error) {
+/* No row lies between the two values of a level or a switch, so the fit's gradient there says
+ * nothing. Such inputs keep their part of the steepness. */
+static void keep_switches(const BinnedRows *binned, const AutoFeatures *learned, double *squares) {
+    double before = 0;
+    double now = 0;
+    for (size_t i = 0; i < learned->dimension; i++) {
+        before += binned->cut_count[i] > 1 ? pow(learned->widths[i], -2) : 0;
+        now += binned->cut_count[i] > 1 ? squares[i] : 0;
+    }
+    for (size_t i = 0; i < learned->dimension; i++) {
+        squares[i] = binned->cut_count[i] > 1 && now > 0 ? squares[i] * before / now
+                                                         : pow(learned->widths[i], -2);
+    }
+}
+
+static bool follow_gradient(Search *search, const Grower *grower, const Candidate *last, Error *error) {
     AutoFeatures *learned = search->spec.features.learned;
     FeatureMap *map = features_new(&search->spec, error);
     Network network;
@@ -99,6 +114,7 @@ static bool follow_gradient(Search *search, const Candidate *last, Error *error)
     for (size_t t = 0; is_fitted && t < search->spec.target_count; t++) {
         add_steepness(search, network.layers, slopes + t * columns + sums->linear, squares);
     }
+    keep_switches(&grower->binned, learned, squares);
     set_widths(learned, squares);
     free(squares);
     free(slopes);
@@ -125,41 +141,40 @@ static bool retune(Search *search, Candidate *round, Error *error) {
     return ok;
 }
 
-/* Keeps the search's widths if they beat the best so far, and else puts those back. Returns the
- * gain. */
-static double keep_better(Search *search, const Candidate *tried, Candidate *best,
+/* Keeps the search's widths if they beat the best so far. Returns the gain. */
+static double keep_better(const Search *search, const Candidate *tried, Candidate *best,
                           double *best_widths) {
-    AutoFeatures *learned = search->spec.features.learned;
-    size_t bytes = learned->dimension * sizeof(double);
+    const AutoFeatures *learned = search->spec.features.learned;
     double gain = best->loss - tried->loss;
     if (gain > 0) {
         *best = *tried;
-        memcpy(best_widths, learned->widths, bytes);
+        memcpy(best_widths, learned->widths, learned->dimension * sizeof(double));
     }
-    memcpy(learned->widths, best_widths, bytes);
-    search->spec.features.lengthscale = best->lengthscale;
     return gain;
 }
 
 static bool search_input_widths(Search *search, const Grower *grower, Candidate *best,
-                                Error *error) {
+                                double *widths, Error *error) {
     AutoFeatures *learned = search->spec.features.learned;
-    double *widths = mem_copy(learned->widths, learned->dimension, sizeof(double));
+    size_t bytes = learned->dimension * sizeof(double);
+    memcpy(widths, learned->widths, bytes);
     bool ok = search_widths(search, best, error);
+    if (!ok || learned->dimension == 1) {
+        return ok;
+    }
     Candidate round = *best;
-    if (ok && learned->dimension > 1) {
-        follow_trees(grower, learned);
-        ok = search_widths(search, &round, error);
-    }
+    follow_trees(grower, learned);
+    ok = search_widths(search, &round, error);
     keep_better(search, &round, best, widths);
-    for (size_t i = 0; ok && learned->dimension > 1 && i < MAX_ROUNDS; i++) {
-        round = *best;
-        ok = follow_gradient(search, best, error) && retune(search, &round, error);
+    memcpy(learned->widths, widths, bytes);
+    round = *best;
+    for (size_t i = 0; ok && i < MAX_ROUNDS; i++) {
+        search->spec.features.lengthscale = round.lengthscale;
+        ok = follow_gradient(search, grower, &round, error) && retune(search, &round, error);
         if (keep_better(search, &round, best, widths) < SMALL_GAIN) {
-            break;
-        }
+break;
+}
     }
-    free(widths);
     return ok;
 }
 
@@ -201,14 +216,13 @@ static bool answer(Site *site, const Terms *terms, Part *part, Error *error) {
         const AutoFeatures *learned = search.spec.features.learned;
         Grower grower = grower_new(&search);
         Candidate best = {0};
-        ok = search_input_widths(&search, &grower, &best, error);
+        ok = search_input_widths(&search, &grower, &best, part->numbers + PLACES, error);
         double *numbers = part->numbers;
         numbers[LENGTHSCALE] = best.lengthscale;
         numbers[LAMBDA] = best.ridge.lambda * search.factor;
         numbers[LINEAR_LAMBDA] = search.linear.ridge.lambda * search.factor;
         numbers[GAIN] = exp(2 * search.linear.loss) *
                         fmax(-expm1(2 * (best.loss - search.linear.loss)), SMALL_GAIN);
-        memcpy(numbers + PLACES, learned->widths, learned->dimension * sizeof(double));
         measure_shares(&grower, &terms->spec, numbers + PLACES + learned->dimension);
         grower_free(&grower);
     }
