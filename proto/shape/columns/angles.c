@@ -1,4 +1,5 @@
-/* An angle has a seam where its turn ends. The model gets its sine and its cosine, which have none. */
+/* An angle has a seam where its turn ends. The model gets its sine and its cosine, which have none.
+ */
 #include "proto/shape/columns/angles.h"
 
 #include "proto/base/memory.h"
@@ -8,9 +9,10 @@
 
 enum { MIN_WRAPS = 3, PILE_ONE_IN = 10 };
 
-static const char ANGLE_WORDS[] = "dir direction wd wdir winddir winddirection heading bearing azimuth yaw course";
-/* Of a turn: how far rounding may take a reading past its end, and how much of it readings must span
- * with a telling name and without one. */
+static const char ANGLE_WORDS[] =
+    "dir direction wd wdir winddir winddirection heading bearing azimuth yaw course";
+/* Of a turn: how far rounding may take a reading past its end, and how much of it readings must
+ * span with a telling name and without one. */
 static const double SLACK = 0.001;
 static const double NAMED_SPAN = 0.5;
 static const double UNNAMED_SPAN = 0.95;
@@ -20,7 +22,8 @@ static const double UNNAMED_SPAN = 0.95;
 static bool is_angle(const Profile *column, size_t unit, double low, double high) {
     double turn = PROFILE_TURNS[unit];
     double start = low < 0 ? -turn / 2 : 0;
-    if (low < start - SLACK * turn || high > start + turn + SLACK * turn || (turn < 360 && !column->has_fractions)) {
+    if (low < start - SLACK * turn || high > start + turn + SLACK * turn ||
+        (turn < 360 && !column->has_fractions)) {
         return false;
     }
     if (plan_name_has(column, ANGLE_WORDS)) {
@@ -41,8 +44,8 @@ static ColumnSpec cosine_of(const ColumnSpec *sine, char *name) {
 }
 
 /* A target keeps its name, under which the angle is predicted. */
-static size_t split(const Plan *plan, const Profile *profile, const double *circle, bool are_targets,
-                    ColumnSpec **columns, size_t *count) {
+static size_t split(const Plan *plan, const Profile *profile, const double *circle,
+                    bool are_targets, ColumnSpec **columns, size_t *count) {
     ColumnSpec *old = *columns;
     size_t old_count = *count;
     *columns = mem_alloc(2 * old_count, sizeof *old);
@@ -51,7 +54,8 @@ static size_t split(const Plan *plan, const Profile *profile, const double *circ
         ColumnSpec *column = &(*columns)[(*count)++];
         *column = old[i];
         const char *source = column_spec_source(column);
-        if (!source || profiles_find(&plan->profiles, source) != profile) {
+        if (!source || !cell_same_name(slice_of(source), slice_of(profile->name)) ||
+            profiles_find(&plan->profiles, source) != profile) {
             continue;
         }
         column->transform = TRANSFORM_SIN;
@@ -79,7 +83,8 @@ bool plan_make_angle(Plan *plan, const Profile *column, double low, double high)
             double start = low < 0 ? -PROFILE_TURNS[unit] / 2 : 0;
             double circle[] = {start, start + PROFILE_TURNS[unit]};
             size_t inputs = split(plan, column, circle, false, &spec->inputs, &spec->input_count);
-            return inputs + split(plan, column, circle, true, &spec->targets, &spec->target_count) > 0;
+            return inputs + split(plan, column, circle, true, &spec->targets, &spec->target_count) >
+                   0;
         }
     }
     return false;

@@ -22,7 +22,8 @@ typedef struct {
 
 static bool reads(const ColumnSpec *column, const Plan *plan, const Profile *profile) {
     const char *source = column_spec_source(column);
-    return source && profiles_find(&plan->profiles, source) == profile;
+    return source && cell_same_name(slice_of(source), slice_of(profile->name)) &&
+           profiles_find(&plan->profiles, source) == profile;
 }
 
 static bool is_log(const Plan *plan, const Profile *profile) {

@@ -6,6 +6,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Every node looks at every cut, so many inputs get fewer each. */
+enum { ALL_CUTS = 8192, LEAST_CUTS = 31 };
+
 /* The number of fewest decimals in the middle half of the gap. It is short in a fleet file, and
  * clear of the readings on both sides, so rounding cannot carry one across it. */
 static double cut_between(double low, double high) {
@@ -21,17 +24,17 @@ static double cut_between(double low, double high) {
 }
 
 /* A value that many rows share fills one bin, and leaves the other bins to the other rows. */
-static size_t find_cuts(const double *sorted, size_t count, double *cuts) {
+static size_t find_cuts(const double *sorted, size_t count, size_t most, double *cuts) {
     size_t changes = 0;
     for (size_t i = 1; i < count; i++) {
         changes += sorted[i] > sorted[i - 1];
     }
     size_t found = 0;
-    for (size_t i = 1, start = 0; i < count && found < BIN_MAX_CUTS; i++) {
+    for (size_t i = 1, start = 0; i < count && found < most; i++) {
         if (sorted[i] == sorted[i - 1]) {
             continue;
         }
-        size_t left = BIN_MAX_CUTS - found;
+        size_t left = most - found;
         if (changes-- <= left || (i - start) * (left + 1) >= count - start) {
             cuts[found++] = cut_between(sorted[i - 1], sorted[i]);
             start = i;
@@ -57,6 +60,7 @@ BinnedRows binned_rows_new(const double *scaled, size_t count, size_t dimension)
     BinnedRows rows = {count, dimension, mem_alloc(dimension, count),
                        mem_alloc(dimension, sizeof(size_t)),
                        mem_alloc(dimension * BIN_MAX_CUTS, sizeof(double))};
+    size_t most = size_min(size_max(ALL_CUTS / dimension, LEAST_CUTS), BIN_MAX_CUTS);
     double *sorted = mem_alloc(count, sizeof(double));
     for (size_t input = 0; input < dimension; input++) {
         for (size_t i = 0; i < count; i++) {
@@ -64,7 +68,7 @@ BinnedRows binned_rows_new(const double *scaled, size_t count, size_t dimension)
         }
         sort_numbers(sorted, count);
         double *cuts = rows.cuts + input * BIN_MAX_CUTS;
-        rows.cut_count[input] = find_cuts(sorted, count, cuts);
+        rows.cut_count[input] = find_cuts(sorted, count, most, cuts);
         for (size_t i = 0; i < count; i++) {
             rows.bins[input * count + i] =
                 bin_of(scaled[i * dimension + input], cuts, rows.cut_count[input]);

@@ -68,11 +68,14 @@ static void try_input(const Booster *booster, Node *node, size_t input) {
     const uint8_t *bins = rows->bins + input * rows->count;
     const uint32_t *order = booster->order + node->first;
     size_t cuts = rows->cut_count[input];
-    uint32_t counts[BIN_MAX_CUTS + 1] = {0};
-    double squares[BIN_MAX_CUTS] = {0};
+    uint32_t counts[BIN_MAX_CUTS + 1];
+    double squares[BIN_MAX_CUTS];
+    memset(counts, 0, (cuts + 1) * sizeof *counts);
+    memset(squares, 0, cuts * sizeof *squares);
     for (size_t t = 0; t < booster->target_count; t++) {
         const double *values = booster->gathered + t * node->count;
-        double sums[BIN_MAX_CUTS + 1] = {0};
+        double sums[BIN_MAX_CUTS + 1];
+        memset(sums, 0, (cuts + 1) * sizeof *sums);
         for (size_t i = 0; i < node->count; i++) {
             uint8_t bin = bins[order[i]];
             sums[bin] += values[i];

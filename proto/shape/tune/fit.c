@@ -123,6 +123,12 @@ static bool merge(Tuning *tuning, const Part *parts, size_t count, Error *error)
         become_linear(tuning);
         return true;
     }
+    if (terms->is_learning) {
+        terms->mixes->ridge.lambda = lambda;
+        terms->mixes->ridge.sparse_lambda = merged(parts, count, SPARSE_LAMBDA, lambda);
+        enlarge_mix(tuning);
+        lambda = terms->mixes->ridge.lambda;
+    }
     if (features->kind != FEATURES_LINEAR) {
         features->lengthscale = terms->goal.lengthscale > 0
                                     ? terms->goal.lengthscale
@@ -133,8 +139,6 @@ static bool merge(Tuning *tuning, const Part *parts, size_t count, Error *error)
     set_lambda(terms, lambda);
     terms->step = STEP_LIMITS;
     if (terms->is_learning) {
-        terms->mixes->ridge.lambda = lambda;
-        terms->mixes->ridge.sparse_lambda = merged(parts, count, SPARSE_LAMBDA, lambda);
         begin_trees(tuning);
     }
     return true;

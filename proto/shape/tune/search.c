@@ -1,12 +1,14 @@
 #include "proto/shape/tune/search.h"
 
 #include "proto/base/memory.h"
+#include "proto/features/scaling.h"
 #include "proto/fit/method.h"
 #include "proto/shape/tune/classes.h"
 
 #include <cblas.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Penalties are powers of 10 between these. */
 enum { LOWEST_POWER = -4, HIGHEST_POWER = 6 };
@@ -295,6 +297,31 @@ static bool fit_linear(Search *search, Error *error) {
            error_set(error, ERROR_SYSTEM, "tuning failed: the features are not finite");
 }
 
+/* Each row gets what the linear fit without its fold leaves over, and the features lose their
+ * linear terms. */
+static void take_out_linear(Search *search) {
+    const ModelSpec *spec = &search->spec;
+    size_t dimension = spec_dimension(spec);
+    size_t size = spec->target_count * dimension;
+    double *scaled = mem_alloc(dimension, sizeof(double));
+    for (size_t i = 0, fold = 0; i < search->rows.rows.count; i++) {
+        while (i >= search->rows.starts[fold + 1]) {
+            fold++;
+        }
+        RowBlock row = block_view(&search->rows.rows, i, 1);
+        features_scale_inputs(spec, &row, scaled);
+        for (size_t t = 0; t < spec->target_count; t++) {
+            const double *slopes = search->linear_slopes + fold * size + t * dimension;
+            row.targets[t] = column_unscaled(&spec->targets[t],
+                                             column_scaled(&spec->targets[t], row.targets[t]) -
+                                                 cblas_ddot((int)dimension, scaled, 1, slopes, 1));
+        }
+    }
+    memset(search->linear_slopes, 0, (search->rows.scored + 1) * size * sizeof(double));
+    search->spec.features.linear = false;
+    free(scaled);
+}
+
 bool search_open(Search *search, const Site *site, const Terms *terms, Error *error) {
     *search = (Search){.terms = terms,
                        .site = site,
@@ -312,7 +339,11 @@ bool search_open(Search *search, const Site *site, const Terms *terms, Error *er
     if (spec_class_count(&terms->spec)) {
         search_begin_classes(search);
     }
-    return fit_linear(search, error);
+    bool ok = fit_linear(search, error);
+    if (ok && terms->is_learning && terms->step != STEP_FIT && terms_have_many_inputs(terms)) {
+        take_out_linear(search);
+    }
+    return ok;
 }
 
 void search_close(Search *search) {

@@ -26,7 +26,8 @@ static const double FIRST_LEAF_LAMBDA = 100;
 /* Less than this share of a size is none. */
 static const double LEAST_SHARE = 0.08;
 
-/* A part has these numbers for the linear fit, then for each mix. Only the first has the last two. */
+/* A part has these numbers for the linear fit, then for each mix. Only the first has the last two.
+ */
 enum { ERROR, SCORE, LAMBDA, SPARSE_LAMBDA, NOISE, MEAN_SCORE, USED_ROWS, PLACES };
 
 static size_t part_size(const Terms *terms) {
@@ -113,8 +114,8 @@ static bool try_mixes(Search *search, Candidate *found, Error *error) {
             if (grow_alike(&mixes[i], &whole)) {
                 found[i] = search_penalties(search, folds, search_ridge_of(search, &mixes[i]));
                 if (search->terms->step == STEP_SIZE) {
- found[i] = search_caution(search, folds, &found[i]);
-}
+                    found[i] = search_caution(search, folds, &found[i]);
+                }
                 is_tried[i] = true;
             }
         }
@@ -295,13 +296,23 @@ static bool merge_mixes(Tuning *tuning, const Part *parts, size_t count, Error *
 }
 
 /* The sites have judged by fewer rows than the model will learn, and more rows bear more detail. */
-static void settle(Tuning *tuning, const Mix *chosen, double used_rows) {
-    Terms *terms = &tuning->terms;
-    double more = fmax(sqrt(terms->rows / fmax(used_rows, 1)), 1);
-    size_t size = (size_t)fmin((double)size_of(chosen) * more, (double)tuning->most);
-    terms->mixes[0] = size > size_of(chosen) ? mix_of(size, tuning->share, chosen) : *chosen;
-    terms->mix_count = 1;
-    (spec_class_count(&terms->spec) ? begin_fit : begin_trees)(tuning);
+void enlarge_mix(Tuning *tuning) {
+    Mix *mix = tuning->terms.mixes;
+    double more = sqrt(tuning->terms.rows / fmax(tuning->judged_rows, 1));
+    size_t size = (size_t)fmin((double)size_of(mix) * more, (double)tuning->most);
+    *mix = size > size_of(mix) ? mix_of(size, tuning->share, mix) : *mix;
+}
+
+static void settle(Tuning *tuning, const Mix *chosen, double judged_rows) {
+    tuning->terms.mixes[0] = *chosen;
+    tuning->terms.mix_count = 1;
+    tuning->judged_rows = judged_rows;
+    if (spec_class_count(&tuning->terms.spec)) {
+        begin_fit(tuning);
+    } else {
+        enlarge_mix(tuning);
+        begin_trees(tuning);
+    }
 }
 
 /* Where the size binds, the share matters, and Fourier features may only now be enough to help. */
@@ -313,7 +324,8 @@ static void ask_largest(Tuning *tuning, const Mix *like) {
     for (int side = -1; side <= 1 && search_fixed_lambda(terms) != 0; side += 2) {
         double share = tuning->share + (double)side / THIRDS;
         if (share > -1.0 / (2 * THIRDS) && share < 1 + 1.0 / (2 * THIRDS)) {
-            terms->mixes[terms->mix_count++] = mix_of(tuning->most, fmin(fmax(share, 0), 1), &other);
+            terms->mixes[terms->mix_count++] =
+                mix_of(tuning->most, fmin(fmax(share, 0), 1), &other);
         }
     }
     tuning->is_at_most = true;
@@ -326,6 +338,8 @@ static bool merge_sizes(Tuning *tuning, const Part *parts, size_t count, Error *
     size_t last = terms->mix_count;
     Result results[1 + TUNE_MAX_MIXES];
     results[0] = result_of(&LINEAR, parts, count, 0);
+    /* A rare class makes squared errors noisy, and they understate what the log loss gains. */
+    double doubt = spec_class_count(&terms->spec) ? 0 : 1;
     double least = results->loss;
     double smaller = least;
     for (size_t i = 1; i <= last; i++) {
@@ -333,12 +347,14 @@ static bool merge_sizes(Tuning *tuning, const Part *parts, size_t count, Error *
         smaller = least;
         least = fmin(least, results[i].loss);
     }
-    if (!tuning->is_at_most && results[last].loss < smaller - fmax(WORTH_DOUBLING, results[last - 1].noise)) {
+    if (!tuning->is_at_most &&
+        results[last].loss < smaller - fmax(WORTH_DOUBLING, doubt * results[last - 1].noise)) {
         ask_largest(tuning, &results[last].mix);
         return true;
     }
     size_t chosen = 0;
-    while (chosen < last && !(results[chosen].loss <= least + fmax(NEARLY_AS_GOOD, results[chosen].noise))) {
+    while (chosen < last &&
+           !(results[chosen].loss <= least + fmax(NEARLY_AS_GOOD, doubt * results[chosen].noise))) {
         chosen++;
     }
     tuning->scores = (TuneScores){results[chosen].score, results->score,

@@ -28,6 +28,8 @@ void begin_mix(Tuning *tuning, double lambda);
 void begin_fit(Tuning *tuning);
 /* Gives up learned features for linear ones. */
 void become_linear(Tuning *tuning);
+/* Makes the first of the mixes as large as the rows of all sites allow. */
+void enlarge_mix(Tuning *tuning);
 /* For the first of the mixes. */
 void begin_trees(Tuning *tuning);
 
@@ -46,6 +48,12 @@ double log_mean_of(Mean mean, double fallback);
 /* Of the parts' numbers at that place, weighted by rows: errors as they would be on all rows. */
 double parts_mean(const Part *parts, size_t count, size_t place);
 double parts_root_mean_square(const Part *parts, size_t count, size_t place);
+/* Solving for them at every try would cost their cube, so other features are then tried on what a
+ * linear fit leaves over. */
+static inline bool terms_have_many_inputs(const Terms *terms) {
+    return spec_dimension(&terms->spec) > 128;
+}
+
 /* Sets the ridge penalty, if that is the tuning's to set. */
 void set_lambda(Terms *terms, double lambda);
 

@@ -35,6 +35,9 @@ static void end_learning(Tuning *tuning) {
     if (learned->forest.tree_count) {
         learned->leaf_gain = tune_round(sqrt(ridge->lambda / ridge->sparse_lambda));
     }
+    if (terms_have_many_inputs(terms) && !spec_class_count(&terms->spec)) {
+        features->linear_gain = tune_round(sqrt(fmax(ridge->lambda, 1e-6) / terms->linear_lambda));
+    }
     set_lambda(terms, ridge->lambda);
     terms->step = STEP_LIMITS;
 }

@@ -108,11 +108,12 @@ typedef struct {
 typedef struct {
     Terms terms;
     TuneScores scores;
-    size_t most;       /* Fourier features and leaves together */
-    size_t site_count; /* that had rows */
-    size_t tree_turns; /* that are left */
-    bool is_at_most;   /* the largest size is being tried */
-    double share;      /* of the Fourier features in a size */
+    size_t most;        /* Fourier features and leaves together */
+    size_t site_count;  /* that had rows */
+    size_t tree_turns;  /* that are left */
+    bool is_at_most;    /* the largest size is being tried */
+    double judged_rows; /* on which a site chose the size */
+    double share;       /* of the Fourier features in a size */
 } Tuning;
 
 /* Copies `spec`, which has its features' kind, count and seed. FEATURES_AUTO with nothing learned
