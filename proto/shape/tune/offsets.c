@@ -12,6 +12,8 @@
 
 /* With fewer, a device's mean error is mostly chance. */
 enum { MIN_ROWS_PER_DEVICE = 10 };
+/* Of the squared error. It is twice what chance gives with the fewest rows. */
+static const double LARGE_SHARE = 0.2;
 enum { PLAIN_COUNT = 64, PLAIN_ROWS = 4000 };
 
 /* Writes each row's device, and returns how many there are. */
@@ -72,7 +74,7 @@ static double level_target(const ColumnSpec *column, const RowBlock *rows, doubl
     for (size_t k = 0; k < device_count; k++) {
         between += own[k].sum * own[k].sum / own[k].rows;
     }
-    bool dominate = between > squares / 2;
+    bool dominate = between > squares * LARGE_SHARE;
     for (size_t i = 0; dominate && i < rows->count; i++) {
         double offset = own[devices[i]].sum / own[devices[i]].rows;
         targets[i * stride] =

@@ -5,7 +5,7 @@
 #include "proto/features/spec.h"
 #include "proto/shape/tune/sample.h"
 
-/* If each device's mean error makes up most of a target's squared error under a plain model, takes
+/* If each device's mean error makes up much of a target's squared error under a plain model, takes
  * it off that target in the sample. Returns what that takes off the mean squared error over all
  * targets, in their own units. A device is a series of a stream. */
 double offsets_remove(Sample *sample, const ModelSpec *spec);

@@ -46,6 +46,9 @@ static void copy_row(RowBlock *to, size_t at, const RowBlock *from, size_t row) 
            to->input_count * sizeof(double));
     memcpy(to->targets + at * to->target_count, from->targets + row * to->target_count,
            to->target_count * sizeof(double));
+    if (from->series || to->series) {
+        block_set_series(to, at, slice_of(block_series(from, row)));
+    }
 }
 
 /* A reservoir (Vitter's algorithm R). Taking every k-th row would beat with daily cycles. */

@@ -331,6 +331,12 @@ static void ask_largest(Tuning *tuning, const Mix *like) {
     tuning->is_at_most = true;
 }
 
+/* What a larger model has to gain over that one. For classes, squared errors understate what the
+ * log loss gains several times over, and a rare class makes them noisy. */
+static double margin(const Terms *terms, double least, const Result *smaller) {
+    return spec_class_count(&terms->spec) ? least / 4 : fmax(least, smaller->noise);
+}
+
 /* The smallest that is nearly as good as the best, unless the largest asks for more. */
 static bool merge_sizes(Tuning *tuning, const Part *parts, size_t count, Error *error) {
     (void)error;
@@ -338,8 +344,6 @@ static bool merge_sizes(Tuning *tuning, const Part *parts, size_t count, Error *
     size_t last = terms->mix_count;
     Result results[1 + TUNE_MAX_MIXES];
     results[0] = result_of(&LINEAR, parts, count, 0);
-    /* A rare class makes squared errors noisy, and they understate what the log loss gains. */
-    double doubt = spec_class_count(&terms->spec) ? 0 : 1;
     double least = results->loss;
     double smaller = least;
     for (size_t i = 1; i <= last; i++) {
@@ -348,13 +352,13 @@ static bool merge_sizes(Tuning *tuning, const Part *parts, size_t count, Error *
         least = fmin(least, results[i].loss);
     }
     if (!tuning->is_at_most &&
-        results[last].loss < smaller - fmax(WORTH_DOUBLING, doubt * results[last - 1].noise)) {
+        results[last].loss < smaller - margin(terms, WORTH_DOUBLING, &results[last - 1])) {
         ask_largest(tuning, &results[last].mix);
         return true;
     }
     size_t chosen = 0;
     while (chosen < last &&
-           !(results[chosen].loss <= least + fmax(NEARLY_AS_GOOD, doubt * results[chosen].noise))) {
+           !(results[chosen].loss <= least + margin(terms, NEARLY_AS_GOOD, &results[chosen]))) {
         chosen++;
     }
     tuning->scores = (TuneScores){results[chosen].score, results->score,

@@ -14,8 +14,6 @@ enum { TAIL = SAMPLE_LEAST_SHARED };
  */
 static const double FURTHEST = 3.6;
 static const double REACH = 6;
-/* Fading starts this far beyond the edge, where a lone site takes its furthest row. */
-static const double FADE_EDGES = 2;
 
 typedef struct {
     double start;
@@ -44,7 +42,8 @@ void tails_hide(const Sample *sample, bool is_shared, ModelSpec *spec) {
     const Sample *rows = kept.rows.count >= TAIL ? &kept : sample;
     size_t count = rows->rows.count;
     double *sorted = mem_alloc(count, sizeof *sorted);
-    for (size_t j = is_shared ? 0 : spec->input_count; j < spec->input_count + spec->target_count; j++) {
+    for (size_t j = is_shared ? 0 : spec->input_count; j < spec->input_count + spec->target_count;
+         j++) {
         bool is_input = j < spec->input_count;
         ColumnSpec *column = is_input ? &spec->inputs[j] : &spec->targets[j - spec->input_count];
         for (size_t i = 0; i < count; i++) {
@@ -64,7 +63,9 @@ void tails_hide(const Sample *sample, bool is_shared, ModelSpec *spec) {
             }
         }
     }
-    spec->fade_edge = spec->fade && is_shared ? FADE_EDGES * spec->edge : spec->fade_edge;
+    if (is_shared && spec->fade_edge > 0) { /* the distance of one row */
+        spec->fade_edge = spec->edge * exp2(ceil(log2(spec->fade_edge / spec->edge)));
+    }
     free(sorted);
     sample_free(&kept);
 }
