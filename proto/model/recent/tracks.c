@@ -20,6 +20,9 @@ enum {
     STEP_MEMORY_ROWS = 16,
 };
 
+/* In deviations of the errors. */
+static const double LEAST_RISE = 0.05;
+
 struct Tracks {
     _Atomic size_t references;
     FeatureMap *map;
@@ -95,29 +98,45 @@ void track_copies_free(TrackCopies *copies) {
     free(copies->changes);
 }
 
-/* Brings the anchors' blends up to date with the model, and the errors with them. */
-static void rebase(SeriesTracks *series, TrackCopies *copies, const char *name) {
+/* Notes an anchor's change for each output. Returns whether any is worth heeding. */
+static bool measure_anchor(SeriesTracks *series, TrackCopies *copies, const char *name, size_t k) {
     Guesser *guesser = &copies->anchors;
     const ModelSpec *spec = guesser->model->spec;
-    size_t outputs = spec_output_count(spec);
-    Track *tracks = tracks_in(series, spec);
+    double *anchor = series->anchors + k * anchor_size(spec);
     SeriesName own = {0};
     memcpy(own.text, name, strlen(name));
-    for (size_t k = 0; k < TRACK_ANCHORS; k++) {
-        double *anchor = series->anchors + k * anchor_size(spec);
-        double *blends = anchor + spec->input_count;
-        RowBlock row = {
-            .count = 1, .input_count = spec->input_count, .inputs = anchor, .series = &own};
-        series->rows *= guesser_guess(guesser, &row, NULL);
-        for (size_t t = 0; t < outputs; t++) {
-            double blend = track_blend(&tracks[t], &guesser->guesses[t]);
-            copies->changes[t].rows[k] = line_row(&guesser->guesses[t]);
-            copies->changes[t].rises[k] = blend - blends[t];
-            blends[t] = blend;
-        }
+    RowBlock row = {.count = 1, .input_count = spec->input_count, .inputs = anchor, .series = &own};
+    if (!guesser_guess(guesser, &row, NULL)) {
+        series->rows = 0;
     }
-    for (size_t t = 0; t < outputs; t++) {
-        track_rebase(&tracks[t], &copies->changes[t]);
+    bool has_moved = false;
+    for (size_t t = 0; t < spec_output_count(spec); t++) {
+        const Track *track = tracks_in(series, spec) + t;
+        double rise = track_blend(track, &guesser->guesses[t]) - anchor[spec->input_count + t];
+        copies->changes[t].rows[k] = line_row(&guesser->guesses[t]);
+        copies->changes[t].rises[k] = rise;
+        has_moved |= fabs(rise) > LEAST_RISE * sqrtf(track->lanes[0].variance);
+    }
+    return has_moved;
+}
+
+/* Brings the anchors' blends up to date with the model, and the errors with them. A change too
+ * small to show in the newest or the oldest is left to add up. */
+static void rebase(SeriesTracks *series, TrackCopies *copies, const char *name) {
+    const ModelSpec *spec = copies->anchors.model->spec;
+    bool has_moved = measure_anchor(series, copies, name, 0);
+    if (!measure_anchor(series, copies, name, TRACK_ANCHORS - 1) && !has_moved) {
+        return;
+    }
+    for (size_t k = 1; k < TRACK_ANCHORS - 1; k++) {
+        measure_anchor(series, copies, name, k);
+    }
+    for (size_t t = 0; t < spec_output_count(spec); t++) {
+        track_rebase(tracks_in(series, spec) + t, &copies->changes[t]);
+        for (size_t k = 0; k < TRACK_ANCHORS; k++) {
+            series->anchors[k * anchor_size(spec) + spec->input_count + t] +=
+                copies->changes[t].rises[k];
+        }
     }
 }
 
@@ -136,7 +155,9 @@ SeriesTracks *track_copies_find(TrackCopies *copies, const char *series) {
         memcpy(copy, entry->value, bytes);
     }
     pthread_mutex_unlock(&model->tracks->lock);
-    copy->rows *= model->estimate->rows / MAX_GROWTH <= copy->fleet_rows;
+    if (model->estimate->rows / MAX_GROWTH > copy->fleet_rows) {
+        copy->rows = 0;
+    }
     if (copy->rows) {
         rebase(copy, copies, series);
     }
