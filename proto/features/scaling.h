@@ -34,9 +34,14 @@ static inline double column_scaled(const ColumnSpec *column, double value) {
     return (column_transformed(column, value) - column->center) / column->scale;
 }
 
-/* Of an angle, this gives its sine or cosine. */
+/* Of an angle, this gives one whose sine or cosine comes nearest. */
 static inline double column_unscaled(const ColumnSpec *column, double scaled) {
     double value = column->center + column->scale * scaled;
+    if (column_period(column) > 0) {
+        double radians =
+            (column->transform == TRANSFORM_SIN ? asin : acos)(fmin(fmax(value, -1), 1));
+        return column_on_circle(column, radians * column_period(column) / (2 * M_PI));
+    }
     return column->transform == TRANSFORM_LOG ? exp(value) - column->shift : value;
 }
 

@@ -89,6 +89,11 @@ static double *predict(const Study *study, size_t count) {
     for (size_t i = 0; predictions.probabilities && i < count; i++) {
         values[i] = predictions.probabilities[2 * i + 1];
     }
+    for (size_t at = 0; at < count * rows.target_count; at++) { /* an angle has no mean */
+        const ColumnSpec *target = &study->model->spec->targets[at % rows.target_count];
+        values[at] =
+            column_period(target) > 0 ? column_transformed(target, values[at]) : values[at];
+    }
     predictions.values = NULL;
     predictions_free(&predictions);
     return values;

@@ -37,11 +37,14 @@ size_t guess_last_input(const ModelSpec *spec, size_t output) {
     return last;
 }
 
-HeldOut guess_weights(const ModelSpec *spec, const Estimate *fleet, size_t output) {
+HeldOut guess_weights(const Model *model, bool is_personal, size_t output) {
+    const ModelSpec *spec = model->spec;
+    const Estimate *fleet = model->estimate;
     const HeldOut *held_out = &target_of(spec, output)->held_out;
     double rows = (double)spec->held_out.rows;
     double share = rows > 0 && rows < (double)fleet->rows ? sqrt(rows / (double)fleet->rows) : 1;
-    return (HeldOut){.linear = share * held_out->linear, .last = share * held_out->last};
+    return (HeldOut){.linear = is_personal ? 0 : share * held_out->linear,
+                     .last = share * held_out->last};
 }
 
 /* The work space holds a row's features and scaled inputs, then a probe's features and inputs. */
@@ -102,7 +105,7 @@ static const Estimate *served_estimate(const Guesser *guesser) {
 static double find_levels(const Guesser *guesser, const Seen *seen, size_t output, double *levels) {
     const Model *model = guesser->model;
     const ColumnSpec *target = target_of(model->spec, output);
-    HeldOut weights = guess_weights(model->spec, model->estimate, output);
+    HeldOut weights = guess_weights(model, guesser->personal != NULL, output);
     Faded own = fade_levels(served_estimate(guesser), seen->features, output, seen->distance);
     double mix[] = {own.level, own.linear, own.level + weights.linear * (own.linear - own.level)};
     for (size_t k = 0; k < COUNT_OF(mix); k++) {

@@ -53,7 +53,8 @@ void guesser_free(Guesser *guesser);
  * overflows. */
 bool guesser_guess(Guesser *guesser, const RowBlock *row, const double *features);
 
-/* A target's held-out weights, which count for less once the estimate has outgrown the sample. */
-HeldOut guess_weights(const ModelSpec *spec, const Estimate *fleet, size_t output);
+/* A target's held-out weights, which count for less once the fleet has outgrown the sample. That of
+ * the linear fit says nothing of a personal model. */
+HeldOut guess_weights(const Model *model, bool is_personal, size_t output);
 /* The input that holds an output's last reading, or SIZE_MAX. */
 size_t guess_last_input(const ModelSpec *spec, size_t output);

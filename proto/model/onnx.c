@@ -210,7 +210,7 @@ static OnnxValue fade(OnnxGraph *graph, const Model *model, OnnxValue scaled, On
     const Estimate *estimate = model_served(model);
     double shares[SPEC_MAX_TARGETS];
     for (size_t k = 0; k < estimate->target_count; k++) {
-        shares[k] = 1 - guess_weights(spec, model->estimate, k).linear;
+        shares[k] = 1 - guess_weights(model, model->personal != NULL, k).linear;
     }
     OnnxValue linear = linear_terms(
         graph, model->features, (Fit){estimate->linear, estimate_linear_width(estimate)}, scaled);
@@ -236,7 +236,8 @@ static OnnxValue add_last_readings(OnnxGraph *graph, const Model *model, OnnxVal
     bool has_any = false;
     for (size_t k = 0; k < targets; k++) {
         size_t last = guess_last_input(spec, k);
-        double weight = last == SIZE_MAX ? 0 : guess_weights(spec, model->estimate, k).last;
+        double weight =
+            last == SIZE_MAX ? 0 : guess_weights(model, model->personal != NULL, k).last;
         kept[k] = 1 - weight;
         gains[k] = offsets[k] = 0;
         if (weight > 0) {

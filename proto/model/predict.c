@@ -125,7 +125,7 @@ static void predict_angle(const Answer *answer, size_t output) {
     double chord = 0;
     for (size_t k = 0; k < 2; k++) {
         Outlook outlook = outlook_of(answer, output + k);
-        parts[k] = column_unscaled(&pair[k], outlook.level);
+        parts[k] = pair[k].center + pair[k].scale * outlook.level;
         chord = hypot(chord, pair[k].scale * (outlook.reach[0] + outlook.reach[1]) / 2);
     }
     double radian = column_period(pair) / (2 * M_PI);

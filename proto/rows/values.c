@@ -13,18 +13,23 @@
 #include <stdlib.h>
 #include <unistr.h>
 
+/* The reading that lies so many scales from the centre. No angle is far from it. */
+static double reading_at(const ColumnSpec *spec, double scales) {
+    return column_period(spec) > 0 ? copysign(SPEC_MAX_SCALED, scales)
+                                   : column_unscaled(spec, scales);
+}
+
 static Channel channel_new(RowReader *reader, const ColumnSpec *spec, bool is_input) {
-    Channel channel = {
-        .spec = spec,
-        .column = reader->spec->time.column_count ? reader->time_columns[0] : NAME_NONE,
-        .low = fmax(spec->min, fmax(column_unscaled(spec, -SPEC_MAX_SCALED), -DBL_MAX)),
-        .high = fmin(spec->max, fmin(column_unscaled(spec, SPEC_MAX_SCALED), DBL_MAX)),
-        .level_numbers = mem_alloc(spec->level_count, sizeof(double))};
-    bool is_measured = is_input && spec->level_count == 0 && spec->derive == DERIVE_NONE &&
-                       column_period(spec) == 0;
+    Channel channel = {.spec = spec,
+                       .column =
+                           reader->spec->time.column_count ? reader->time_columns[0] : NAME_NONE,
+                       .low = fmax(spec->min, fmax(reading_at(spec, -SPEC_MAX_SCALED), -DBL_MAX)),
+                       .high = fmin(spec->max, fmin(reading_at(spec, SPEC_MAX_SCALED), DBL_MAX)),
+                       .level_numbers = mem_alloc(spec->level_count, sizeof(double))};
+    bool is_measured = is_input && spec->level_count == 0 && spec->derive == DERIVE_NONE;
     double reach = is_measured ? ROW_COUNTS_FAR_SCALES : INFINITY;
-    channel.near_low = fmax(channel.low, column_unscaled(spec, -reach));
-    channel.near_high = fmin(channel.high, column_unscaled(spec, reach));
+    channel.near_low = fmax(channel.low, reading_at(spec, -reach));
+    channel.near_high = fmin(channel.high, reading_at(spec, reach));
     if (spec->derive == DERIVE_NONE) {
         channel.column = binding_want(&reader->binding, column_spec_source(spec));
     } else {

@@ -144,7 +144,7 @@ def test_the_manual_tells_how_to_predict_from_the_model_file(fleet):
     distance = (((h[:, 1:7] - model["domain"]["means"]) @ whitening.T) ** 2).sum(axis=1)
     full, linear = h @ model["coefficients"][0], h[:, :7] @ model["linear"][0]
     spec, target = model["model"], model["model"]["targets"][0]
-    distance /= max(spec["fade_edge"] / spec["edge"], 1) ** 2
+    distance /= max(spec.get("fade_edge", 0) / spec["edge"], 1) ** 2
     share = min(spec["held_out"]["rows"] / model["rows"], 1) ** 0.5
     kept = 1 - share * target["held_out"].get("linear", 0)
     level = linear + kept * (full - linear) / np.maximum(distance, 1) ** 2
