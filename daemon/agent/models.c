@@ -159,13 +159,15 @@ static void follow(void *context, const Posting *posting) {
     if (!edition_open(posting, &edition, &error)) {
         core_notice(&agent->core, true, "ignored a version of the model %s: %s", name,
                     error.message);
-    } else if (!edition_is_removal(&edition)) {
-        adopt(agent, slot, name, edition);
-    } else {
+    } else if (edition_is_removal(&edition)) {
         cJSON_Delete(edition.json);
         if (slot && slot != agent->slots[0]) {
             remove_slot(agent, slot);
         }
+    } else if (consent_covers(agent, name, &edition)) {
+        adopt(agent, slot, name, edition);
+    } else {
+        cJSON_Delete(edition.json);
     }
 }
 

@@ -39,6 +39,7 @@ bool agent_rebuild(Agent *agent, const Rebuild *rebuild, Instant now, Error *err
         return false;
     }
     const Recipe *recipe = rebuild->recipe;
+    consent_give(agent, recipe);
     Slot *slot = models_find(agent, recipe->name);
     if (slot && rebuild->version == 0 && !agent_conflicts_with(agent, recipe)) {
         edition_amend(&slot->edition, recipe);

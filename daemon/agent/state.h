@@ -57,6 +57,12 @@ typedef struct {
     Allowance writes; /* bytes */
 } Saver;
 
+/* What neighbours get to see of an agent's rows. */
+typedef struct {
+    bool has_sums;
+    uint64_t batch_rows; /* 0 for the default, which hides them */
+} Sharing;
+
 struct Agent {
     AgentHost host;
     Core core;
@@ -78,6 +84,8 @@ struct Agent {
     Slot *slots[FLEET_MAX_MODELS]; /* the default model's first */
     size_t slot_count;
     uint64_t board_changes; /* that it has followed */
+    Sharing consent;        /* of the last recipe that the owner has given this very agent */
+    bool has_withheld_consent;
 };
 
 static inline Learner *slot_serving(const Slot *slot) {
@@ -112,6 +120,13 @@ void models_seed(Agent *agent);
 void models_compare_file(Agent *agent, Slot *slot);
 /* Takes up the editions that have reached the board. */
 void models_follow_board(Agent *agent);
+
+/* consent.c */
+
+/* The owner has given this agent the recipe. Editions that it has ignored get another look. */
+void consent_give(Agent *agent, const Recipe *recipe);
+/* Whether the agent may follow an edition from the board. If not, it says why. */
+bool consent_covers(Agent *agent, const char *name, const Edition *edition);
 
 /* succession.c */
 

@@ -141,6 +141,49 @@ def test_what_a_host_is_sent_opens_no_other(fleet):
             assert opened(fleet, "a0", token) >= READING
 
 
+def test_retiring_shuts_an_agent_out_and_is_logged(fleet):
+    meshfit("agent", "retire", "a2", "-c", fleet.path)
+    meshfit("apply", "-c", fleet.path)
+    fleet.wait()
+    log = Path("coordinator/fleet.coordinator.log").read_text()
+    assert "PUT /v1/topology by the owner's token, from 127.0.0.1, as " in log
+    assert f"@{socket.gethostname()}" in log
+
+    def refusals():
+        return Path("agent-a0/fleet.0.log").read_text()
+
+    # Its host starts afresh, with a file in which it is still a member, and then as another one.
+    fleet.stop("a2", "a1")
+    shutil.rmtree("agent-a2/fleet.state")
+    start_from(fleet, "a2", path := Path("agent-a2/fleet.json").resolve())
+    meshfit("feed", "-c", path, "--agent", "a2", "rows.csv")
+    wait_until(lambda: "no member" in refusals())
+    fleet.stop("a2")
+    Path("agent-a2/agent-a1.credentials").write_text(json.dumps(own_tokens("a2") | {"agent": "a1"}))
+    start_from(fleet, "a1", path)
+    meshfit("feed", "-c", path, "--agent", "a1", "rows.csv")
+    wait_until(lambda: "its certificate is not" in refusals())
+    assert fleet.get("a0", "/v1/model")["rows"] == 0
+
+
+def test_a_host_cannot_make_the_others_share_more(fleets):
+    fleet = fleets(DOCUMENT | {"learning": {"method": "admm"}}, 2)
+    meshfit("keygen", "-c", fleet.path)
+    fleet.reload()
+    start_from(fleet, "a0", hand_out("a0"))
+    start_from(fleet, "a1", theirs := hand_out("a1"))
+    fleet.stop("a1")
+    theirs.write_text(theirs.read_text().replace("admm", "exact"))
+    command = [BIN / "meshfitd", "agent", "-c", theirs, "--id", "a1", "--rebuild"]
+    fleet.processes["a1"] = subprocess.Popen(command)
+    wait_until(lambda: "shares more of its rows" in Path("agent-a0/fleet.0.log").read_text())
+    assert fleet.get("a0", "/v1/status")["method"] == "admm"
+
+    request = json.dumps({"fleet": json.loads(theirs.read_text())}).encode()
+    assert http(fleet.url("a0", "/v1/rebuild"), request, headers=bearer(secret("token")))[0] == 200
+    wait_until(lambda: fleet.get("a0", "/v1/status")["method"] == "exact")
+
+
 @as_root
 def test_init_and_keygen_put_every_port_under_tls():
     network, processes = Network(), []
