@@ -97,10 +97,8 @@ static bool run_retire(const Arguments *arguments, Error *error) {
         console_line("Took %s out of %s.", id, fleet->path);
     }
     if (ok) {
-        console_note("Next: run `meshfit apply`, then stop the agent. %s",
-                     method_traits(&fleet->recipe->learning)->approaches_fit
-                         ? "Under admm, its rows then leave the model."
-                         : "What it has shared stays in the model.");
+        console_note("Next: run `meshfit apply`, then stop the agent. What it has shared stays in "
+                     "the model until `meshfit forget`.");
     }
     fleet_free(shrunk);
     fleet_free(fleet);

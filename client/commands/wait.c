@@ -30,6 +30,13 @@ static bool wait_and_report(const Arguments *arguments, const Fleet *fleet,
         console_line("Converged: %d agents, %" PRIu64 " rows.",
                      cJSON_GetArraySize(json_get(status, "agents")),
                      json_get_count(status, "rows"));
+        uint64_t home = json_get_count(status, "rows_held_back");
+        if (home) {
+            console_line("%" PRIu64
+                         " row%s home until there is a full batch (learning.min_new_rows). Each "
+                         "agent's own predictions use its own.",
+                         home, home == 1 ? " stays" : "s stay");
+        }
     }
     cJSON_Delete(status);
     return true;
@@ -57,7 +64,8 @@ const Command command_wait = {
     .summary = "Wait until the fleet has converged on every row accepted so far",
     .synopsis = "-c FLEET [--timeout SECONDS]",
     .details = "Exits 0 once every agent is up and has learned all rows that were acknowledged "
-               "before the call; later rows do not prolong the wait. It fails at once if the fleet "
+               "before the call; later rows do not prolong the wait. It says how many rows stay "
+               "home for want of a full batch. It fails at once if the fleet "
                "has diverged. While the coordinator is away, it asks the agents directly.",
     .example = "meshfit wait -c fleet.json --timeout 60",
     .options = {OPTIONS, REMOTE_OPTIONS, NAME_OPTIONS},

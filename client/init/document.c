@@ -17,8 +17,8 @@ void plan_add_model(const Plan *plan, const ModelSpec *spec, cJSON *object) {
     }
     json_set(object, "learning", learning_to_file(&plan->learning, spec));
     cJSON_AddItemToObject(json_get(object, "learning"), "shape", plan_wishes(plan));
-    if (plan->metric) {
-        json_set(json_get(object, "learning"), "metric", metric_to_json(plan->metric, spec));
+    if (method_traits(&plan->learning)->shares_sums) {
+        json_add_count(json_get(object, "learning"), "min_new_rows", plan->learning.min_new_rows);
     }
 }
 

@@ -30,7 +30,25 @@ typedef struct {
     bool is_broken; /* by a daemon's death or a signal */
 } Session;
 
-static bool write_fleet(Session *session, const Plan *plan, Error *error) {
+/* Half of the fewest rows, so that the guard may withhold some. */
+static void lower_batch(const Session *session, const Plan *plan, const Dataset *dataset,
+                        cJSON *document) {
+    uint64_t batch = learning_batch_rows(&plan->learning, session->trial->features);
+    uint64_t fewest = batch;
+    for (size_t i = 0; i < dataset->part_count; i++) {
+        fewest = dataset->parts[i].count ? u64_min(fewest, dataset->parts[i].count) : fewest;
+    }
+    if (fewest < batch && plan->agent_count > 1) {
+        uint64_t lowered = u64_max(fewest / 2, 1);
+        json_add_count(json_get(document, "learning"), "min_new_rows", lowered);
+        console_note("An agent has only %" PRIu64 " rows, too few for a batch of %" PRIu64
+                     ", so this run lowers learning.min_new_rows to %" PRIu64
+                     ". A real fleet would keep those rows at home.",
+                     fewest, batch, lowered);
+    }
+}
+
+static bool write_fleet(Session *session, const Plan *plan, const Dataset *dataset, Error *error) {
     Address coordinator;
     Member *members = session->trial->members;
     bool ok = supervisor_reserve(session->supervisor, &coordinator, error);
@@ -40,6 +58,7 @@ static bool write_fleet(Session *session, const Plan *plan, Error *error) {
     }
     if (ok) {
         cJSON *document = plan_document(plan, &plan->spec, &coordinator, members);
+        lower_batch(session, plan, dataset, document);
         if (!json_get(document, "storage")) {
             cJSON_AddObjectToObject(document, "storage");
         }
@@ -192,7 +211,7 @@ bool trial_run(Trial *trial, const Plan *plan, const Dataset *dataset, double ti
         return false;
     }
     session.agents = mem_alloc(plan->agent_count, sizeof(Remote *));
-    bool ok = write_fleet(&session, plan, error) && start_daemons(&session, error);
+    bool ok = write_fleet(&session, plan, dataset, error) && start_daemons(&session, error);
     if (ok) {
         console_note("Started %zu agent%s and a coordinator.", plan->agent_count,
                      plan->agent_count == 1 ? "" : "s");

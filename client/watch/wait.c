@@ -168,16 +168,6 @@ static cJSON *look(Wait *wait, Error *error) {
     return is_out_of_reach && wait->fleet != NULL ? ask_agents(wait) : status;
 }
 
-/* A fleet file that was written by hand often leaves admm with no idea of where the rows lie. */
-static const char *advice(const Fleet *fleet, const cJSON *status) {
-    bool is_blind = fleet && !json_get(json_get(fleet->document, "learning"), "metric") &&
-                    json_get_number(status, "distance") > fleet->recipe->learning.tolerance;
-    return is_blind
-               ? ". Without learning.metric, admm is slow unless each input's center and scale "
-                 "suit its rows; `meshfit init --method admm` writes all three"
-               : "";
-}
-
 /* False, with the error, when waiting longer is of no use. `status` is NULL after `cause`. */
 static bool may_go_on(const Wait *wait, const WaitOptions *options, const cJSON *status,
                       const Error *cause, Error *error) {
@@ -189,8 +179,8 @@ static bool may_go_on(const Wait *wait, const WaitOptions *options, const cJSON 
         return error_set(error, ERROR_CONFLICT, "%s", reason);
     }
     if (clock_seconds() >= wait->deadline_s) {
-        return error_set(error, ERROR_UNAVAILABLE, "not converged after %g s: %s%s",
-                         options->timeout_s, reason, advice(wait->fleet, status));
+        return error_set(error, ERROR_UNAVAILABLE, "not converged after %g s: %s",
+                         options->timeout_s, reason);
     }
     if (!options->quiet) {
         console_progress("Waiting: %s", reason);

@@ -65,7 +65,9 @@ static void begin(Agent *agent, Slot *slot) {
     slot->successor = plan.recipe ? learner_new(&agent->home, &plan, &error) : NULL;
     slot->failure = slot->successor ? (Error){0} : error;
     slot->chase = (Chase){agent->last_committed, agent->committed_bytes, UINT64_MAX, false};
-    if (!slot->successor) {
+    if (slot->successor) {
+        learner_follow(slot->successor, slot->current.learner, false);
+    } else {
         give_up(agent, slot);
     }
 }
@@ -93,6 +95,7 @@ static bool may_take_over(const Agent *agent, Slot *slot) {
 /* An outgoing learner stays the one that serves, however many versions follow. */
 static void take_over(Agent *agent, Slot *slot) {
     Learner *old = slot->current.learner;
+    learner_follow(slot->successor, old, true);
     learner_take_over(slot->successor, old ? old : agent->slots[0]->current.learner);
     if (old) {
         cJSON_Delete(slot->outcome);

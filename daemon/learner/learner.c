@@ -112,6 +112,12 @@ void learner_stop(Learner *learner) {
     learner->is_stopping = true;
 }
 
+void learner_follow(Learner *learner, const Learner *old, bool takes_over) {
+    if (old && old->method == learner->method && learner->method->follow) {
+        learner->method->follow(learner, old, takes_over);
+    }
+}
+
 void learner_advance(Learner *learner) {
     quarantine_advance(learner);
     personal_fitter_advance(learner);

@@ -38,6 +38,10 @@ typedef struct {
 
     /* The rest may be NULL. */
 
+    /* Without the rows that stay home, where estimate() has those. */
+    const Estimate *(*fleet_estimate)(const Learner *learner);
+    /* See learner_follow(). Both are of this method. */
+    void (*follow)(Learner *successor, const Learner *old, bool takes_over);
     /* The origins that `forget` can name here, and how one is forgotten: see
      * learner_forget_origin(). */
     const Origins *(*known_origins)(const Learner *learner);

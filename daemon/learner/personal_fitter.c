@@ -34,7 +34,9 @@ static PersonalBasis present_basis(const Learner *learner) {
 }
 
 static bool is_present(const Learner *learner, const PersonalBasis *basis) {
-    return basis->fleet == learner_estimate(learner) && basis->rows == learner->rows_learned;
+    const Estimate *estimate = learner_estimate(learner);
+    bool is_alike = basis->fleet && estimate->epoch && basis->fleet->epoch == estimate->epoch;
+    return (basis->fleet == estimate || is_alike) && basis->rows == learner->rows_learned;
 }
 
 static void set_basis(PersonalBasis *basis, PersonalBasis value) {

@@ -15,12 +15,22 @@ const Estimate *learner_estimate(const Learner *learner) {
     return learner->method->estimate(learner);
 }
 
+static const Estimate *fleet_estimate(const Learner *learner) {
+    const MethodOps *method = learner->method;
+    return (method->fleet_estimate ? method->fleet_estimate : method->estimate)(learner);
+}
+
+/* Rows that stay home reach predictions as a personal model does. */
 Model *learner_model(const Learner *learner) {
-    const Estimate *estimate = learner_estimate(learner);
+    const Estimate *own = learner_estimate(learner);
+    const Estimate *estimate = fleet_estimate(learner)->rows ? fleet_estimate(learner) : own;
+    Personal *personal = learner->personal.personal || estimate == own
+                             ? personal_retain(learner->personal.personal)
+                             : personal_new(estimate_retain(own));
     Estimate *copy = learner->method->replaces_estimate ? NULL : estimate_copy(estimate);
-    Model *model =
-        model_new_tracked(learner->map, copy ? copy : estimate, learner->personal.personal,
-                          learner->own_sums ? learner->own_sums->tracks : NULL);
+    Model *model = model_new_tracked(learner->map, copy ? copy : estimate, personal,
+                                     learner->own_sums ? learner->own_sums->tracks : NULL);
+    personal_release(personal);
     estimate_release(copy);
     return model;
 }
@@ -99,7 +109,7 @@ static void probe(const Learner *learner, const Estimate *estimate, AgentReport 
 AgentReport learner_report(const Learner *learner) {
     const Topology *topology = mesh_topology(learner->mesh);
     const Topology *in_force = channel_topology(&learner->channel);
-    const Estimate *estimate = learner_estimate(learner);
+    const Estimate *estimate = fleet_estimate(learner);
     AgentReport report = {
         .incarnation = learner->incarnation,
         .generation = learner->generation,

@@ -11,6 +11,7 @@ typedef struct {
     size_t width;
     size_t target_count;
     uint64_t rows;
+    uint64_t epoch; /* if above 0, one learner's estimates that share it are as good as equal */
     double *coefficients; /* target_count x width, on scaled targets */
     double *lambda;       /* one for each target */
     /* Both are NULL under consensus, and while the rows leave no degree of freedom. */

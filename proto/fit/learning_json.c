@@ -14,12 +14,12 @@ enum { MAX_BATCH = 65536, MAX_TICK_MS = 60000, MAX_HAC_LAGS = 10000 };
 static const Penalty UNIT_RIDGE = {.kind = PENALTY_RIDGE, .rule = LAMBDA_FIXED, .lambda = 1};
 
 Learning learning_default(Method method) {
-    Learning learning = {
-        .method = method, .batch = 4, .tick_ms = 100, .max_silence_s = 120, .min_new_rows = 1};
+    Learning learning = {.method = method, .batch = 4, .tick_ms = 100, .max_silence_s = 120};
     const MethodTraits *traits = method_traits(&learning);
     learning.tolerance = traits->tolerance;
     learning.penalty.kind = traits->fits_pooled ? PENALTY_RIDGE : PENALTY_NONE;
     learning.penalty = traits->approaches_fit ? UNIT_RIDGE : learning.penalty;
+    learning.min_new_rows = traits->approaches_fit ? 0 : 1;
     learning.guard = traits->fits_pooled;
     learning.publish = traits->shares_sums ? PUBLISH_DEFAULT : (PublishRule){0};
     return learning;
@@ -107,6 +107,7 @@ static PublishRule read_publish(JsonNode node, PublishRule fallback) {
 }
 
 static Method read_method(JsonNode node) {
+    /* Stored files may have `metric`, which agents now find for themselves. */
     json_object(node,
                 "method guard schedule batch step tick_ms tolerance penalty hac_lags half_life "
                 "min_new_rows personal metric max_silence_s publish renew shape");
@@ -125,7 +126,8 @@ static Learning read_over(JsonNode node, Learning learning) {
     learning.penalty = read_penalty(json_member(node, "penalty"), learning.penalty);
     learning.hac_lags = json_size(json_member(node, "hac_lags"), 0, 0, MAX_HAC_LAGS);
     learning.half_life = read_half_life(json_member(node, "half_life"));
-    learning.min_new_rows = json_count(json_member(node, "min_new_rows"), 1, 1, UINT32_MAX);
+    learning.min_new_rows =
+        json_count(json_member(node, "min_new_rows"), learning.min_new_rows, 1, UINT32_MAX);
     learning.guard = json_bool(json_member(node, "guard"), learning.guard);
     learning.personal = json_bool(json_member(node, "personal"), learning.personal);
     learning.publish = read_publish(json_member(node, "publish"), learning.publish);
@@ -175,7 +177,7 @@ static void add_pooled_keys(cJSON *json, const Learning *learning) {
     if (learning->hac_lags) {
         json_add_count(json, "hac_lags", learning->hac_lags);
     }
-    if (learning->min_new_rows > 1) {
+    if (learning->min_new_rows != learning_default(learning->method).min_new_rows) {
         json_add_count(json, "min_new_rows", learning->min_new_rows);
     }
     if (learning->publish.growth > 0) {

@@ -13,6 +13,12 @@ const MethodTraits *method_traits(const Learning *learning) {
     return &METHODS[learning->method];
 }
 
+uint64_t learning_batch_rows(const Learning *learning, const FeatureMap *map) {
+    return learning->min_new_rows
+               ? learning->min_new_rows
+               : UINT64_C(2) * features_width(map) * spec_output_count(features_spec(map));
+}
+
 const char *learning_conflict(const Learning *a, const Learning *b) {
     if (a->method != b->method) {
         return "method";

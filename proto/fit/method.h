@@ -2,6 +2,7 @@
  * name. */
 #pragma once
 
+#include "proto/features/features.h"
 #include "proto/fit/settings.h"
 
 #include <stdbool.h>
@@ -13,8 +14,7 @@ typedef struct {
     /* Every agent holds every origin's sums: it can solve under any penalty, gives standard errors,
      * and reports which rows its model covers. */
     bool shares_sums;
-    /* Estimates approach the pooled fit step by step, under `learning.metric`, and reports say how
-     * far they have got. */
+    /* Estimates approach the pooled fit step by step, and reports say how far they have got. */
     bool approaches_fit;
     double tolerance; /* the default */
 } MethodTraits;
@@ -24,6 +24,10 @@ extern const char *const METHOD_NAMES[];
 extern const char *const SCHEDULE_NAMES[];
 
 const MethodTraits *method_traits(const Learning *learning);
+
+/* The fewest new rows that an agent shares: learning.min_new_rows, or else twice the coefficients.
+ */
+uint64_t learning_batch_rows(const Learning *learning, const FeatureMap *map);
 
 /* Rows are learned only as fast as the slowest agent supplies them. */
 static inline bool learning_is_lockstep(const Learning *learning) {

@@ -38,11 +38,11 @@ typedef struct {
     double step;  /* 0 for "auto" */
     uint64_t tick_ms;
     double tolerance;
-    double max_silence_s; /* after which a neighbour's rows leave an admm model */
+    double max_silence_s; /* after which an admm agent stands in for a neighbour */
     Penalty penalty;
     size_t hac_lags; /* 0 for classical standard errors */
     HalfLife half_life;
-    uint64_t min_new_rows; /* that a summary must gain before it is shared again */
+    uint64_t min_new_rows; /* see learning_batch_rows(); 0 for its default */
     PublishRule publish;
     bool guard;    /* rows of a sensor that has gone bad are withheld */
     bool personal; /* each agent corrects the fleet's model by its own rows */

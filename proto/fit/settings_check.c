@@ -13,7 +13,7 @@ Objection settings_check(const Learning *learning, bool has_classes) {
         const char *key;
         const char *sentence;
     } rules[] = {
-        {has_classes && !method->shares_sums, "method", "classes need the method exact"},
+        {has_classes && !method->fits_pooled, "method", "classes need the method admm or exact"},
         {has_classes && !is_fixed_ridge, "penalty", "classes need a ridge with a lambda above 0"},
         {has_classes && learning->hac_lags, "hac_lags", "classes have no standard errors"},
         {has_classes && learning->personal, "personal", "classes have no personal models"},
@@ -25,8 +25,8 @@ Objection settings_check(const Learning *learning, bool has_classes) {
          "the guard needs the method exact or admm"},
         {!method->shares_sums && learning->hac_lags, "hac_lags",
          "standard errors need the method exact"},
-        {!method->shares_sums && learning->min_new_rows > 1, "min_new_rows",
-         "holding rows back needs the method exact"},
+        {!method->fits_pooled && learning->min_new_rows > 1, "min_new_rows",
+         "holding rows back needs the method exact or admm"},
         {method->approaches_fit && !is_fixed_ridge, "penalty",
          "any penalty but a ridge with a lambda above 0 needs the method exact"},
         {penalty->rule == LAMBDA_HOERL_KENNARD && penalty->kind != PENALTY_RIDGE, "penalty",

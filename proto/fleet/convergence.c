@@ -75,28 +75,9 @@ static bool find_standing(Trial *trial, Standing standing) {
     return first < trial->count;
 }
 
-/* The fleet's count of rows still has those of an agent that admm has stopped waiting for. */
-static void note_rows_left_out(Trial *trial) {
-    for (size_t i = 0; i < trial->count; i++) {
-        const AgentReport *report = live_report(trial, i);
-        if (report != NULL && report->progress.agents > 0 &&
-            report->progress.agents < trial->count) {
-            buffer_printf(&trial->reason,
-                          "; the model of %s has only the %" PRIu64 " rows of %" PRIu64
-                          " of the %zu agents",
-                          report->id, report->model_rows, report->progress.agents, trial->count);
-            return;
-        }
-    }
-}
-
 static bool find_absence(Trial *trial) {
     bool refused = find_standing(trial, STANDING_REFUSED);
-    bool is_any_absent = find_standing(trial, STANDING_DOWN) || refused;
-    if (is_any_absent) {
-        note_rows_left_out(trial);
-    }
-    return is_any_absent;
+    return find_standing(trial, STANDING_DOWN) || refused;
 }
 
 static bool find_other_topology(Trial *trial) {
@@ -216,7 +197,8 @@ static bool find_early_report(Trial *trial) {
 static bool find_held_rows(Trial *trial) {
     for (size_t i = 0; i < trial->count; i++) {
         const AgentReport *report = trial->sightings[i].report;
-        uint64_t held = report->is_forgotten ? 0 : report->rows_held_back;
+        bool may_hold = report->is_forgotten || method_traits(&report->learning)->approaches_fit;
+        uint64_t held = may_hold ? 0 : report->rows_held_back;
         if (held > 0 && trial->sightings[i].noted_rows + held > report->rows) {
             buffer_printf(&trial->reason, "%s has %" PRIu64 " row%s held back by %s", report->id,
                           held, held == 1 ? "" : "s",
@@ -407,6 +389,19 @@ static double measure_disagreement(const Trial *trial, double target_scale) {
     return worst / fmax(yardstick, worst / MAX_DISAGREEMENT);
 }
 
+/* Retired agents send no reports, so their rows are known only from their stand-ins. */
+static void count_absent_rows(const Trial *trial, Verdict *verdict) {
+    uint64_t stand_in_rows = 0;
+    bool are_all_up = true;
+    for (size_t i = 0; i < trial->count; i++) {
+        const AgentReport *report = live_report(trial, i);
+        are_all_up &= report != NULL;
+        stand_in_rows += report ? report->progress.stand_in_rows : 0;
+        verdict->rows_held_back += report && !report->is_forgotten ? report->rows_held_back : 0;
+    }
+    verdict->rows += are_all_up ? stand_in_rows : 0;
+}
+
 Verdict convergence_judge(const Topology *topology, const Sighting *sightings,
                           Agreement agreement) {
     Trial trial = {.topology = topology, .sightings = sightings, .count = topology->count};
@@ -417,6 +412,7 @@ Verdict convergence_judge(const Topology *topology, const Sighting *sightings,
         .distance = NAN,
         .diverged = find_divergence(&trial),
     };
+    count_absent_rows(&trial, &verdict);
     /* From find_other_topology() on, every agent is up and has a report. */
     verdict.converged = !(verdict.diverged || find_absence(&trial) || find_other_topology(&trial) ||
                           find_change_of_model(&trial) || find_broken_link(&trial) ||

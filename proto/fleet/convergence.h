@@ -30,6 +30,7 @@ typedef struct {
     char reason[ERROR_MESSAGE_SIZE]; /* the first thing missing; empty when converged */
     char waiting_for[AGENT_ID_SIZE]; /* the agent that holds up a lockstep fleet, or empty */
     double disagreement;             /* NaN when no agent is up */
+    uint64_t rows_held_back;         /* of `rows`: those that stay home for want of a full batch */
     double distance;                 /* admm: from the pooled fit; NaN when it cannot be told */
     bool needs_exchanges;            /* admm: all is well, and only more gossip is missing */
     uint64_t rows; /* accepted; under exact with those of retired agents, less the forgotten */

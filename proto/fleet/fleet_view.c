@@ -197,7 +197,9 @@ void fleet_view_note_delay(FleetView *view, size_t member, uint64_t delay_ms) {
 }
 
 void fleet_view_note_wait(FleetView *view, uint64_t now_ms, uint64_t waited_ms) {
-    if (view->flush_ms == 0 || view->flush_ms + waited_ms < now_ms) {
+    if (waited_ms >= now_ms) {
+        view->flush_ms = u64_max(view->flush_ms, FLUSH_FOR_GOSSIP);
+    } else if (view->flush_ms <= FLUSH_FOR_GOSSIP || view->flush_ms + waited_ms < now_ms) {
         view->flush_ms = now_ms;
     }
 }

@@ -200,6 +200,7 @@ static void add_agent(cJSON *json, const AgentView *entry, const Sighting *sight
     }
     json_add_count(json, "rows", report->rows);
     json_add_count(json, "rows_learned", report->rows_learned);
+    json_add_count(json, "rows_held_back", report->rows_held_back);
     json_add_count(json, "model_rows", report->model_rows);
     cJSON_AddNumberToObject(json, "rows_per_second", is_heard ? entry->rows_per_second : 0);
     json_add_count(json, "round", report->round);
@@ -264,6 +265,7 @@ static cJSON *verdict_to_json(const Verdict *verdict, const Learning *learning) 
     }
     cJSON_AddNumberToObject(json, "disagreement", verdict->disagreement);
     json_add_count(json, "rows", verdict->rows);
+    json_add_count(json, "rows_held_back", verdict->rows_held_back);
     return json;
 }
 

@@ -27,9 +27,6 @@ Recipe *recipe_read(JsonNode object, const char *name) {
     snprintf(recipe->name, sizeof recipe->name, "%s", name);
     spec_read(model, &recipe->model);
     recipe->learning = learning_from_file(learning, &recipe->model);
-    if (json_ok(object) && method_traits(&recipe->learning)->approaches_fit) {
-        recipe->metric = metric_read(json_member(learning, "metric"), &recipe->model);
-    }
     if (!json_ok(object)) {
         recipe_free(recipe);
         return NULL;
@@ -59,7 +56,6 @@ void recipe_free(Recipe *recipe) {
     if (recipe) {
         cJSON_Delete(recipe->document);
         spec_free(&recipe->model);
-        free(recipe->metric);
         free(recipe);
     }
 }

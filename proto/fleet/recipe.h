@@ -3,7 +3,6 @@
 #pragma once
 
 #include "proto/features/spec.h"
-#include "proto/fit/admm/metric.h"
 #include "proto/fit/method.h"
 
 enum { MODEL_NAME_SIZE = 64, FLEET_MAX_MODELS = 32 };
@@ -17,7 +16,6 @@ typedef struct {
     ModelSpec model;
     uint64_t fingerprint;
     Learning learning;
-    InputShape *metric; /* one for each input; NULL unless the method needs it */
 } Recipe;
 
 /* Names go into paths, topics and queries, so they hold only letters, digits, `-` and `_`. */

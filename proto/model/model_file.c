@@ -95,9 +95,8 @@ Model *model_from_json(const cJSON *json, Error *error) {
         json_fail(json_member(root, "linear"),
                   "needs `model.fade`, and both linear terms and others");
     }
-    if (spec_class_count(features_spec(features)) && (personal || estimate->spreads)) {
-        json_fail(json_member(root, personal ? "personal" : "intervals"),
-                  "does not go with classes");
+    if (spec_class_count(features_spec(features)) && estimate->spreads) {
+        json_fail(json_member(root, "intervals"), "does not go with classes");
     }
     Model *model = json_ok(root) ? model_new_personal(features, estimate, personal) : NULL;
     personal_release(personal);

@@ -89,7 +89,6 @@ void plan_free(Plan *plan) {
     cJSON_Delete(plan->warnings);
     row_counts_free(&plan->counts);
     spec_free(&plan->spec);
-    free(plan->metric);
     free(plan->verdicts);
     profiles_free(&plan->profiles);
     inputs_free(&plan->files);
@@ -183,9 +182,6 @@ bool plan_finish(Plan *plan, Sample *sample, Error *error) {
     plan->spec = tuning.terms.spec;
     plan->learning = tuning.terms.learning;
     plan->scores = tuning.scores;
-    if (ok && method_traits(&plan->learning)->approaches_fit) {
-        plan->metric = metric_describe(&plan->spec, &sample->rows);
-    }
     return ok && plan_choose_publishing(plan, error);
 }
 

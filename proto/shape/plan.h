@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "proto/fit/admm/metric.h"
 #include "proto/shape/columns/profiles.h"
 #include "proto/shape/tune/tune.h"
 
@@ -32,9 +31,8 @@ typedef struct {
     bool lacks_inputs;         /* why plan_draft() failed */
     ModelSpec spec;
     Learning learning;
-    InputShape *metric; /* NULL unless the method needs it */
-    bool is_shuffled;   /* see SiteHost; set it before plan_finish() */
-    bool lowers_batch;  /* its fleet will share small batches, so they do not limit the model */
+    bool is_shuffled;  /* see SiteHost; set it before plan_finish() */
+    bool lowers_batch; /* its fleet will share small batches, so they do not limit the model */
     size_t agent_count;
     GraphKind graph;
     RowCounts counts; /* of what plan_read() has read of the plan's files */

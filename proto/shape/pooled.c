@@ -2,7 +2,6 @@
 
 #include "proto/base/memory.h"
 #include "proto/fit/accumulator.h"
-#include "proto/fit/admm/metric_domain.h"
 #include "proto/fit/classes/open_rows.h"
 #include "proto/fit/learning_json.h"
 #include "proto/fit/loss.h"
@@ -166,11 +165,6 @@ Model *pooled_model(const Fleet *fleet, const FeatureMap *map, const Inputs *inp
     }
     if (estimate->warning[0]) {
         tell(listener->note, "warning: %s", estimate->warning);
-    }
-    if (fleet->recipe->metric) {
-        double *moments = metric_moments(fleet->recipe->metric, map);
-        metric_set_domain(estimate, map, moments);
-        free(moments);
     }
     Model *model = model_new(map, estimate);
     estimate_release(estimate);

@@ -62,7 +62,7 @@ def worst_distance(fleet, files):
 
 
 def test_a_tight_tolerance_matches_fit_with_intervals_that_cover(fleets, files):
-    fleet = start(fleets, files, "--count", 32, tolerance=1e-7)
+    fleet = start(fleets, files, "--count", 32, tolerance=1e-7, min_new_rows=1)
     fleet.wait(120)
     assert np.abs(gaps_from_fit(fleet, files)).max() < 1e-5
     assert [fleet.get(agent, "/v1/model")["rows"] for agent in fleet.ids] == [1500] * 4
@@ -114,20 +114,28 @@ def test_forget_and_a_rebuild_with_learned_features(fleets, files):
     assert worst_distance(fleet, files[:2]) < 0.03
 
 
-def test_a_file_written_by_hand_gets_advice_and_retire_says_that_rows_leave(fleets, files):
+def test_an_input_far_from_its_scale_converges_and_a_retired_agent_stays(fleets, files):
     model = {"inputs": [{"name": "a"}], "targets": [{"name": "y"}], "features": {"kind": "linear"}}
-    fleet = fleets({"model": model, "learning": {"method": "admm"}}, 3).start()
+    fleet = fleets({"model": model, "learning": {"method": "admm", "guard": False}}, 3).start()
     for agent, file in zip(fleet.ids, files, strict=True):
         table = pd.read_csv(file)
         table.assign(a=table.a + 1e4).to_csv(file, index=False)
         fleet.feed(agent, file)
 
-    def stderr(*words):
-        command = [BIN / "meshfit", *words, "-c", fleet.path]
-        return subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    def gap(*learned):
+        fleet.wait()
+        meshfit("fit", "-c", fleet.path, *learned, "-o", "pooled.json")
+        pooled = predictions("--model", "pooled.json", files[2]).y
+        served = predictions("-c", fleet.path, "--agent", "a0", files[2]).y
+        return np.sqrt(((served - pooled) ** 2).mean())
 
-    wait_until(lambda: "Without learning.metric" in stderr("wait", "--timeout", "1"))
-    assert "its rows then leave the model" in stderr("agent", "retire", "a2")
+    assert gap(*files) < 0.03
+    meshfit("agent", "retire", "a2", "-c", fleet.path)
+    meshfit("apply", "-c", fleet.path)
+    fleet.stop("a2")
+    assert gap(*files) < 0.03
+    meshfit("forget", "a2", "-c", fleet.path, "--yes")
+    assert gap(*files[:2]) < 0.03 < gap(*files)
 
 
 def test_a_small_target_without_a_scale_is_judged_by_its_deviation(fleets, files):

@@ -98,30 +98,45 @@ Test(admm, a_restart_changes_no_prediction) {
     }
 }
 
-Test(admm, a_silent_agents_rows_leave_the_model_and_return_with_it) {
-    Cluster *cluster = converged_ring(4);
-    cluster->machines[3].side = 1;
-    run(cluster, SILENCE_MS);
-    cr_assert_lt(oracle_distance(cluster, 4), 3 * TOLERANCE);
-    run(cluster, 30000);
-    cr_assert_lt(oracle_distance(cluster, 3), 10 * TOLERANCE);
-    cr_assert_eq(model_of(cluster, 1)->rows, (uint64_t)3 * ROWS);
-    ASSERT_CONTAINS(cluster->machines[0].notices.data, "its rows leave the model");
-    cr_assert_eq(model_of(cluster, 3)->rows, (uint64_t)4 * ROWS, "cut off, it keeps its model");
-    cluster->machines[3].side = 0;
-    cr_assert_eq(model_of(converge(cluster), 1)->rows, (uint64_t)4 * ROWS);
+static void assert_rows(const Cluster *cluster, size_t first, size_t end, uint64_t rows) {
+    for (size_t i = first; i < end; i++) {
+        cr_assert_eq(model_of(cluster, i)->rows, rows, "a%zu has %" PRIu64 " rows, not %" PRIu64, i,
+                     model_of(cluster, i)->rows, rows);
+    }
 }
 
-Test(admm, the_fleet_goes_on_without_its_first_member) {
-    Cluster *cluster = converged_ring(5);
-    machine_crash(cluster, 0);
-    machine_feed(cluster, 2, ROWS, 1, false);
-    run(cluster, SILENCE_MS + 10000);
-    for (size_t i = 1; i < 5; i++) {
-        cr_assert_eq(model_of(cluster, i)->rows, (uint64_t)5 * ROWS);
+Test(admm, a_silent_agent_keeps_its_place) {
+    Cluster *cluster = converged_ring(4);
+    cluster->machines[3].side = 1;
+    for (size_t step = 0; step < 100; step++) {
+        run(cluster, 1000);
+        cr_assert_lt(oracle_distance(cluster, 4), 3 * TOLERANCE);
     }
-    Verdict verdict = cluster_verdict(cluster);
-    ASSERT_CONTAINS(verdict.reason, "only the 250 rows of 4 of the 5 agents");
+    assert_rows(cluster, 0, 4, (uint64_t)4 * ROWS);
+    cluster->machines[3].side = 0;
+    assert_rows(converge(cluster), 0, 4, (uint64_t)4 * ROWS);
+}
+
+/* Without the absent agent's rows, the pooled fit would be 0.1 away. */
+Test(admm, the_fleet_learns_on_around_its_silent_first_member) {
+    Cluster *cluster = converged_ring(5);
+    cluster->machines[0].side = 1;
+    run(cluster, SILENCE_MS + 10000);
+    machine_feed(cluster, 2, (size_t)5 * ROWS, 1, false);
+    run(cluster, 20000);
+    assert_rows(cluster, 1, 5, (uint64_t)10 * ROWS);
+    cr_assert_lt(oracle_distance_of(cluster, 2, 5), 0.03);
+    cluster->machines[0].side = 0;
+    converge(cluster);
+}
+
+Test(admm, a_broken_link_between_members_in_reach_counts_nobody_twice) {
+    Cluster *cluster = converged_ring(4);
+    cluster->machines[0].is_hidden = cluster->machines[1].is_hidden = true;
+    machine_feed(cluster, 2, ROWS, 3, false);
+    run(cluster, 120000);
+    assert_rows(cluster, 0, 4, (uint64_t)5 * ROWS);
+    cr_assert_lt(oracle_distance(cluster, 4), 10 * TOLERANCE);
 }
 
 static void forget(Cluster *cluster, size_t at, size_t machine) {
@@ -148,12 +163,61 @@ Test(admm, forget_reaches_an_agent_that_was_down_and_a_reset_lets_it_back) {
     cr_assert_eq(model_of(converge(cluster), 2)->rows, (uint64_t)5 * ROWS);
 }
 
-Test(admm, a_retired_agents_rows_leave_and_a_new_agents_join) {
+static void offer(Cluster *cluster, uint64_t version, size_t members, const char *graph) {
+    cr_assert(cluster_offer(cluster, 0, version, members, test_format("{'graph': '%s'}", graph)));
+    run(cluster, 2000);
+}
+
+Test(admm, a_retired_agent_keeps_its_place_through_restarts_until_it_is_forgotten) {
     Cluster *cluster = converged_ring(5);
-    cr_assert(cluster_offer(cluster, 0, 2, 4, "{'graph': 'star'}"));
-    cr_assert_eq(model_of(converge(cluster), 1)->rows, (uint64_t)4 * ROWS);
-    cr_assert(cluster_offer(cluster, 0, 3, 5, "{'graph': 'complete'}"));
-    cr_assert_eq(model_of(converge(cluster), 1)->rows, (uint64_t)5 * ROWS);
+    offer(cluster, 2, 4, "star");
+    machine_crash(cluster, 4);
+    run(cluster, 40000);
+    for (size_t i = 0; i < 4; i++) {
+        machine_crash(cluster, i);
+        machine_start(cluster, i);
+    }
+    change_rebuild(cluster, 0, false);
+    assert_rows(converge(cluster), 0, 4, (uint64_t)5 * ROWS);
+    cr_assert_eq(cluster_verdict(cluster).rows, (uint64_t)5 * ROWS);
+    forget(cluster, 0, 4);
+    assert_rows(converge(cluster), 0, 4, (uint64_t)4 * ROWS);
+}
+
+Test(admm, a_retired_agent_that_returns_counts_once) {
+    Cluster *cluster = converged_ring(5);
+    offer(cluster, 2, 4, "ring");
+    converge(cluster);
+    offer(cluster, 3, 5, "path");
+    assert_rows(converge(cluster), 0, 5, (uint64_t)5 * ROWS);
+}
+
+Test(admm, a_restore_that_loses_rows_says_so_and_a_restart_does_not) {
+    Cluster *cluster = converged_ring(3);
+    Machine *machine = &cluster->machines[0];
+    run(cluster, 5000);
+    Buffer backup = {0};
+    buffer_append(&backup, machine->snapshot.data, machine->snapshot.size);
+    uint64_t covered = machine->covered;
+    machine_feed(cluster, 0, 7, 1, false);
+    run(cluster, 5000);
+    for (size_t i = 0; i < 2; i++) {
+        machine_crash(cluster, i);
+        machine_start(cluster, i);
+        run(cluster, 5000);
+    }
+    cr_assert_null(strstr(machine->notices.data, "lacks"), "%s", machine->notices.data);
+
+    machine_crash(cluster, 0);
+    buffer_free(&machine->snapshot);
+    machine->snapshot = backup;
+    machine->covered = covered;
+    disk_drop_last_record(machine);
+    cluster->lives[machine->life].rows.count = ROWS;
+    machine_start(cluster, 0);
+    machine_feed(cluster, 0, 20, 1, false);
+    converge(cluster);
+    ASSERT_CONTAINS(machine->notices.data, "its state lacks 7 rows");
 }
 
 /* Exact is held to the oracle under half-lives by tests of its own. */
@@ -163,7 +227,9 @@ Test(admm, half_lives_give_the_model_of_exact) {
         const char *half_life = test_format(", 'half_life': {%s}", HALF_LIVES[k]);
         Cluster *clusters[] = {
             planned(3, admm_file(half_life, "")),
-            planned(3, test_format("{'learning': {'penalty': {'lambda': 0.5} %s}}", half_life)),
+            planned(3,
+                    test_format("{'learning': {'method': 'exact', 'penalty': {'lambda': 0.5} %s}}",
+                                half_life)),
         };
         for (size_t c = 0; c < 2; c++) {
             feed(clusters[c], 0);
@@ -212,17 +278,18 @@ Test(admm, two_hundred_agents_reach_the_pooled_fit) {
     cr_assert_eq(model_of(cluster, 199)->rows, (uint64_t)150 * ROWS);
 }
 
-Test(admm, inputs_that_the_metric_misjudges_never_pass_for_converged) {
-    static const char *const SCALES[] = {"0.03", "30"};
+/* The fleet file says nothing of where the rows lie. */
+Test(admm, inputs_far_from_their_scales_take_no_more_steps) {
+    static const char *const SCALES[] = {"'scale': 1", "'scale': 0.001", "'center': 1000"};
+    uint64_t steps[COUNT_OF(SCALES)];
     for (size_t k = 0; k < COUNT_OF(SCALES); k++) {
-        const char *quantiles = "";
-        for (int knot = -7; knot <= 7; knot++) {
-            quantiles = test_format("%s%s%g", quantiles, *quantiles ? ", " : "",
-                                    knot / 2.0 * strtod(SCALES[k], NULL));
-        }
-        const char *metric = test_format(", 'metric': {'x1': {'quantiles': [%s]}}", quantiles);
-        Cluster *cluster = feed(planned(4, admm_file(metric, "")), 4);
-        cr_assert(cluster_converge(cluster, UINT64_C(30) * LIMIT_MS), "%s", cluster->failure);
+        const char *file = test_format(
+            "{'model': {'inputs': [{'name': 'x1', %s}, {'name': 'x2'}], 'targets': [{'name': 'y'}],"
+            " 'features': {'count': 20, 'linear': true, 'lengthscale': 1e6}}, %s",
+            SCALES[k], admm_file("", "") + 1);
+        Cluster *cluster = planned(4, file);
+        steps[k] = steps_of(converge(feed(cluster, 4)));
+        cr_expect_lt(steps[k], 2 * steps[0]);
     }
 }
 
@@ -230,7 +297,7 @@ Test(admm, another_penalty_is_refused_by_name) {
     Cluster *cluster = planned(2, admm_file("", ""));
     cluster_configure(cluster, 1, 2, "{'learning': {'method': 'admm', 'penalty': {'lambda': 2}}}");
     run(feed(cluster, 1), 3000);
-    ASSERT_CONTAINS(cluster_verdict(cluster).reason, "learning.penalty or learning.metric");
+    ASSERT_CONTAINS(cluster_verdict(cluster).reason, "learning.penalty");
     cr_assert_eq(model_of(cluster, 1)->rows, 0);
 }
 

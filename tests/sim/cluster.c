@@ -170,7 +170,7 @@ Verdict cluster_verdict(Cluster *cluster) {
 void cluster_await(Cluster *cluster) {
     for (size_t i = 0; i < cluster->count; i++) {
         if (cluster->machines[i].agent) {
-            agent_flush(cluster->machines[i].agent, 1, machine_now(cluster, i));
+            agent_flush(cluster->machines[i].agent, 2, machine_now(cluster, i));
             machine_settle(cluster, i);
         }
     }

@@ -79,27 +79,32 @@ static void check_pooled_fit(Cluster *cluster, size_t index) {
     report_free(&report);
 }
 
+/* Rows that stay home are the last of their agent's. */
 static RowBlock contributed_rows(const Cluster *cluster, size_t members) {
     RowBlock rows = block_new(2, 1);
     for (const Machine *machine = cluster->machines; machine < cluster->machines + members;
          machine++) {
         const Life *life = &cluster->lives[machine->life];
+        AgentReport report = machine->agent ? agent_report(machine->agent, NULL) : (AgentReport){0};
+        RowBlock shared = block_view(
+            &life->rows, 0, life->rows.count - size_min(report.rows_held_back, life->rows.count));
         if (!life->is_left_out) {
-            block_append(&rows, &life->rows);
+            block_append(&rows, &shared);
         }
+        report_free(&report);
     }
     return rows;
 }
 
-double oracle_distance(const Cluster *cluster, size_t members) {
+static double distance_among(const Cluster *cluster, size_t first, size_t end, size_t members) {
     RowBlock rows = contributed_rows(cluster, members);
     double pooled[SIM_WIDTH] = {0};
     if (rows.count) {
         fit_ridge(&rows, cluster->machines[0].fleet->recipe->learning.penalty.lambda, pooled);
     }
     double worst = 0;
-    for (size_t i = 0; i < members; i++) {
-        const double *theta = machine_estimate(cluster, i)->coefficients;
+    for (size_t i = first; i < end; i++) {
+        const double *theta = ADMM_METHOD.fleet_estimate(machine_learner(cluster, i))->coefficients;
         double squares = 0;
         for (const double *x = rows.inputs; x < rows.inputs + 2 * rows.count; x += 2) {
             double gap = theta[0] - pooled[0] + (theta[1] - pooled[1]) * x[0] +
@@ -112,6 +117,14 @@ double oracle_distance(const Cluster *cluster, size_t members) {
     return worst;
 }
 
+double oracle_distance(const Cluster *cluster, size_t members) {
+    return distance_among(cluster, 0, members, members);
+}
+
+double oracle_distance_of(const Cluster *cluster, size_t machine, size_t members) {
+    return distance_among(cluster, machine, machine + 1, members);
+}
+
 Verdict oracle_check_verdict(Cluster *cluster) {
     Verdict verdict = cluster_verdict(cluster);
     const Machine *first = &cluster->machines[0];
@@ -119,9 +132,10 @@ Verdict oracle_check_verdict(Cluster *cluster) {
     if (verdict.converged && learning->method == METHOD_ADMM &&
         features_width(first->map) == SIM_WIDTH &&
         learning->half_life.rows + learning->half_life.seconds == 0) {
-        double distance = oracle_distance(cluster, agent_topology(first->agent)->count);
+        double distance =
+            distance_among(cluster, 0, agent_topology(first->agent)->count, cluster->count);
         cluster->worst_verdict = fmax(cluster->worst_verdict, distance / learning->tolerance);
-        if (distance > 3 * learning->tolerance) {
+        if (distance > 1.5 * learning->tolerance) {
             cluster_fail(cluster, "converged at %g from the pooled fit, taken to be %g", distance,
                          verdict.distance);
         }

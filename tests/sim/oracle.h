@@ -15,6 +15,8 @@ void oracle_check_rest(Cluster *cluster);
 /* How far the worst agent's predictions are from those of the ridge fit of all rows that the first
  * `members` machines acknowledged and still contribute: the root mean square over those rows. */
 double oracle_distance(const Cluster *cluster, size_t members);
+/* The same of one agent. */
+double oracle_distance_of(const Cluster *cluster, size_t machine, size_t members);
 /* Judges the fleet. An admm fleet may be `converged` only within three times its tolerance. */
 Verdict oracle_check_verdict(Cluster *cluster);
 /* Every agent is at `rounds` of the published recursion, under the fleet file's weights and then

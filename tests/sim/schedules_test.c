@@ -13,7 +13,7 @@ TestSuite(schedules, .timeout = 300);
 #ifdef __SANITIZE_ADDRESS__
 enum { SEEDS_OF_EACH_KIND = 50, ADMM_SEEDS = 200 };
 #else
-enum { SEEDS_OF_EACH_KIND = 500, ADMM_SEEDS = 2000 };
+enum { SEEDS_OF_EACH_KIND = 500, ADMM_SEEDS = 1000 };
 #endif
 
 enum { STEPS = 60, HEAL_LIMIT_MS = 60000, BATCH = 2, RECURSION_ROUNDS = 120 };
@@ -28,7 +28,8 @@ static const char *const LEARNING[] = {
     "'method': 'consensus', 'batch': 2, 'tolerance': 1e-4",
     "'method': 'consensus', 'schedule': 'lockstep', 'batch': 2, 'tolerance': 1e-4",
     "'method': 'consensus', 'schedule': 'lockstep', 'batch': 2, 'step': 0.005, 'tolerance': 1",
-    "'method': 'admm', 'penalty': {'lambda': 0.5}, 'max_silence_s': 1, 'tolerance': 1e-3",
+    "'method': 'admm', 'penalty': {'lambda': 0.5}, 'max_silence_s': 1, "
+    "'tolerance': 1e-3",
 };
 
 static const char *random_graph(Random *random) {

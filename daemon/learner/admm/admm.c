@@ -3,28 +3,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-static uint32_t hash_terms(const Recipe *recipe) {
-    Buffer bytes = {0};
-    wire_put_f64(&bytes, recipe->learning.penalty.lambda);
-    buffer_append(&bytes, recipe->metric, recipe->model.input_count * sizeof *recipe->metric);
-    uint32_t hash = (uint32_t)wire_hash(buffer_slice(&bytes));
-    buffer_free(&bytes);
-    return hash;
-}
-
 static void create(Learner *learner) {
-    const Recipe *recipe = learner->recipe;
-    size_t size = admm_vector_size(learner->map);
+    double lambda = learner_settings(learner)->penalty.lambda;
+    VectorShape shape = vector_shape(learner->map);
     Admm *admm = mem_alloc(1, sizeof *admm);
     *admm = (Admm){
-        .size = size,
-        .terms = hash_terms(recipe),
-        .own = {.agents = 1, .unsettled = 1},
+        .size = shape.size,
+        .terms = (uint32_t)wire_hash((Slice){(const char *)&lambda, sizeof lambda}),
+        .own = {.agents = 1, .places = 1, .unsettled = 1},
         .is_tree_stale = true,
-        .local = admm_local_new(learner->map, recipe->metric, recipe->learning.penalty.lambda),
-        .trail = mem_alloc(size, sizeof(double)),
-        .estimate = estimate_new(features_width(learner->map), recipe->model.target_count),
+        .threshold = threshold_new(shape.size, learner_settings(learner)->tolerance),
+        .local = admm_local_new(learner->map),
+        .trail = mem_alloc(shape.size, sizeof(double)),
+        .theta = mem_alloc(shape.size, sizeof(double)),
+        .estimate = estimate_new(shape.width, shape.outputs),
     };
+    admm->estimate->epoch = ++admm->epoch;
+    batches_init(&admm->batches, learner);
     learner->learning = admm;
 }
 
@@ -32,65 +27,68 @@ static void destroy(Learner *learner) {
     Admm *admm = learner->learning;
     admm_free_edges(admm);
     origins_free(&admm->known);
-    summary_free(admm->new_sums);
+    batches_free(&admm->batches);
+    for (MomentsKind kind = 0; kind < MOMENTS_KINDS; kind++) {
+        moments_release(admm->moments[kind]);
+    }
+    moments_release(admm->scale.metric);
+    moments_release(admm->vectors_scale.metric);
     admm_local_free(admm->local);
+    own_fit_set(&admm->own_fit, NULL);
     free(admm->trail);
+    free(admm->start);
+    free(admm->theta);
+    capture_release(admm->stepped);
+    capture_release(admm->fitted);
     estimate_release(admm->estimate);
+    estimate_release(admm->own_estimate);
     free(admm);
-}
-
-static void clear_link(void *link) {
-    memset(link, 0, sizeof(AdmmPeer));
 }
 
 static const Origins *known_origins(const Learner *learner) {
     return &((const Admm *)learner->learning)->known;
 }
 
-static void inherit(Learner *successor, const Learner *old) {
-    if (old) {
-        Buffer edges = {0};
-        admm_encode_edges(old, &edges);
-        admm_decode_edges(successor, &(WireReader){.rest = buffer_slice(&edges)});
-        buffer_free(&edges);
-    }
-    admm_prune_edges(successor);
-}
-
-static void on_topology(Learner *learner, bool is_forward) {
-    (void)is_forward;
-    admm_prune_edges(learner);
-}
-
-static void encode(const Learner *learner, Buffer *out) {
-    const Admm *admm = learner->learning;
-    own_sums_encode(learner, out);
-    wire_put_u8(out, (uint8_t)admm->own.unsettled);
-    admm_put_vector(admm, admm->trail, out);
-    admm_encode_edges(learner, out);
-}
-
-static void decode(Learner *learner, WireReader *reader) {
-    Admm *admm = learner->learning;
-    own_sums_decode(learner, reader);
-    admm->own.unsettled = wire_get_u8(reader) != 0;
-    free(admm->trail);
-    admm->trail = admm_get_vector(admm, reader);
-    reader->failed |= !admm->trail;
-    admm_decode_edges(learner, reader);
-    if (!reader->failed) {
-        admm_step_now(learner);
-    }
-}
-
 static const Estimate *estimate(const Learner *learner) {
-    return ((const Admm *)learner->learning)->estimate;
+    const Admm *admm = learner->learning;
+    return admm->own_estimate ? admm->own_estimate : admm->estimate;
+}
+
+static const Estimate *fleet_estimate(const Learner *learner) {
+    return batches_are_alone(learner) ? estimate(learner)
+                                      : ((const Admm *)learner->learning)->estimate;
+}
+
+/* Rows count once the agent's own predictions have them. */
+static void report_rows(const Learner *learner, AgentReport *report) {
+    const Admm *admm = learner->learning;
+    const Batches *batches = &admm->batches;
+    bool contributes = !learner_is_forgotten(learner);
+    uint64_t fitted = admm->fitted && contributes ? admm->fitted->log_rows : 0;
+    uint64_t home = contributes ? batches_home_rows(batches, admm->fitted) : 0;
+    report->progress.stand_in_rows = admm->standing.rows - admm->own.rows;
+    if (batches_are_alone(learner) || batches->is_borrowed || batches->at_cut) {
+        report->contributed_rows = batches_are_alone(learner) ? fitted : 0;
+        return;
+    }
+    report->contributed_rows = admm->stepped == batches->shared ? admm->own.rows
+                               : admm->stepped ? u64_min(admm->stepped->log_rows, admm->own.rows)
+                                               : 0;
+    report->rows_held_back = batches_is_full(batches, admm->fitted) ? 0 : home;
+    report->rows_deferred = batches_may_wait(learner) && learner->rows > report->contributed_rows
+                                ? learner->rows - report->contributed_rows
+                                : 0;
 }
 
 static void report(const Learner *learner, AgentReport *report) {
     const Admm *admm = learner->learning;
     report->progress = admm->progress;
-    report->contributed_rows = admm->stepped_rows;
+    report_rows(learner, report);
+    report->progress.batch_rows = admm->batches.size;
+    report->progress.is_revising = admm_has_revision_due(admm);
+    free(report->probes);
+    report->probe_count = COUNT_OF(admm->probes);
+    report->probes = mem_copy(admm->probes, COUNT_OF(admm->probes), sizeof(double));
     report->forgotten = origins_copy(&learner->forgotten).items;
     report->forgotten_count = learner->forgotten.count;
     if (*admm->problem) {
@@ -100,7 +98,12 @@ static void report(const Learner *learner, AgentReport *report) {
 
 static bool covers_members(const Learner *learner) {
     const Admm *admm = learner->learning;
-    return admm->is_settled && admm->progress.agents >= mesh_reached_count(learner->mesh);
+    return admm->is_settled && admm->reached >= mesh_reached_count(learner->mesh);
+}
+
+static void on_topology(Learner *learner, bool is_forward) {
+    (void)is_forward;
+    admm_switch_edges(learner);
 }
 
 const MethodOps ADMM_METHOD = {
@@ -109,21 +112,22 @@ const MethodOps ADMM_METHOD = {
     .message_bytes = admm_message_bytes,
     .create = create,
     .destroy = destroy,
-    .wants_record = own_sums_want_record,
+    .wants_record = batches_want_record,
     .take_record = own_sums_take_record,
     .advance = admm_advance,
-    .clear_link = clear_link,
+    .clear_link = admm_clear_link,
     .has_news = admm_has_news,
     .write_body = admm_write_body,
     .read_body = admm_read_body,
-    .encode = encode,
-    .decode = decode,
+    .encode = admm_encode,
+    .decode = admm_decode,
     .estimate = estimate,
     .report = report,
     .covers_members = covers_members,
+    .fleet_estimate = fleet_estimate,
+    .follow = admm_follow,
     .known_origins = known_origins,
     .forget_origin = learner_forget_origin,
-    .inherit = inherit,
     .can_encode = own_sums_can_encode,
     .on_topology = on_topology,
 };

@@ -1,27 +1,50 @@
-/* What an admm agent keeps of each neighbour, and when it lets that go. */
+/* What an admm agent keeps of each neighbour, and when it lets that go.
+ *
+ * A neighbour's last vector says how its rows, and those behind it, pull on the fit. So whoever is
+ * out of reach or retired keeps its place just by its neighbours keeping that. */
 #include "daemon/learner/admm/admm.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static Edge *find_or_add(Admm *admm, const char id[AGENT_ID_SIZE]) {
+enum {
+    /* While the tree changes, an agent may be counted twice for about this long. */
+    MISCOUNT_MS = 5000,
+    /* And its other neighbours may take this long to find that it is gone. */
+    UNNOTICED_MS = 60000,
+};
+
+Edge *admm_find_edge(const Admm *admm, const char *id) {
     for (size_t i = 0; i < admm->edge_count; i++) {
         if (strcmp(admm->edges[i]->origin.id, id) == 0) {
             return admm->edges[i];
         }
     }
-    Edge *edge = mem_alloc(1, sizeof *edge);
-    memcpy(edge->origin.id, id, AGENT_ID_SIZE);
-    admm->edges = mem_resize(admm->edges, admm->edge_count + 1, sizeof(Edge *));
-    return admm->edges[admm->edge_count++] = edge;
+    return NULL;
+}
+
+Edge *admm_add_edge(Admm *admm, const char id[AGENT_ID_SIZE]) {
+    Edge *edge = admm_find_edge(admm, id);
+    if (!edge) {
+        edge = mem_alloc(1, sizeof *edge);
+        memcpy(edge->origin.id, id, AGENT_ID_SIZE);
+        admm->edges = mem_resize(admm->edges, admm->edge_count + 1, sizeof(Edge *));
+        admm->edges[admm->edge_count++] = edge;
+    }
+    return edge;
 }
 
 Edge *admm_edge(Learner *learner, Peer *peer) {
     AdmmPeer *link = peer->link;
     if (!link->edge) {
-        link->edge = find_or_add(learner->learning, peer->report.id);
+        link->edge = admm_add_edge(learner->learning, peer->report.id);
+        link->echo = link->edge->claim;
     }
     return link->edge;
+}
+
+bool admm_has_edges(const Learner *learner) {
+    return ((const Admm *)learner->learning)->edge_count > 0;
 }
 
 void admm_set_vector(const Admm *admm, double **vector, uint32_t *tag, double *values) {
@@ -31,108 +54,135 @@ void admm_set_vector(const Admm *admm, double **vector, uint32_t *tag, double *v
     *tag = values ? (uint32_t)wire_hash(bytes) | 1 : 0;
 }
 
+void admm_set_moments(InputMoments **place, const InputMoments *moments) {
+    InputMoments *old = *place;
+    *place = moments_retain(moments);
+    moments_release(old);
+}
+
+static void note_change(Admm *admm) {
+    admm->is_tree_stale = admm->needs_step = true;
+    admm->progress.agents = 0;
+    threshold_start_afresh(&admm->threshold);
+}
+
 static void clear_edge(Admm *admm, Edge *edge) {
     free(edge->vectors.held);
     free(edge->vectors.told);
     free(edge->vectors.next);
-    *edge = (Edge){.origin = edge->origin};
-    admm->is_tree_stale = admm->needs_step = true;
-    admm->threshold.spent_rounds = 0;
-}
-
-TreeSetting admm_tree_setting(const Learner *learner) {
-    const Topology *topology = mesh_topology(learner->mesh);
-    return (TreeSetting){
-        .place = (uint32_t)member_find(topology->members, topology->count, learner->id),
-        .member_count = (uint32_t)topology->count,
-        .target_count = learner->recipe->model.target_count,
-        .half_life_s = learner_settings(learner)->half_life.seconds,
-    };
-}
-
-/* Rows that leave the fleet move its fit as much as rows that join. */
-static void earn(Learner *learner, double fleet_rows) {
-    Admm *admm = learner->learning;
-    const ModelSpec *model = &learner->recipe->model;
-    double numbers = fleet_rows * (double)(model->input_count + model->target_count) /
-                     (double)mesh_topology(learner->mesh)->count;
-    threshold_spend(&admm->threshold,
-                    -numbers / (double)(admm->size * size_max(learner->channel.peer_count, 1)));
-}
-
-static void update_tree(Learner *learner) {
-    Admm *admm = learner->learning;
-    const TreeNote **heard = mem_alloc(learner->channel.peer_count, sizeof(const TreeNote *));
-    size_t count = 0;
-    for (size_t i = 0; i < learner->channel.peer_count; i++) {
-        const Edge *edge = admm_edge(learner, &learner->channel.peers[i]);
-        if (edge->is_heard) {
-            heard[count++] = &edge->note;
-        }
+    for (MomentsKind kind = 0; kind < MOMENTS_KINDS; kind++) {
+        moments_release(edge->moments[kind]);
     }
-    TreeSetting setting = admm_tree_setting(learner);
-    TreeNote before = {.totals = admm->tree.fleet};
-    tree_update(&admm->tree, &setting, &admm->own, heard, count);
-    TreeNote after = {.totals = admm->tree.fleet};
-    free(heard);
-    admm->is_tree_stale = false;
-    admm->needs_step |= tree_note_is_news(&before, &after, &setting, true);
-    if (before.totals.rows != after.totals.rows) {
-        earn(learner, fabs((double)after.totals.rows - (double)before.totals.rows));
-        admm->grew_ms = learner->core->now.monotonic_ms;
-    }
+    *edge = (Edge){.origin = edge->origin, .claim = edge->claim};
+    note_change(admm);
+}
+
+static void stand_in(Learner *learner, Edge *edge, double weight, double time_s) {
+    edge->stand_in_weight = fmax(weight, 1);
+    edge->stand_in_time_s = time_s;
+    edge->missed_ms = 0;
+    free(edge->vectors.next);
+    edge->vectors.next = NULL;
+    note_change(learner->learning);
+    core_note_change(learner->core);
+}
+
+/* Other agents may be cut off behind it, so its link stays as strong as it was. */
+static void stand_in_for_silent(Learner *learner, Edge *edge) {
+    const Admm *admm = learner->learning;
+    stand_in(learner, edge, edge->vectors.strength * admm->scale.rows, admm->tree.fleet.time_s);
 }
 
 /* An agent that reaches nobody is likelier to be cut off than to be the last one left. It keeps
- * what it was told, and so goes on serving the fleet's model. */
-static void drop_silent(Learner *learner) {
-    bool reaches_anyone = false;
+ * what it was told of the whole fleet. */
+static void find_silent(Learner *learner) {
+    bool is_cut_off = mesh_topology(learner->mesh)->count > 2;
     for (size_t i = 0; i < learner->channel.peer_count; i++) {
-        reaches_anyone |= learner->channel.peers[i].report.state == PEER_UP;
+        is_cut_off &= learner->channel.peers[i].report.state != PEER_UP;
     }
     uint64_t now_ms = learner->core->now.monotonic_ms;
-    for (size_t i = 0; i < learner->channel.peer_count; i++) {
-        Edge *edge = admm_edge(learner, &learner->channel.peers[i]);
-        bool is_up = learner->channel.peers[i].report.state == PEER_UP;
-        if (is_up || !reaches_anyone || !edge->silent_since_ms) {
+    for (Peer *peer = learner->channel.peers;
+         peer < learner->channel.peers + learner->channel.peer_count; peer++) {
+        Edge *edge = admm_edge(learner, peer);
+        edge->is_up = peer->report.state == PEER_UP;
+        if (edge->is_up || is_cut_off || !edge->silent_since_ms) {
             edge->silent_since_ms = now_ms;
         }
+        if (peer->report.state >= PEER_DOWN) {
+            mesh_survey(learner->mesh);
+        }
         double silent_s = (double)(now_ms - edge->silent_since_ms) / 1000;
-        bool is_forgotten = learner->channel.peers[i].report.state >= PEER_DOWN &&
-                            origins_find(&learner->forgotten, &edge->origin);
-        if (edge->is_heard &&
+        bool is_forgotten =
+            peer->report.state >= PEER_DOWN && origins_find(&learner->forgotten, &edge->origin);
+        if (edge_is_live(edge) &&
             (silent_s >= learner_settings(learner)->max_silence_s || is_forgotten)) {
-            learner_notice(learner, true,
-                           "peer %s is silent, so its rows leave the model until it is back",
-                           edge->origin.id);
-            clear_edge(learner->learning, edge);
+            stand_in_for_silent(learner, edge);
         }
     }
+}
+
+/* A member that is in reach by some other way speaks for itself there. */
+static bool needs_stand_in(Learner *learner, Edge *edge) {
+    const Admm *admm = learner->learning;
+    const Topology *topology = mesh_topology(learner->mesh);
+    size_t member = member_find(topology->members, topology->count, edge->origin.id);
+    uint64_t now_ms = learner->core->now.monotonic_ms;
+    if (member < topology->count) {
+        mesh_survey(learner->mesh);
+    }
+    if (member >= topology->count || !edge->missed_ms || !mesh_reaches(learner->mesh, member) ||
+        admm->tree.fleet.agents < mesh_reached_count(learner->mesh) ||
+        !topology_has(topology, learner->id)) {
+        edge->missed_ms = now_ms;
+    }
+    bool is_peer = channel_peer(&learner->channel, edge->origin.id) != NULL;
+    return now_ms - edge->missed_ms < (is_peer ? UNNOTICED_MS : MISCOUNT_MS) &&
+           !origins_find(&learner->forgotten, &edge->origin);
 }
 
 void admm_tend_edges(Learner *learner) {
-    drop_silent(learner);
-    if (((const Admm *)learner->learning)->is_tree_stale) {
-        update_tree(learner);
-    }
-}
-
-void admm_prune_edges(Learner *learner) {
     Admm *admm = learner->learning;
+    find_silent(learner);
+    admm_update_tree(learner);
     size_t kept = 0;
     for (size_t i = 0; i < admm->edge_count; i++) {
         Edge *edge = admm->edges[i];
-        if (channel_peer(&learner->channel, edge->origin.id)) {
+        if (edge->stand_in_weight > 0 && !needs_stand_in(learner, edge)) {
+            clear_edge(admm, edge);
+            core_note_change(learner->core);
+        }
+        if (edge->is_heard || channel_peer(&learner->channel, edge->origin.id)) {
             admm->edges[kept++] = edge;
         } else {
-            clear_edge(admm, edge);
             free(edge);
         }
     }
     admm->edge_count = kept;
-    admm->needs_step = true;
-    admm->threshold.spent_rounds = 0;
-    update_tree(learner);
+    admm_update_tree(learner);
+}
+
+void admm_switch_edges(Learner *learner) {
+    Admm *admm = learner->learning;
+    bool is_member = topology_has(mesh_topology(learner->mesh), learner->id);
+    for (size_t i = 0; i < admm->edge_count; i++) {
+        Edge *edge = admm->edges[i];
+        const Totals *stake = &edge->note.stake;
+        if (channel_peer(&learner->channel, edge->origin.id)) {
+            continue;
+        }
+        if (!topology_has(mesh_topology(learner->mesh), edge->origin.id) && edge->is_heard &&
+            stake->rows) {
+            stand_in(learner, edge, stake->weight, stake->time_s);
+        } else if (!topology_has(mesh_topology(learner->mesh), edge->origin.id) ||
+                   (is_member && edge->is_up) || !edge->is_heard) {
+            clear_edge(admm, edge);
+        } else if (edge_is_live(edge)) {
+            stand_in_for_silent(learner, edge);
+        }
+        edge->is_up = false;
+    }
+    note_change(admm);
+    admm_tend_edges(learner);
 }
 
 void admm_free_edges(Admm *admm) {
@@ -141,38 +191,4 @@ void admm_free_edges(Admm *admm) {
         free(admm->edges[i]);
     }
     free(admm->edges);
-}
-
-void admm_encode_edges(const Learner *learner, Buffer *out) {
-    const Admm *admm = learner->learning;
-    wire_put_u8(out, admm->tree.fleet.scale);
-    origins_encode(&admm->known, out);
-    for (size_t i = 0; i < admm->edge_count; i++) {
-        const Edge *edge = admm->edges[i];
-        if (edge->is_heard) {
-            wire_put_u8(out, true);
-            origin_encode(&edge->origin, out);
-            tree_note_encode(&edge->note, learner->recipe->model.target_count, out);
-            admm_put_vector(admm, edge->vectors.held, out);
-            admm_put_vector(admm, edge->vectors.told, out);
-        }
-    }
-    wire_put_u8(out, false);
-}
-
-void admm_decode_edges(Learner *learner, WireReader *reader) {
-    Admm *admm = learner->learning;
-    admm->tree.fleet.scale = wire_get_u8(reader);
-    origins_free(&admm->known);
-    admm->known = origins_decode(reader);
-    while (wire_get_u8(reader)) {
-        Origin origin = origin_decode(reader);
-        Edge *edge = find_or_add(admm, origin.id);
-        edge->origin = origin;
-        edge->is_heard = true;
-        edge->note = tree_note_decode(reader, learner->recipe->model.target_count);
-        admm_set_vector(admm, &edge->vectors.held, &edge->held_tag, admm_get_vector(admm, reader));
-        admm_set_vector(admm, &edge->vectors.told, &edge->told_tag, admm_get_vector(admm, reader));
-    }
-    admm->is_tree_stale = admm->needs_step = true;
 }

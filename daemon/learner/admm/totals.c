@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { MAX_SCALE = 53 };
+enum { MAX_SCALE = 53, MAX_PLACES = 1 << 16 };
 #define MAX_ROWS (UINT64_C(1) << MAX_SCALE)
 /* In powers of two. Above a half, so that a fleet near the middle does not go to and fro. */
 static const double SCALE_SLACK = 0.6;
@@ -18,13 +18,14 @@ double totals_decay(double from_s, double to_s, double half_life_s) {
 }
 
 /* While the tree changes an agent may be counted twice, so the sums are held to their limits. */
-static void add(Totals *sum, const Totals *part, const TreeSetting *setting) {
+void totals_add(Totals *sum, const Totals *part, const TreeSetting *setting) {
     double time_s = fmax(sum->time_s, part->time_s);
     sum->weight = sum->weight * totals_decay(sum->time_s, time_s, setting->half_life_s) +
                   part->weight * totals_decay(part->time_s, time_s, setting->half_life_s);
     sum->weight = fmin(sum->weight, (double)MAX_ROWS);
     sum->time_s = time_s;
     sum->agents = (uint32_t)fmin(sum->agents + part->agents, setting->member_count);
+    sum->places = fminf(sum->places + part->places, MAX_PLACES);
     sum->unsettled = (uint32_t)fmin(sum->unsettled + part->unsettled, setting->member_count);
     sum->rows = sum->rows + part->rows < MAX_ROWS ? sum->rows + part->rows : MAX_ROWS;
     for (size_t t = 0; t < setting->target_count; t++) {
@@ -33,7 +34,7 @@ static void add(Totals *sum, const Totals *part, const TreeSetting *setting) {
 }
 
 static uint8_t choose_scale(const Totals *fleet, uint8_t present) {
-    double wanted = log2(fmax(fleet->weight / fleet->agents, 1));
+    double wanted = log2(fmax(fleet->weight / fleet->places, 1));
     return (uint8_t)(fabs(wanted - present) > SCALE_SLACK ? round(wanted) : present);
 }
 
@@ -55,9 +56,8 @@ void tree_update(Tree *tree, const TreeSetting *setting, const Totals *own,
     }
     tree->subtree = *own;
     for (size_t i = 0; i < count; i++) {
-        const TreeNote *note = heard[i];
-        if (note->is_child && note->root == tree->root && note->depth == tree->depth + 1) {
-            add(&tree->subtree, &note->totals, setting);
+        if (tree_has_child(tree, heard[i])) {
+            totals_add(&tree->subtree, &heard[i]->totals, setting);
         }
     }
     uint8_t scale = tree->fleet.scale;
@@ -67,22 +67,37 @@ void tree_update(Tree *tree, const TreeSetting *setting, const Totals *own,
     }
 }
 
-TreeNote tree_note(const Tree *tree, const TreeNote *theirs) {
+bool tree_has_child(const Tree *tree, const TreeNote *theirs) {
+    return theirs->is_child && theirs->root == tree->root && theirs->depth == tree->depth + 1;
+}
+
+TreeNote tree_note(const Tree *tree, const TreeNote *theirs, const Totals *own, size_t place,
+                   size_t count) {
     bool is_child = theirs == tree->parent;
-    return (TreeNote){tree->root, tree->depth, is_child, is_child ? tree->subtree : tree->fleet};
+    float share = 1 / (float)count;
+    TreeNote note = {tree->root,
+                     tree->depth,
+                     is_child,
+                     is_child ? tree->subtree : tree->fleet,
+                     share,
+                     .stake = {.places = share * own->places,
+                               .rows = (own->rows + place) / count,
+                               .time_s = own->time_s,
+                               .weight = own->weight / (double)count}};
+    for (size_t t = 0; t < SPEC_MAX_TARGETS; t++) {
+        note.stake.squared_errors[t] = share * own->squared_errors[t];
+    }
+    return note;
 }
 
 static bool differs(double a, double b, double share) {
     return fabs(a - b) > share * fmax(a, b);
 }
 
-bool tree_note_is_news(const TreeNote *told, const TreeNote *note, const TreeSetting *setting,
-                       bool is_exact) {
-    const Totals *was = &told->totals;
-    const Totals *is = &note->totals;
+bool totals_are_news(const Totals *was, const Totals *is, const TreeSetting *setting,
+                     bool is_exact) {
     double share = is_exact ? 0 : NEWS_SHARE;
-    bool is_news = told->root != note->root || told->depth != note->depth ||
-                   told->is_child != note->is_child || was->agents != is->agents ||
+    bool is_news = was->agents != is->agents || was->places != is->places ||
                    !was->unsettled != !is->unsettled || was->scale != is->scale ||
                    differs((double)was->rows, (double)is->rows, share) ||
                    differs(was->weight, is->weight, share) ||
@@ -93,41 +108,67 @@ bool tree_note_is_news(const TreeNote *told, const TreeNote *note, const TreeSet
     return is_news;
 }
 
+bool tree_note_is_news(const TreeNote *told, const TreeNote *note, const TreeSetting *setting,
+                       bool is_exact) {
+    return told->root != note->root || told->depth != note->depth ||
+           told->is_child != note->is_child ||
+           totals_are_news(&told->totals, &note->totals, setting, is_exact) ||
+           totals_are_news(&told->stake, &note->stake, setting, is_exact);
+}
+
+static void encode_totals(const Totals *totals, size_t target_count, Buffer *out) {
+    wire_put_u32(out, totals->agents);
+    wire_put_u32(out, totals->unsettled);
+    wire_put_u64(out, totals->rows);
+    wire_put_f64(out, totals->time_s);
+    wire_put_f64(out, totals->weight);
+    wire_put_u8(out, totals->scale);
+    for (size_t t = 0; t < target_count; t++) {
+        wire_put_f32(out, totals->squared_errors[t]);
+    }
+    wire_put_f32(out, totals->places);
+}
+
 void tree_note_encode(const TreeNote *note, size_t target_count, Buffer *out) {
     wire_put_u32(out, note->root);
     wire_put_u32(out, note->depth);
     wire_put_u8(out, note->is_child);
-    wire_put_u32(out, note->totals.agents);
-    wire_put_u32(out, note->totals.unsettled);
-    wire_put_u64(out, note->totals.rows);
-    wire_put_f64(out, note->totals.time_s);
-    wire_put_f64(out, note->totals.weight);
-    wire_put_u8(out, note->totals.scale);
-    for (size_t t = 0; t < target_count; t++) {
-        wire_put_f32(out, note->totals.squared_errors[t]);
-    }
+    encode_totals(&note->totals, target_count, out);
+    wire_put_f32(out, note->share);
+    encode_totals(&note->stake, target_count, out);
 }
 
-TreeNote tree_note_decode(WireReader *reader, size_t target_count) {
+static Totals decode_totals(WireReader *reader, size_t target_count, bool is_first_format) {
+    Totals totals = {0};
+    totals.agents = wire_get_u32(reader);
+    totals.unsettled = wire_get_u32(reader);
+    totals.rows = wire_get_u64(reader);
+    totals.time_s = wire_get_f64(reader);
+    totals.weight = wire_get_f64(reader);
+    totals.scale = wire_get_u8(reader);
+    bool is_sound = totals.agents <= FLEET_MAX_AGENTS && totals.unsettled <= FLEET_MAX_AGENTS &&
+                    totals.rows <= MAX_ROWS && isfinite(totals.time_s) && totals.weight >= 0 &&
+                    totals.weight <= (double)MAX_ROWS && totals.scale <= MAX_SCALE;
+    for (size_t t = 0; t < target_count; t++) {
+        totals.squared_errors[t] = wire_get_f32(reader);
+        is_sound &= totals.squared_errors[t] >= 0 && totals.squared_errors[t] <= FLT_MAX;
+    }
+    totals.places = is_first_format ? (float)totals.agents : wire_get_f32(reader);
+    reader->failed |= !is_sound || !(totals.places >= 0 && totals.places <= MAX_PLACES);
+    return totals;
+}
+
+TreeNote tree_note_decode(WireReader *reader, size_t target_count, bool is_first_format) {
     TreeNote note = {0};
-    Totals *totals = &note.totals;
     note.root = wire_get_u32(reader);
     note.depth = wire_get_u32(reader);
     note.is_child = wire_get_u8(reader) != 0;
-    totals->agents = wire_get_u32(reader);
-    totals->unsettled = wire_get_u32(reader);
-    totals->rows = wire_get_u64(reader);
-    totals->time_s = wire_get_f64(reader);
-    totals->weight = wire_get_f64(reader);
-    totals->scale = wire_get_u8(reader);
-    bool is_sound = note.depth < FLEET_MAX_AGENTS && totals->agents >= 1 &&
-                    totals->agents <= FLEET_MAX_AGENTS && totals->unsettled <= FLEET_MAX_AGENTS &&
-                    totals->rows <= MAX_ROWS && isfinite(totals->time_s) && totals->weight >= 0 &&
-                    totals->weight <= (double)MAX_ROWS && totals->scale <= MAX_SCALE;
-    for (size_t t = 0; t < target_count; t++) {
-        totals->squared_errors[t] = wire_get_f32(reader);
-        is_sound &= totals->squared_errors[t] >= 0 && totals->squared_errors[t] <= FLT_MAX;
+    note.totals = decode_totals(reader, target_count, is_first_format);
+    if (!is_first_format) {
+        note.share = wire_get_f32(reader);
+        note.stake = decode_totals(reader, target_count, false);
     }
-    reader->failed |= !is_sound;
+    reader->failed |= note.depth >= FLEET_MAX_AGENTS || note.totals.agents < 1 ||
+                      note.stake.agents > 0 || !(note.share >= 0 && note.share <= 1);
     return note;
 }

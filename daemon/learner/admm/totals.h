@@ -8,7 +8,8 @@
 #include "proto/features/spec.h"
 
 typedef struct {
-    uint32_t agents;
+    uint32_t agents;    /* in reach */
+    float places;       /* those, and the ones that have stand-ins: they share the penalty */
     uint32_t unsettled; /* of them: those that have not yet come to rest since they started */
     uint64_t rows;
     double time_s; /* of the newest row */
@@ -24,6 +25,10 @@ typedef struct {
     uint32_t depth;
     bool is_child; /* of the receiver. The totals are then its subtree's, and else the fleet's. */
     Totals totals;
+    /* What the receiver is to stand in for, should the sender go: this share of what that stands
+     * for, with no agents. */
+    float share;
+    Totals stake;
 } TreeNote;
 
 typedef struct {
@@ -43,14 +48,22 @@ typedef struct {
 
 /* The share of their weight that rows of one time still have at a later one. */
 double totals_decay(double from_s, double to_s, double half_life_s);
+void totals_add(Totals *sum, const Totals *part, const TreeSetting *setting);
+/* Whether the difference is worth a message of its own. Unless `is_exact`, a slight growth is not.
+ */
+bool totals_are_news(const Totals *was, const Totals *is, const TreeSetting *setting,
+                     bool is_exact);
+
 void tree_update(Tree *tree, const TreeSetting *setting, const Totals *own,
                  const TreeNote *const *heard, size_t count);
-/* For the neighbour whose note is `theirs`. */
-TreeNote tree_note(const Tree *tree, const TreeNote *theirs);
-/* Whether the note is worth a message of its own. Unless `is_exact`, a slight growth is not. */
+bool tree_has_child(const Tree *tree, const TreeNote *theirs);
+/* For the neighbour whose note is `theirs`, which has that place among `count`. */
+TreeNote tree_note(const Tree *tree, const TreeNote *theirs, const Totals *own, size_t place,
+                   size_t count);
+/* See totals_are_news(). */
 bool tree_note_is_news(const TreeNote *told, const TreeNote *note, const TreeSetting *setting,
                        bool is_exact);
 
 void tree_note_encode(const TreeNote *note, size_t target_count, Buffer *out);
-/* Numbers that no fleet can have fail the reader. */
-TreeNote tree_note_decode(WireReader *reader, size_t target_count);
+/* Numbers that no fleet can have fail the reader. The first format of snapshots had no stakes. */
+TreeNote tree_note_decode(WireReader *reader, size_t target_count, bool is_first_format);

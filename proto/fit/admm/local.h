@@ -2,64 +2,82 @@
  * G and b, the penalty lambda, n agents, and a vector z from each neighbour j:
  *
  *     theta = (G + (lambda / n) P + S R)^-1 (b + R sum_j s_j z_j),   S = sum_j s_j
- *     R = w C + (lambda / n) I
+ *     R = w C + (lambda / n) P = L L'
  *
- * P is the identity but for the intercept, s_j is the link's strength, C the metric's moments and w
- * about the rows of an average agent. The agent then moves the z that j holds towards
- * 2 theta - z_j. Wherever that comes to rest, theta is the ridge fit of all agents' rows.
+ * P is the identity but for the intercept, s_j is the link's strength, C the made-up rows' mean
+ * products and w about the weight of an average agent. The agent then moves the z that j holds
+ * towards 2 theta - z_j. Wherever that comes to rest, theta is the ridge fit of all agents' rows.
  *
- * A vector holds each target's coefficients in turn. If the model fades to a linear fit, those of
- * that fit follow: its matrices, and so their Cholesky factors, are the corners of the full ones.
- */
+ * Links hold L'z. Its length is how far z moves predictions, so rounding and noise harm every
+ * direction alike. equations.h has the order of a vector's numbers. */
 #pragma once
 
-#include "proto/fit/admm/metric.h"
+#include "proto/fit/admm/equations.h"
+#include "proto/fit/admm/made_up.h"
 #include "proto/fit/admm/progress.h"
-#include "proto/fit/summary.h"
 
-typedef struct AdmmLocal AdmmLocal;
-
-/* What all agents must agree on. */
+/* What both ends of a link must agree on. */
 typedef struct {
-    double rows;   /* w */
-    size_t agents; /* n */
+    double rows; /* w */
+    double lambda;
+    uint32_t agents;      /* n */
+    InputMoments *metric; /* from which C is drawn; NULL while the fleet has no rows */
 } AdmmScale;
 
 typedef struct {
-    double strength; /* the same at both ends */
-    double *held;    /* from the neighbour; NULL before the first */
-    double *told;    /* what the neighbour holds; NULL before the first */
-    /* Set by a step: what to tell it next, and how far that moves the predictions that its vector
-     * stands for, in target deviations. */
+    const FeatureMap *map;
+    VectorShape shape;
+
+    AdmmScale scale;       /* of the next three */
+    Summary *made_up;      /* NULL before the first step */
+    double *metric_factor; /* L */
+    double parameters;     /* that the fit has in effect, going by the metric */
+
+    double *factor;  /* of the matrix that a step inverts */
+    double strength; /* S, and the decay of the own sums, in it. Negative while it is stale */
+    double decay;
+} AdmmLocal;
+
+typedef struct {
+    double strength;        /* the same at both ends */
+    double former_strength; /* under which the next two were made */
+    double *held;           /* from the neighbour; NULL before the first */
+    double *told;           /* what the neighbour holds; NULL before the first */
+    double decay;           /* below 1 once the rows behind a silent neighbour fade */
+    /* NULL for a silent neighbour. Else the step writes what to tell it next, and how far that
+     * moves predictions, in target deviations. */
     double *next;
     double move;
     bool needs_doubles; /* single precision would blur the move */
 } AdmmLink;
 
-/* The numbers in a vector. */
-size_t admm_vector_size(const FeatureMap *map);
-
-/* With no sums. The arguments must outlive it. All heavy work waits for the first step. */
-AdmmLocal *admm_local_new(const FeatureMap *map, const InputShape *metric, double lambda);
-void admm_local_free(AdmmLocal *local);
-/* NULL for none. */
-void admm_local_set_sums(AdmmLocal *local, const Summary *sums);
-
 typedef struct {
-    AdmmScale scale;
-    double decay; /* the share of their weight that the own sums still have */
+    AdmmScale scale; /* with a metric. The step restates the links' vectors if it is new */
+    Weighted own;
+    bool has_new_sums;
+    double unit_rows; /* of an average agent, each at full weight */
+    uint64_t secret;  /* from which the noise in messages is drawn; 0 for none */
     AdmmLink *links;
     size_t link_count;
-    double *trail; /* a vector that follows theta at a distance; the step moves it on */
+    const double *start; /* NULL, or a theta to rest at, in place of what the links hold */
+    double *trail;       /* a vector that follows theta at a distance; the step moves it on */
 
     /* Results, in the caller's memory. */
     double *theta;
-    double *squared_errors; /* of the own rows, for each target */
+    double *squared_errors; /* of the own rows, for each output */
     AdmmProgress progress;
+    /* Stand-ins for predictions, such that the same index means the same at every agent. */
+    double probes[PROGRESS_SKETCH_SIZE];
 } AdmmStep;
 
-bool admm_step(AdmmLocal *local, AdmmStep *step, Error *error);
+uint32_t admm_scale_tag(const AdmmScale *scale);
+/* Holds a reference to the metric of `value`, and lets go of that of `scale`. */
+void admm_scale_set(AdmmScale *scale, AdmmScale value);
 
-/* After a step, with sums over the fleet. It has prediction intervals, but no standard errors. */
-Estimate *admm_estimate(const AdmmLocal *local, const double *theta, uint64_t rows, double weight,
-                        const float *squared_errors);
+/* `map` must outlive it. All heavy work waits for the first step. */
+AdmmLocal *admm_local_new(const FeatureMap *map);
+void admm_local_free(AdmmLocal *local);
+/* The made-up rows, standing for real ones of that weight. */
+Weighted admm_made_up(const AdmmLocal *local, double weight);
+
+bool admm_step(AdmmLocal *local, AdmmStep *step, Error *error);

@@ -1,6 +1,8 @@
 #include "proto/fit/admm/progress.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 /* The distance is taken to be at least twice what the metric alone makes of the gradient. */
 static const double MAX_CURVATURE_RATIO = 0.25;
@@ -21,6 +23,8 @@ static double unit_of(const AdmmProgress *sum) {
 double progress_distance(const AdmmProgress *const *agents, size_t count, double spread) {
     AdmmProgress sum = {0};
     for (size_t i = 0; i < count; i++) {
+        sum.penalty_share += agents[i]->penalty_share;
+        sum.stand_in_rows += agents[i]->stand_in_rows;
         sum.weight += agents[i]->weight;
         sum.unscaled_squares += agents[i]->unscaled_squares;
         sum.curvature += agents[i]->curvature;
@@ -31,7 +35,11 @@ double progress_distance(const AdmmProgress *const *agents, size_t count, double
         }
     }
     if (sum.weight == 0) {
-        return spread;
+        return sum.stand_in_rows ? spread : 0;
+    }
+    /* Stand-ins can leave a part of the penalty unborne. Without them that is a miscount. */
+    if (!sum.stand_in_rows && fabs(sum.penalty_share - 1) * (double)count > 0.25) {
+        return NAN;
     }
     double squares = 0;
     for (size_t k = 0; k < PROGRESS_SKETCH_SIZE; k++) {
@@ -42,15 +50,30 @@ double progress_distance(const AdmmProgress *const *agents, size_t count, double
     return (sqrt(squares / (ratio * (double)count * sum.weight)) + spread) / unit_of(&sum);
 }
 
+/* More digits would only cost bytes, and say more of the sums than the messages do. */
+static double to_few_digits(double value) {
+    char text[32];
+    snprintf(text, sizeof text, "%.2e", value);
+    return strtod(text, NULL);
+}
+
 cJSON *progress_to_json(const AdmmProgress *progress) {
     cJSON *json = cJSON_CreateObject();
     json_add_count(json, "agents", progress->agents);
-    cJSON_AddNumberToObject(json, "scale_rows", progress->scale_rows);
+    json_add_count(json, "scale", progress->scale);
+    cJSON_AddNumberToObject(json, "penalty_share", progress->penalty_share);
     cJSON_AddNumberToObject(json, "weight", progress->weight);
-    json_add_doubles(json, "gradient", progress->gradient, PROGRESS_SKETCH_SIZE);
-    cJSON_AddNumberToObject(json, "curvature", progress->curvature);
-    cJSON_AddNumberToObject(json, "metric_curvature", progress->metric_curvature);
-    cJSON_AddNumberToObject(json, "link_gap", progress->link_gap);
+    double gradient[PROGRESS_SKETCH_SIZE];
+    for (size_t k = 0; k < PROGRESS_SKETCH_SIZE; k++) {
+        gradient[k] = to_few_digits(progress->gradient[k]);
+    }
+    json_add_doubles(json, "gradient", gradient, PROGRESS_SKETCH_SIZE);
+    cJSON_AddNumberToObject(json, "curvature", to_few_digits(progress->curvature));
+    cJSON_AddNumberToObject(json, "metric_curvature", to_few_digits(progress->metric_curvature));
+    cJSON_AddNumberToObject(json, "link_gap", to_few_digits(progress->link_gap));
+    json_add_count(json, "batch_rows", progress->batch_rows);
+    json_add_count(json, "stand_in_rows", progress->stand_in_rows);
+    cJSON_AddBoolToObject(json, "revising", progress->is_revising);
     if (progress->unscaled_squares > 0) {
         cJSON_AddNumberToObject(json, "unscaled_squares", progress->unscaled_squares);
     }
@@ -60,11 +83,15 @@ cJSON *progress_to_json(const AdmmProgress *progress) {
 AdmmProgress progress_from_json(const cJSON *json) {
     AdmmProgress progress = {
         .agents = json_get_count(json, "agents"),
-        .scale_rows = json_get_number(json, "scale_rows"),
+        .scale = json_get_count(json, "scale"),
+        .penalty_share = json_get_number(json, "penalty_share"),
         .weight = json_get_number(json, "weight"),
         .curvature = json_get_number(json, "curvature"),
         .metric_curvature = json_get_number(json, "metric_curvature"),
         .link_gap = json_get_number(json, "link_gap"),
+        .batch_rows = json_get_count(json, "batch_rows"),
+        .stand_in_rows = json_get_count(json, "stand_in_rows"),
+        .is_revising = cJSON_IsTrue(json_get(json, "revising")),
         .unscaled_squares = fmax(json_get_number(json, "unscaled_squares"), 0),
     };
     for (int k = 0; k < PROGRESS_SKETCH_SIZE; k++) {

@@ -4,14 +4,19 @@
 
 #include "proto/base/json.h"
 
-enum { PROGRESS_SKETCH_SIZE = 16 };
+/* The id of a flush that asks only for more gossip, and for no rows that are in reserve. */
+enum { FLUSH_FOR_GOSSIP = 1 };
+
+enum { PROGRESS_SKETCH_SIZE = 32 };
 
 /* One agent's share. Those of agents under the same scale add up. */
 typedef struct {
-    uint64_t agents; /* that it has shared the penalty among; 0 before its first step */
-    double scale_rows;
-    double weight; /* of its own rows */
-    /* Its gradient, whitened by the metric and folded, with random signs, into a few numbers. */
+    uint64_t agents;      /* that it reaches, with itself; 0 before its first step */
+    uint64_t scale;       /* see admm_scale_tag() */
+    double penalty_share; /* that it bears, with its stand-ins */
+    double weight;        /* of its own rows */
+    /* What its messages have yet to say, folded with random signs into a few numbers. Over the
+     * fleet that adds up to the gradient, yet no agent shows its own. */
     double gradient[PROGRESS_SKETCH_SIZE];
     /* Along the way that its estimate has lately come: by its own sums, and by the metric. */
     double curvature;
@@ -19,6 +24,10 @@ typedef struct {
     double link_gap; /* the most that a neighbour's predictions of its own rows differ from its */
     /* Of its targets about their means, if the model gives them no scale; else 0. */
     double unscaled_squares;
+
+    uint64_t batch_rows;    /* the fewest new rows that it shares */
+    uint64_t stand_in_rows; /* of agents that are out of reach or retired */
+    bool is_revising;       /* its sums of classes may no longer hold at the model */
 } AdmmProgress;
 
 /* The root mean square distance from the pooled fit's predictions, in target deviations, of the

@@ -1,0 +1,98 @@
+#include "proto/fit/admm/made_up.h"
+
+#include "proto/base/memory.h"
+#include "proto/base/random.h"
+#include "proto/features/scaling.h"
+#include "proto/fit/exact/segment.h"
+
+#include <cblas.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* Both ends of a link must draw the same rows, so these are part of the protocol. */
+enum { METRIC_SEED = 1, ROWS_PER_COLUMN = 16, MIN_ROWS = 1024, MAX_ROWS = 8192 };
+/* Readings have longer tails than a normal variable, and a metric that lacks a region is slow
+ * there. The second number is the deviation of a normal variable to that power. */
+static const double TAIL_POWER = 1.6;
+static const double TAIL_DEVIATION = 1.35;
+
+static double draw_score(Random *random) {
+    double normal = random_normal(random);
+    return copysign(pow(fabs(normal), TAIL_POWER), normal) / TAIL_DEVIATION;
+}
+
+/* By the levels' shares, which blurring has left a little off. */
+static double draw_level(const double *shares, size_t count, Random *random) {
+    double total = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += fabs(shares[i]);
+    }
+    double left = total * random_uniform(random);
+    size_t level = 0;
+    for (; level + 1 < count && left > fabs(shares[level]); level++) {
+        left -= fabs(shares[level]);
+    }
+    return (double)level;
+}
+
+/* An input that the model sees as about that number. */
+static double input_of(const ColumnSpec *input, double scaled) {
+    double value = column_unscaled(input, scaled);
+    if (input->transform != TRANSFORM_SIN && input->transform != TRANSFORM_COS) {
+        return value;
+    }
+    value = fmax(fmin(value, 1), -1);
+    return (input->transform == TRANSFORM_SIN ? asin(value) : acos(value)) * column_period(input) /
+           (2 * M_PI);
+}
+
+static void draw_row(const InputMoments *moments, const double *factor, const ModelSpec *spec,
+                     Random *random, double *scores, double *inputs) {
+    for (size_t i = 0; i < moments->joint; i++) {
+        scores[i] = draw_score(random);
+    }
+    size_t column = 0;
+    for (size_t k = 0; k < spec->input_count; k++) {
+        const ColumnSpec *input = &spec->inputs[k];
+        if (input->level_count) {
+            inputs[k] = draw_level(moments->means + column, input->level_count, random);
+        } else {
+            double offset =
+                column < moments->joint
+                    ? cblas_ddot((int)column + 1, factor + triangle_size(column), 1, scores, 1)
+                    : sqrt(moments->variances[column]) * draw_score(random);
+            inputs[k] = input_of(input, moments->means[column] + offset);
+        }
+        column += size_max(input->level_count, 1);
+    }
+}
+
+Summary *made_up_sums(const InputMoments *moments, const FeatureMap *map) {
+    const ModelSpec *spec = features_spec(map);
+    size_t count = size_min(size_max(ROWS_PER_COLUMN * features_width(map), MIN_ROWS), MAX_ROWS);
+    Random random = random_new(METRIC_SEED, 0);
+    double *factor = moments_factor(moments);
+    double *scores = mem_alloc(moments->joint, sizeof *scores);
+    double *zeros = mem_alloc(count * spec_output_count(spec), sizeof *zeros);
+    RowBlock rows = block_new(spec->input_count, spec->target_count);
+    block_extend(&rows, count);
+    cblas_dcopy((int)(count * spec->target_count), zeros, 1, rows.targets, 1);
+    for (size_t i = 0; i < count; i++) {
+        draw_row(moments, factor, spec, &random, scores, rows.inputs + i * spec->input_count);
+    }
+    Summary *sums = segment_summary(&(SegmentPlan){.map = map, .levels = zeros}, &rows);
+    block_free(&rows);
+    free(zeros);
+    free(scores);
+    free(factor);
+    return sums;
+}
+
+InputMoments *summary_moments(const Summary *summary, const FeatureMap *map) {
+    const Summary *rows = summary_of_inputs(summary);
+    if (!features_linear_count(map) || !(rows->weight > 0)) {
+        return moments_retain(summary->inputs);
+    }
+    return moments_of_sums(map, rows->means, rows->gram, summary->rows, rows->weight,
+                           summary->time_s);
+}
