@@ -28,8 +28,9 @@ typedef struct {
     uint64_t captured_rows;
     uint64_t captured_sequence; /* the capture is the newest shareable up to this record */
     uint64_t published_ms;
-    Allowance early; /* publications ahead of learning.publish's growth and age */
-    Origin echo;     /* the latest version of its own origin that a peer has named */
+    double max_age_s; /* that of learning.publish, or its default */
+    Allowance early;  /* publications ahead of learning.publish's growth and age */
+    Origin echo;      /* the latest version of its own origin that a peer has named */
     Salvage salvage;
     Revisions revisions;
 

@@ -2,6 +2,7 @@
 #include "daemon/learner/exact/exact.h"
 
 #include "proto/fit/loss.h"
+#include "proto/fit/publish_rule.h"
 
 #include <inttypes.h>
 
@@ -45,12 +46,15 @@ static const double MAX_SAVED_S = 8 * 3600;
 static const double MAX_SAVED_AGES = 1.5;
 
 void exact_init_publisher(Learner *learner) {
-    const PublishRule *rule = &learner_settings(learner)->publish;
-    double per_day = rule->early_per_day;
-    double saved_s = fmin(MAX_SAVED_S, MAX_SAVED_AGES * rule->max_age_s);
+    Exact *exact = learner->learning;
+    const Learning *settings = learner_settings(learner);
+    PublishRule rule = publish_rule(settings, summary_encoded_bytes(learner->map, settings),
+                                    mesh_topology(learner->mesh)->count);
+    double per_day = rule.early_per_day;
+    double saved_s = fmin(MAX_SAVED_S, MAX_SAVED_AGES * rule.max_age_s);
     double burst = per_day > 0 ? fmax(1, per_day * saved_s / 86400) : 0;
-    ((Exact *)learner->learning)->early =
-        (Allowance){per_day / 86400, burst, burst, learner->core->now.monotonic_ms};
+    exact->max_age_s = rule.max_age_s;
+    exact->early = (Allowance){per_day / 86400, burst, burst, learner->core->now.monotonic_ms};
 }
 
 /* Errors come in runs, and the first rows of a run help every agent with the rest. The fewer early
@@ -80,7 +84,7 @@ static uint64_t rows_not_due(const Learner *learner, uint64_t rows) {
         return 0;
     }
     double weight = (double)held->rows;
-    double max_age_s = settings->publish.max_age_s;
+    double max_age_s = exact->max_age_s;
     if (settings->half_life.rows > 0) {
         weight = fmin(weight, MEAN_LIFE * settings->half_life.rows);
     } else if (settings->half_life.seconds > 0) {
