@@ -29,8 +29,6 @@ Learning learning_default(Method method) {
 static Learning default_for(Method method, const ModelSpec *spec) {
     Learning learning = learning_default(method);
     bool has_classes = spec_class_count(spec) > 0;
-    learning.guard = false;
-    learning.publish = (PublishRule){0};
     if (method_traits(&learning)->fits_pooled) {
         learning.penalty = has_classes ? UNIT_RIDGE : learning.penalty;
         learning.personal = spec_has_series(spec) && !has_classes;

@@ -38,7 +38,6 @@ bool plan_choose_publishing(Plan *plan, Error *error) {
                               ? summary_encoded_bytes(map, &plan->learning)
                               : features_width(map) * plan->spec.target_count * sizeof(float);
     features_release(map);
-    plan->learning.publish = publish_rule(&plan->learning, plan->message_bytes, plan->agent_count);
     return true;
 }
 

@@ -80,7 +80,9 @@ Test(agent_ingest, a_key_counts_once_when_tries_overlap_and_after_restarts) {
 }
 
 Test(agent_ingest, the_feed_port_takes_every_format) {
-    TestFleet fleet = start_alone(NULL);
+    TestFleet fleet = start_alone(/* its three last rows are wild */
+                                  "{'learning': {'method': 'exact', 'guard': false, 'penalty': "
+                                  "{'lambda': 0.001}}}");
     const char *rows = test_rows(4, 50000);
     cr_assert_eq(json_get_count(a0_stream(rows), "accepted"), 50000);
     cr_assert_eq(json_get_count(a0_stream("{\"x1\":1,\"x2\":2,\"y\":3}"), "accepted"), 1);

@@ -355,7 +355,7 @@ def test_init_turns_the_guard_on_where_it_can():
     for i, (flags, expected) in enumerate(cases.items()):
         meshfit("init", "rows.csv", "--target", "y", "--count", 8, *flags, "-o", f"{i}.json")
         learning = json.loads(Path(f"{i}.json").read_text())["learning"]
-        assert learning.get("guard", False) == expected, flags
+        assert learning.get("guard", learning.get("method") != "consensus") == expected, flags
 
 
 def test_run_says_what_was_withheld():

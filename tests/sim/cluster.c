@@ -32,6 +32,13 @@ static Setup *add_setup(Cluster *cluster, size_t members, const char *overrides)
     for (const cJSON *key = test_json("%s", overrides)->child; key; key = key->next) {
         json_set(document, key->string, cJSON_Duplicate(key, true));
     }
+    /* The oracle counts on every row being learned, and a test names the rule that delays it. */
+    const char *const keys[] = {"guard", "publish"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (!json_get(json_get(document, "learning"), keys[i])) {
+            cJSON_AddFalseToObject(json_get(document, "learning"), keys[i]);
+        }
+    }
     Error error;
     Setup setup = {cluster->setups, fleet_from_json(document, "fleet.json", &error), NULL};
     cJSON_Delete(document);
