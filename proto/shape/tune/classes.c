@@ -16,6 +16,7 @@ static const double TOLERANCE = 3e-3;
 /* A row weighs about this much in the logistic sums, and 1 in those of least squares. */
 static const double USUAL_WEIGHT = 0.03;
 static const double LEAST_LAMBDA = 1e-4;
+static const double STRONGEST_START = 3;
 static const double SMALL_GAIN = 0.001;
 
 void search_share_out_classes(Search *search) {
@@ -226,7 +227,8 @@ bool search_refit_classes(const Search *search, Candidate *candidate, Error *err
     /* Where least squares found no use for a penalty, separable classes still need one. */
     ridge->lambda =
         is_free ? fmin(fmax(USUAL_WEIGHT * ridge->lambda, 0.01), 100) : search->fixed_lambda;
-    ridge->sparse_lambda *= USUAL_WEIGHT;
+    /* Nor could the search leave one so strong that the leaves count for nothing. */
+    ridge->sparse_lambda = fmin(USUAL_WEIGHT * ridge->sparse_lambda, STRONGEST_START);
     judge(&refit, candidate);
     if (is_free) {
         descend(&refit, SETTING_LAMBDA, sqrt(10), candidate);

@@ -241,7 +241,8 @@ static double share_of(const Mix *mix) {
  * So none wins: each counts by how likely it is to be as good as the best, and they are averaged.
  * One kind of feature alone comes out only where every blend is clearly worse. */
 static Mix blend(const Terms *terms, const Result *results, size_t count, double *share) {
-    /* For classes these losses only stand in for the log loss, which may differ by far more. */
+    /* For classes these losses only stand in for the log loss, which may differ by far more. So
+     * they always get both kinds. */
     double dense_cost = spec_class_count(&terms->spec) ? 0 : WORTH_MORE_WORK;
     double losses[TUNE_MAX_MIXES];
     const Result *best = results;
@@ -272,6 +273,9 @@ static Mix blend(const Terms *terms, const Result *results, size_t count, double
     }
     *share = mean_of(shares);
     *share = *share < LEAST_SHARE ? 0 : *share > 1 - LEAST_SHARE ? 1 : *share;
+    if (spec_class_count(&terms->spec) && search_fixed_lambda(terms) != 0) {
+        *share = fmin(fmax(*share, 1.0 / THIRDS), 2.0 / THIRDS);
+    }
     return (Mix){.ridge = {1, 0, log_mean_of(lambda, best->mix.ridge.lambda),
                            log_mean_of(sparse_lambda, FIRST_LEAF_LAMBDA)},
                  .follows_linear = for_linear >= 0};
@@ -321,7 +325,8 @@ static void ask_largest(Tuning *tuning, const Mix *like) {
     ask_sizes(tuning, like, tuning->most, 1);
     Mix other = *like;
     other.ridge.sparse_lambda = like->ridge.sparse ? like->ridge.sparse_lambda : FIRST_LEAF_LAMBDA;
-    for (int side = -1; side <= 1 && search_fixed_lambda(terms) != 0; side += 2) {
+    bool is_free = search_fixed_lambda(terms) != 0 && !spec_class_count(&terms->spec);
+    for (int side = -1; is_free && side <= 1; side += 2) {
         double share = tuning->share + (double)side / THIRDS;
         if (share > -1.0 / (2 * THIRDS) && share < 1 + 1.0 / (2 * THIRDS)) {
             terms->mixes[terms->mix_count++] =
