@@ -9,8 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char INPUT_KEYS[] = "name center scale min max fill levels unseen column derive lag "
-                                 "hold on_change outside transform shift unit reach circle";
+static const char INPUT_KEYS[] =
+    "name center scale min max fill levels unseen column derive lag "
+    "hold on_change optional outside transform shift unit reach circle";
 static const char TARGET_KEYS[] =
     "name center scale min max column ahead classes floor outside transform shift unit "
     "above below circle fade_min fade_max held_out";
@@ -215,6 +216,7 @@ static ColumnSpec read_column(JsonNode node, const char *keys, bool intercept) {
     column.lag = json_size(json_member(node, "lag"), 0, 0, SPEC_MAX_REACH);
     column.ahead = json_size(json_member(node, "ahead"), 0, 0, SPEC_MAX_REACH);
     column.hold = json_size(json_member(node, "hold"), 0, 0, SPEC_MAX_REACH);
+    column.is_optional = json_bool(json_member(node, "optional"), false);
     column.is_on_change = json_bool(json_member(node, "on_change"), false);
     if (column.is_on_change) {
         forbid(node, (const char *[]){"hold", NULL}, "does not go with `on_change`");
@@ -496,6 +498,7 @@ static void add_column(cJSON *array, const ColumnSpec *column, bool is_target, b
     add_unless(json, "lag", (double)column->lag, 0);
     add_unless(json, "ahead", (double)column->ahead, 0);
     add_unless(json, "hold", (double)column->hold, 0);
+    add_flag(json, "optional", column->is_optional);
     add_flag(json, "on_change", column->is_on_change);
     if (column->level_count > 0 && is_target) {
         add_texts(json, "classes", column->levels, column->level_count);

@@ -62,7 +62,7 @@ static void mark_needed(RowReader *reader) {
     size_t needed =
         mode == READ_LEARN || mode == READ_WATCH ? reader->channel_count : spec->input_count;
     for (size_t i = 0; i < needed && spec->join_max_age_s == 0 && !spec->long_table.name; i++) {
-        if (reader->channels[i].column != NAME_NONE) {
+        if (reader->channels[i].column != NAME_NONE && !reader->channels[i].spec->is_optional) {
             reader->reasons[reader->channels[i].column].needed = true;
         }
     }

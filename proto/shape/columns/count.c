@@ -248,7 +248,7 @@ static void add_elected(Count *count, const Wishes *wishes, const cJSON *drafted
 
 /* Until a category has a level that may be told, it is left out. A row with another level is
  * learned all the same. */
-static void give_levels(Count *count, const Wishes *wishes, cJSON *inputs) {
+static void complete_inputs(Count *count, const Wishes *wishes, cJSON *inputs) {
     for (cJSON *input = inputs->child, *next; input; input = next) {
         next = input->next;
         Tally *tally = tally_of(count, ballot_source(input));
@@ -269,6 +269,11 @@ static void give_levels(Count *count, const Wishes *wishes, cJSON *inputs) {
         }
         if (tally && !json_get(input, "derive")) {
             tally->is_taken = true;
+            /* Nobody has said that a column which agents found is everywhere. */
+            double rows = tally->rows_for + tally->rows_against + tally->rows_undecided;
+            if (json_get(input, "fill") && (wishes->from || rows < count->rows)) {
+                json_set(input, "optional", cJSON_CreateTrue());
+            }
         }
     }
 }
@@ -325,7 +330,7 @@ cJSON *ballots_count(const Ballot *ballots, size_t ballot_count, const Recipe *p
     cJSON *model = wishes->from ? found_model(&count, wishes->from)
                                 : listed_model(&count, present, wishes, drafted);
     add_elected(&count, wishes, drafted, json_get(model, "inputs"));
-    give_levels(&count, wishes, json_get(model, "inputs"));
+    complete_inputs(&count, wishes, json_get(model, "inputs"));
     report(&count, wishes, columns);
     for (size_t i = 0; i < count.names.count; i++) {
         cJSON_Delete(count.tallies[i].levels);
