@@ -74,10 +74,11 @@ static size_t hold_cards_out(Deck *deck, HoldRule rule) {
     size_t *passed = counts + deck->series.count;
     size_t left = deck->count;
     for (size_t i = 0; i < deck->count; i++) {
-        counts[deck->cards[i].series]++;
+        counts[deck->cards[i].series] += !deck->cards[i].is_tied;
     }
     for (Card *card = deck->cards; card < deck->cards + deck->count; card++) {
-        card->hand = is_held_out(rule, passed[card->series]++, counts[card->series]);
+        size_t row = passed[card->series] += !card->is_tied;
+        card->hand = row > 0 && is_held_out(rule, row - 1, counts[card->series]);
         left -= card->hand;
     }
     free(counts);
@@ -175,7 +176,7 @@ static bool deal_file(Dataset *dataset, const Plan *plan, size_t file, bool hold
     for (size_t i = 0, learned = 0, part = 0; i < deck.count; i++) {
         Card *card = &deck.cards[i];
         learned += !card->hand;
-        while (to_learn * (part + 1) / agents < learned) {
+        while (!card->is_tied && to_learn * (part + 1) / agents < learned) {
             part++;
         }
         size_t agent = by_series ? card->series % agents : plan->files.count > 1 ? file : part;

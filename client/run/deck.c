@@ -47,6 +47,9 @@ typedef struct {
     Records *records;
     Binding binding; /* of the series' column alone */
     Buffer cards;
+    RowReader *reader;
+    RowHistory history;
+    RecentMap waits; /* by series: whether its last record is held for a join */
     Carry carry;
     RecentMap last_settings; /* by series, as in a Card */
 } Reading;
@@ -80,23 +83,44 @@ static bool sort_long_table(Reading *reading, const Piece *piece, Card *cards, s
     return ok;
 }
 
-static bool note_settings(Deck *deck, Reading *reading, const Piece *piece, size_t first,
-                          Error *error) {
-    bool ok = records_open(reading->records, piece, reading->spec, error);
-    Record record;
-    for (size_t i = first; ok && i < deck->count && records_next(reading->records, &record); i++) {
-        Card *card = &deck->cards[i];
-        size_t *last =
-            recent_map_use(&reading->last_settings, slice_of(names_at(&deck->series, card->series)),
-                           0, sizeof *last);
-        size_t offset = deck->text.size;
-        card->settings[0] = *last;
-        if (carry_follow(&reading->carry, &record, records_dialect(reading->records), card->series,
-                         &deck->text)) {
-            *last = offset + 1;
-        }
-        card->settings[1] = *last;
+static void note_settings(Deck *deck, Reading *reading, const Record *record, Card *card) {
+    Slice series = slice_of(names_at(&deck->series, card->series));
+    size_t *last = recent_map_use(&reading->last_settings, series, 0, sizeof *last);
+    size_t offset = deck->text.size;
+    card->settings[0] = *last;
+    if (carry_follow(&reading->carry, record, records_dialect(reading->records), card->series,
+                     &deck->text)) {
+        *last = offset + 1;
     }
+    card->settings[1] = *last;
+}
+
+/* A repeat could reach another agent than its first, or the rows to test on. */
+static bool note_fates(Deck *deck, Reading *reading, const Piece *piece, size_t first,
+                       Error *error) {
+    Rows rows = {0};
+    bool ok = reader_read(reading->reader, piece, 0, &reading->history, &rows, error);
+    bool has_settings = reading->carry.setting_count > 0;
+    ok = ok && (!has_settings || records_open(reading->records, piece, reading->spec, error));
+    size_t end = size_min(deck->count, first + rows.fates.size);
+    deck->count = first;
+    for (size_t i = first; ok && i < end; i++) {
+        Fate fate = (Fate)rows.fates.data[i - first];
+        Card card = deck->cards[i];
+        Record record;
+        if (has_settings && records_next(reading->records, &record) && fate != FATE_REPEAT) {
+            note_settings(deck, reading, &record, &card);
+        }
+        if (fate != FATE_REPEAT) {
+            Slice series = slice_of(names_at(&deck->series, card.series));
+            bool *waits = recent_map_use(&reading->waits, series, 0, sizeof *waits);
+            card.is_tied = reading->spec->time.resample ? fate == FATE_HELD : *waits;
+            *waits = fate == FATE_HELD;
+            deck->cards[deck->count++] = card;
+        }
+    }
+    buffer_truncate(&reading->cards, deck->count * sizeof(Card));
+    rows_free(&rows);
     return ok;
 }
 
@@ -119,12 +143,15 @@ static bool read_piece(Deck *deck, Reading *reading, const Piece *piece, Error *
     return ok && records_finish(reading->records, error) &&
            (!reading->spec->long_table.name || deck->count == first ||
             sort_long_table(reading, piece, deck->cards + first, deck->count - first, error)) &&
-           (reading->carry.setting_count == 0 || note_settings(deck, reading, piece, first, error));
+           note_fates(deck, reading, piece, first, error);
 }
 
 bool deck_read(Deck *deck, const char *path, const Dialect *dialect, const ModelSpec *spec,
                Error *error) {
-    Reading reading = {.spec = spec, .records = records_new(), .carry = carry_new(spec)};
+    Reading reading = {.spec = spec,
+                       .records = records_new(),
+                       .carry = carry_new(spec),
+                       .reader = reader_new(spec, &(ReadOptions){.wants_fates = true})};
     if (spec->series.column) {
         binding_want(&reading.binding, spec->series.column);
     }
@@ -134,6 +161,9 @@ bool deck_read(Deck *deck, const char *path, const Dialect *dialect, const Model
         ok = read_piece(deck, &reading, &piece, error);
     }
     source_close(source);
+    reader_free(reading.reader);
+    row_history_free(&reading.history);
+    recent_map_free(&reading.waits);
     carry_free(&reading.carry);
     recent_map_free(&reading.last_settings);
     binding_free(&reading.binding);

@@ -18,11 +18,12 @@ typedef struct {
     size_t heading;
     size_t series;      /* its number among the deck's */
     size_t settings[2]; /* of its series, before and after it: their offset in `text`, plus 1 */
+    bool is_tied;       /* to the one before it in its series, as part of one row */
     size_t hand;        /* for the dealer to set */
 } Card;
 
 typedef struct {
-    Card *cards; /* one for each record, in the order that a reader takes them */
+    Card *cards; /* one for each record but repeats, in the order that a reader takes them */
     size_t count;
     Buffer text;
     Pieces headings; /* a header, if the format has one, and the dialect under it */

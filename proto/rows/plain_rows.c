@@ -11,8 +11,8 @@ void plain_rows_plan(RowReader *reader) {
     size_t cell_count = records_header(reader->records, &names);
     reader->has_plan = false;
     if (cell_count == 0 || reader->options.mode == READ_PREDICT || reader->needs_time ||
-        reader->options.leave_out_count > 0 || reader->options.asks_all || reader->has_history ||
-        spec_has_series(reader->spec)) {
+        reader->options.leave_out_count > 0 || reader->options.asks_all ||
+        reader->options.wants_fates || reader->has_history || spec_has_series(reader->spec)) {
         return;
     }
     reader->places = mem_resize(reader->places, cell_count, sizeof *reader->places);
@@ -74,9 +74,10 @@ void plain_rows_read(RowReader *reader, Rows *rows) {
         }
         if (timed) {
             values_read_time(reader, timed);
-            if (!repeats_take(reader, timed)) {
+            if (repeats_find(reader, timed) != SIGHTING_FIRST) {
                 return;
             }
+            repeats_add(reader, true);
         }
         if (is_far) {
             reader->record_number++;

@@ -52,6 +52,7 @@ void rows_free(Rows *rows) {
     block_free(&rows->questions);
     row_counts_free(&rows->counts);
     buffer_free(&rows->question_times);
+    buffer_free(&rows->fates);
     buffer_free(&rows->question_turns);
     buffer_free(&rows->kept_text);
     buffer_free(&rows->kept_ends);
@@ -74,6 +75,7 @@ static void reset_rows(const RowReader *reader, Rows *rows) {
     row_counts_free(&rows->counts);
     rows->keep_count = reader->options.keep_count;
     buffer_truncate(&rows->question_times, 0);
+    buffer_truncate(&rows->fates, 0);
     buffer_truncate(&rows->question_turns, 0);
     buffer_truncate(&rows->kept_text, 0);
     buffer_truncate(&rows->kept_ends, 0);
@@ -148,7 +150,8 @@ static bool gather_inputs(RowReader *reader, size_t back, bool counting, RowBloc
 /* Takes back the last row of the block. */
 static void keep_as_partial(const RowReader *reader, Rows *rows) {
     RowBlock row = block_view(&rows->block, --rows->block.count, 1);
-    if (reader->options.mode == READ_BOTH || reader->options.mode == READ_WATCH) {
+    if (!reader->is_repeat &&
+        (reader->options.mode == READ_BOTH || reader->options.mode == READ_WATCH)) {
         partial_rows_add(&rows->partial, &row, rows->block.count);
     }
 }
@@ -173,7 +176,7 @@ static void add_outside(const RowReader *reader, Rows *rows) {
 static bool add_learnable(RowReader *reader, Rows *rows) {
     const ModelSpec *spec = reader->spec;
     size_t ahead = reader->ahead;
-    if (reader->is_repeat) {
+    if (reader->is_spent) {
         return false;
     }
     if (reader->memory->depth <= ahead) {
@@ -337,12 +340,13 @@ static uint64_t *take_values(RowReader *reader, const Record *record, Rows *rows
 }
 
 /* A series has one row for each step, so there the time alone tells. */
-static bool is_new(RowReader *reader, const Record *record) {
+static Sighting find_sighting(RowReader *reader, const Record *record) {
+    Sighting sighting = repeats_find(reader, record);
     bool has_steps = reader->has_history && reader->series.size > 0 &&
                      reader->options.mode != READ_PREDICT && reader->spec->join_max_age_s == 0;
-    return repeats_take(reader, record) &&
-           !(has_steps && reader->moment.again_s == 0 &&
-             stream_memory_has_seen(&reader->layout, reader->memory, reader->moment.time_s));
+    bool has_time = has_steps && reader->moment.again_s == 0 &&
+                    stream_memory_has_seen(&reader->layout, reader->memory, reader->moment.time_s);
+    return has_time ? SIGHTING_USED : sighting;
 }
 
 /* When the clocks go back, a stream that steps back with them is in its second pass. */
@@ -357,20 +361,25 @@ static uint64_t *take_new(RowReader *reader, const Record *record, Rows *rows) {
         }
     }
     series_take_over(reader);
-    return take_values(reader, record, rows);
+    uint64_t *count = take_values(reader, record, rows);
+    bool may_serve_later = reader->spec->join_max_age_s > 0 || reader->spec->time.resample;
+    repeats_add(reader, count == &rows->counts.accepted || may_serve_later);
+    return count;
 }
 
-/* A repeat is not learned, but it is answered. In a stream that has not had it, it also gives the
- * rows after it their lags and joins. */
-static uint64_t *take_repeat(RowReader *reader, const Record *record, Rows *rows) {
+/* A repeat is not learned again, but it is answered. In a stream that has not had it, it also gives
+ * the rows after it their lags and joins. */
+static uint64_t *take_repeat(RowReader *reader, const Record *record, Sighting sighting,
+                             Rows *rows) {
     const ModelSpec *spec = reader->spec;
-    values_count(reader, time_column(reader), REASON_REPEATED);
+    bool is_learned = false;
     reader->is_repeat = true;
+    reader->is_spent = sighting == SIGHTING_USED;
     if (reader->has_history && series_is_ahead(reader)) {
         series_take_over(reader);
     }
     if (!reader->has_history || series_is_ahead(reader)) {
-        take_values(reader, record, rows);
+        is_learned = take_values(reader, record, rows) == &rows->counts.accepted;
     } else if (reader->options.mode != READ_LEARN) {
         if (reader->moment.time_s == reader->memory->newest_time_s && spec_max_lag(spec) > 0) {
             add_question(reader, record, true, rows);
@@ -378,11 +387,16 @@ static uint64_t *take_repeat(RowReader *reader, const Record *record, Rows *rows
             add_passing_question(reader, record, reader->moment.time_s, rows);
         }
     }
-    reader->is_repeat = false;
+    reader->is_repeat = reader->is_spent = false;
+    if (is_learned) {
+        repeats_add(reader, true);
+        return &rows->counts.accepted;
+    }
+    values_count(reader, time_column(reader), REASON_REPEATED);
     return &rows->counts.skipped;
 }
 
-static void take_record(RowReader *reader, const Record *record, double arrival_s, Rows *rows) {
+static Fate take_record(RowReader *reader, const Record *record, double arrival_s, Rows *rows) {
     reader->record_number++;
     if (record->new_names && !record->problem) {
         const Slice *header = NULL;
@@ -397,9 +411,14 @@ static void take_record(RowReader *reader, const Record *record, double arrival_
         add_outside(reader, rows);
     }
     if (verdict == RECORD_USABLE) {
-        ++*(is_new(reader, record) ? take_new(reader, record, rows)
-                                   : take_repeat(reader, record, rows));
-        return;
+        Sighting sighting = find_sighting(reader, record);
+        uint64_t *count = sighting == SIGHTING_FIRST ? take_new(reader, record, rows)
+                                                     : take_repeat(reader, record, sighting, rows);
+        ++*count;
+        if (sighting != SIGHTING_FIRST && count == &rows->counts.skipped) {
+            return FATE_REPEAT;
+        }
+        return count == &rows->counts.held ? FATE_HELD : FATE_DONE;
     }
     if (reader->layout.has_settings && reader->memory != reader->spare &&
         (!reader->has_own_time || series_is_ahead(reader))) {
@@ -407,6 +426,7 @@ static void take_record(RowReader *reader, const Record *record, double arrival_
     }
     ++*(verdict == RECORD_REJECTED ? &rows->counts.rejected : &rows->counts.skipped);
     stream_memory_push_unknown(&reader->layout, reader->memory);
+    return FATE_DONE;
 }
 
 static size_t count_turns(const Rows *rows) {
@@ -416,7 +436,7 @@ static size_t count_turns(const Rows *rows) {
 static void read_record(RowReader *reader, const Record *record, double arrival_s, Rows *rows) {
     size_t questions = rows->questions.count;
     size_t turns = count_turns(rows);
-    take_record(reader, record, arrival_s, rows);
+    Fate fate = take_record(reader, record, arrival_s, rows);
     if (rows->questions.count == questions &&
         (reader->options.mode == READ_PREDICT || reader->options.asks_every)) {
         add_question(reader, record, false, rows);
@@ -424,6 +444,9 @@ static void read_record(RowReader *reader, const Record *record, double arrival_
     size_t turn = count_turns(rows) > turns ? count_turns(rows) - 1 : SIZE_MAX;
     for (; questions < rows->questions.count; questions++) {
         buffer_append(&rows->question_turns, &turn, sizeof turn);
+    }
+    if (reader->options.wants_fates) {
+        buffer_append(&rows->fates, &(uint8_t){(uint8_t)fate}, 1);
     }
 }
 

@@ -32,8 +32,11 @@ typedef struct {
     bool asks_all;       /* under READ_BOTH, rows whose target is known are questions too */
     bool asks_every;     /* and so is every other record, as under READ_PREDICT */
     bool wants_times;    /* fills `question_times` */
+    bool wants_fates;    /* fills `fates` */
     bool skips_times;    /* they are read only where the inputs depend on them */
 } ReadOptions;
+
+typedef enum { FATE_DONE, FATE_HELD, FATE_REPEAT } Fate;
 
 /* Starts as {0}. Each read replaces the contents and keeps the memory. */
 typedef struct {
@@ -48,6 +51,7 @@ typedef struct {
     /* A size_t for each: which of the rows of `block` and `partial`, taken in their order, its
      * record brought. SIZE_MAX for none. */
     Buffer question_turns;
+    Buffer fates; /* a Fate in a byte for each record, in the order that they were taken */
     RowCounts counts;
     size_t keep_count;
     Buffer kept_text; /* read these two through rows_kept() */

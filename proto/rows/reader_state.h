@@ -32,6 +32,8 @@ typedef struct {
     bool knows_names;  /* clear it when the records' names change */
     uint64_t *names;   /* for each cell, a hash of its name if it is one of those; else 0 */
     size_t name_count;
+    uint64_t key; /* of the current record; 0 if it cannot repeat */
+    uint32_t tag;
     size_t capacity;
 } Repeats;
 
@@ -63,7 +65,8 @@ struct RowReader {
     Moment moment;          /* of the current record */
     size_t outside_channel; /* one that is out of range, or SIZE_MAX */
     bool has_own_time;      /* that is not the time of its arrival */
-    bool is_repeat;         /* it makes no row, and none of its faults count */
+    bool is_repeat;         /* none of its faults count */
+    bool is_spent;          /* and it makes no row */
     Repeats repeats;
     RecentMap touched;     /* the memories that it has used */
     Slice series;          /* of the current record */
@@ -91,8 +94,12 @@ bool series_is_ahead(const RowReader *reader);
 
 void repeats_prepare(RowReader *reader);
 void repeats_release(RowReader *reader);
-/* Remembers the record by its `values`. False if it has been taken before. */
-bool repeats_take(RowReader *reader, const Record *record);
+/* A record that lacked its lags the first time may have them the next. */
+typedef enum { SIGHTING_FIRST, SIGHTING_UNUSED, SIGHTING_USED } Sighting;
+/* Whether the record, by its `values`, has come before. */
+Sighting repeats_find(RowReader *reader, const Record *record);
+/* Remembers the record that was looked for last. */
+void repeats_add(RowReader *reader, bool is_used);
 
 /* Before values_read(), which may leave `values` as they are. */
 void settings_expect(RowReader *reader);

@@ -197,9 +197,15 @@ def assert_agent_agrees(fleets, path, document, model, **options):
         link.sendall(f"#meshfit {json.dumps(options)}\n".encode() + body if query else body)
         link.shutdown(socket.SHUT_WR)
         answers.append(json.loads(link.makefile().readline()))
-    assert [answer.get("accepted") for answer in answers] == [model["rows"]] * 4, answers
-    meshfit("fit", "-c", fleet.path, *[path] * 4, *flags, "-o", "four.json")
-    expected = json.loads(Path("four.json").read_text())
+    # Rows with times count once, so each later way has to read the very same ones.
+    copies = 1 if "columns" in document["model"].get("time", {}) else 4
+    accepted = [answer.get("accepted") for answer in answers]
+    assert accepted == [model["rows"]] * copies + [0] * (4 - copies), answers
+    records = sum(answers[0].get(count, 0) for count in ("accepted", "skipped", "held"))
+    for answer in answers[copies:]:
+        assert sum(column.get("repeated", 0) for column in answer["columns"].values()) == records
+    meshfit("fit", "-c", fleet.path, *[path] * copies, *flags, "-o", "all.json")
+    expected = json.loads(Path("all.json").read_text())
     wait_until(lambda: fleet.get("a0", "/v1/model")["rows"] == expected["rows"])
     served = fleet.get("a0", "/v1/model")["coefficients"]
     np.testing.assert_allclose(served, expected["coefficients"], rtol=1e-6)
@@ -310,9 +316,9 @@ def test_a_long_table_is_joined_in_time_and_answered_in_place():
     assert "rejected" not in said
     assert "several readings" not in said
     long = pd.read_csv(path, na_values="unavailable")
-    wide = long.pivot(index="last_changed", columns="entity_id", values="state").ffill(limit=1)
+    wide = long.pivot(index="last_changed", columns="entity_id", values="state")
     inputs = wide[["sensor.yard_temp", "sensor.yard_rh"]]
-    known = long[long.entity_id == "sensor.heater_power"].dropna().last_changed
+    known = wide.dropna().index  # `unavailable` ends the reading before it
     model = assert_reads(path, document, inputs.loc[known], wide["sensor.heater_power"][known])
 
     keep = ["--keep", "entity_id,last_changed"]

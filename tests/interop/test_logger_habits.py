@@ -344,3 +344,9 @@ def test_a_kept_column_still_matches_its_prefix():
     kept = meshfit("predict", "-m", "model.json", "--keep", "temp (S/N 17)", "rows.csv")
     plain = meshfit("predict", "-m", "model.json", "rows.csv")
     assert [line.split(",")[1] for line in kept.splitlines()] == plain.splitlines()
+
+
+def test_run_deals_no_repeat_to_another_agent_or_to_the_test():
+    Path("rows.csv").write_text(resent(lambda lines: lines + lines))
+    result = meshfit_json("run", "rows.csv", "--target", "power", "--features", "linear")
+    assert (result["rows"], result["test_rows"], result["skipped"]) == (240, 60, 300)

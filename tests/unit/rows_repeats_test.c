@@ -32,6 +32,13 @@ Test(rows_repeats, only_the_same_series_time_and_values_repeat) {
     }
 }
 
+Test(rows_repeats, a_row_that_lacked_its_lags_is_learned_once_it_has_them) {
+    const char *text = "t,x,y\n3,3,3\n4,4,4\n5,5,5\n6,6,6\n"
+                       "0,0,0\n1,1,1\n2,2,2\n3,3,3\n4,4,4\n5,5,5\n6,6,6\n7,7,7\n4,4,4\n";
+    TestRead read = test_read_stream("{" LAGGED ", " TIMED ", 'step_seconds': 1}}", text, 1000, 2);
+    cr_assert_str_eq(read.rows, "3 > 6; 0 > 3; 1 > 4; 2 > 5; 4 > 7");
+}
+
 Test(rows_repeats, a_repeat_is_still_answered) {
     Piece piece = {.text = slice_of("t,x,y\n1,5,\n1,5,\n")};
     TestRead read =

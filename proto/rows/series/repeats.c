@@ -10,7 +10,8 @@
 
 #include <stdlib.h>
 
-static const uint32_t TAG_NAMES = 0xFFF; /* the other bits are those of the cells */
+static const uint32_t TAG_UNUSED = 1;
+static const uint32_t TAG_NAMES = 0x1FFE; /* the other bits are those of the cells */
 
 static uint64_t hash_pair(uint64_t first, uint64_t second) {
     uint64_t both[] = {first, second};
@@ -78,7 +79,7 @@ static Others hash_others(RowReader *reader, const Record *record) {
     }
     Others others = {0};
     if (record->scope.size > 0) {
-        others = (Others){1, wire_hash(record->scope)};
+        others = (Others){TAG_NAMES, wire_hash(record->scope)};
     }
     char decimal = records_dialect(reader->records)->decimal;
     for (size_t i = 0; i < size_min(repeats->name_count, record->count); i++) {
@@ -118,20 +119,29 @@ static const uint32_t *find(const RowReader *reader, uint64_t key) {
     return tag || !reader->history->seen ? tag : seen_find(reader->history->seen, key);
 }
 
-bool repeats_take(RowReader *reader, const Record *record) {
+Sighting repeats_find(RowReader *reader, const Record *record) {
+    Repeats *repeats = &reader->repeats;
     bool can_repeat = reader->has_own_time && reader->options.mode != READ_PREDICT;
-    uint64_t key = can_repeat ? hash_values(reader) : 0;
-    if (key == 0) {
-        return true;
+    repeats->key = can_repeat ? hash_values(reader) : 0;
+    if (repeats->key == 0) {
+        return SIGHTING_FIRST;
     }
-    Others others = reader->repeats.heeds_others ? hash_others(reader, record) : (Others){0};
-    uint64_t whole_key = hash_pair(key, others.cells);
-    uint32_t tag = ((uint32_t)whole_key & ~TAG_NAMES) | ((uint32_t)others.names & TAG_NAMES);
-    const uint32_t *first = find(reader, key);
-    if (first &&
-        (*first == tag || (*first & TAG_NAMES) != (tag & TAG_NAMES) || find(reader, whole_key))) {
-        return false;
+    Others others = repeats->heeds_others ? hash_others(reader, record) : (Others){0};
+    uint64_t whole_key = hash_pair(repeats->key, others.cells);
+    repeats->tag =
+        ((uint32_t)whole_key & ~(TAG_NAMES | TAG_UNUSED)) | ((uint32_t)others.names & TAG_NAMES);
+    const uint32_t *tag = find(reader, repeats->key);
+    uint32_t differing = tag ? (*tag ^ repeats->tag) & ~TAG_UNUSED : 0;
+    if (differing && !(differing & TAG_NAMES)) {
+        repeats->key = whole_key;
+        tag = find(reader, whole_key);
     }
-    seen_add(&reader->repeats.taken, first ? whole_key : key, tag);
-    return true;
+    return !tag ? SIGHTING_FIRST : *tag & TAG_UNUSED ? SIGHTING_UNUSED : SIGHTING_USED;
+}
+
+void repeats_add(RowReader *reader, bool is_used) {
+    Repeats *repeats = &reader->repeats;
+    if (repeats->key != 0) {
+        seen_add(&repeats->taken, repeats->key, repeats->tag | (is_used ? 0 : TAG_UNUSED));
+    }
 }

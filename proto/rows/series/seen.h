@@ -14,7 +14,8 @@ typedef struct {
     uint32_t last; /* the number of the newest row; they count from 1, and wrap */
 } SeenRows;
 
-/* The tag that the key was added with, or NULL. It changes nothing, so several threads may look. */
+/* The tag that the key was last added with, or NULL. It changes nothing, so several threads may
+ * look. */
 const uint32_t *seen_find(const SeenRows *seen, uint64_t key);
 /* Whether it holds any of `few`. */
 bool seen_overlaps(const SeenRows *seen, const SeenRows *few);
