@@ -1,5 +1,6 @@
 #include "client/init/options.h"
 
+#include "client/common/console.h"
 #include "client/common/source.h"
 #include "proto/base/cell.h"
 #include "proto/base/memory.h"
@@ -43,10 +44,12 @@ const Option LEARNING_OPTIONS[] = {
     {"agents", 0, "N", "how many agents (default: one for each file, or 4 for one file)"},
     {"ids", 0, "HOW", "name the agents by numbers (default: a0, a1, ...), or after their files"},
     {"graph", 0, "GRAPH", "ring, path, star, grid, complete or expander (default: ring, to 32)"},
-    {"method", 0, "METHOD", "exact (default), admm or consensus"},
+    {"method", 0, "METHOD",
+     "admm (default); exact, for standard errors and other penalties; or consensus"},
     {"personal", 0, "WHEN",
      "each agent corrects the model by its own rows: on, off or auto (default)"},
-    {"link", 0, "KIND", "metered, if links are slow or paid by the byte: admm and few heartbeats"},
+    {"link", 0, "KIND",
+     "metered, if links are slow or paid by the byte: few heartbeats and reports"},
     {"features", 0, "KIND",
      "auto (default: learned), fourier (under consensus), elm, layers or linear"},
     {"count", 0, "M",
@@ -320,7 +323,8 @@ static FeatureKind default_kind(const Arguments *arguments, const Learning *lear
                                                                      : FEATURES_FOURIER;
 }
 
-static bool read_model(const Arguments *arguments, InitOptions *options, Error *error) {
+static bool read_model(const Arguments *arguments, Method fallback, InitOptions *options,
+                       Error *error) {
     static const char *const HOLD_OUT_NAMES[] = {"blocks", "rows", NULL};
     static const char *const LINK_NAMES[] = {"ordinary", "metered", NULL};
     unsigned link = 0;
@@ -328,7 +332,7 @@ static bool read_model(const Arguments *arguments, InitOptions *options, Error *
         return false;
     }
     options->is_metered = link > 0;
-    unsigned method = options->is_metered ? METHOD_ADMM : DEFAULT_METHOD;
+    unsigned method = fallback;
     unsigned kind = FEATURES_FOURIER;
     static const char *const ID_NAMES[] = {"numbers", "files", NULL};
     unsigned ids = 0;
@@ -361,8 +365,26 @@ static bool read_model(const Arguments *arguments, InitOptions *options, Error *
     return ok;
 }
 
-bool init_options_read(const Arguments *arguments, InitOptions *options, Error *error) {
-    return source_dialect(arguments, &options->dialect, error) &&
-           read_columns(arguments, options, error) && read_model(arguments, options, error) &&
+static bool read_under(const Arguments *arguments, Method fallback, InitOptions *options,
+                       Error *error) {
+    return read_model(arguments, fallback, options, error) &&
            read_learning(arguments, options, error) && init_options_check(options, false, error);
+}
+
+bool init_options_read(const Arguments *arguments, InitOptions *options, Error *error) {
+    if (!source_dialect(arguments, &options->dialect, error) ||
+        !read_columns(arguments, options, error)) {
+        return false;
+    }
+    Error objection = {0};
+    if (!read_under(arguments, DEFAULT_METHOD, options, &objection) &&
+        !read_under(arguments, METHOD_EXACT, options, error)) {
+        return false;
+    }
+    if (method_traits(&options->learning)->shares_sums) {
+        console_note("%s%sUnder exact, members will see each other's sums, and can work rows out "
+                     "from them.",
+                     objection.message, *objection.message ? ". " : "");
+    }
+    return true;
 }

@@ -143,7 +143,11 @@ Learning learning_read(JsonNode node) {
 
 Learning learning_from_file(JsonNode node, const ModelSpec *spec) {
     Learning learning = read_over(node, default_for(read_method(node), spec));
-    Objection objection = settings_check(&learning, spec_class_count(spec) > 0);
+    bool has_classes = spec_class_count(spec) > 0;
+    if (!json_member(node, "method").json && settings_check(&learning, has_classes).key) {
+        learning = read_over(node, default_for(METHOD_EXACT, spec));
+    }
+    Objection objection = settings_check(&learning, has_classes);
     if (objection.key) {
         json_fail(json_member(node, objection.key), "%s", objection.sentence);
     }

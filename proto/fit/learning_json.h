@@ -5,7 +5,7 @@
 #include "proto/features/spec.h"
 #include "proto/fit/method.h"
 
-#define DEFAULT_METHOD METHOD_EXACT
+#define DEFAULT_METHOD METHOD_ADMM
 
 /* Indexed by PenaltyKind, and ended by NULL. */
 extern const char *const PENALTY_NAMES[];

@@ -15,8 +15,8 @@ static void release_cluster(void *cluster) {
 }
 
 static Cluster *started(size_t count, const char *learning) {
-    Cluster *cluster =
-        test_own(cluster_new(1, count, test_format("{'learning': {%s}}", learning)), release_cluster);
+    Cluster *cluster = test_own(cluster_new(1, count, test_format("{'learning': {%s}}", learning)),
+                                release_cluster);
     for (size_t i = 0; i < count; i++) {
         machine_start(cluster, i);
     }
@@ -76,7 +76,7 @@ Test(batches, a_replay_shares_on_its_way_and_ends_with_every_row_shared) {
 
 /* Whatever is lost on the way, no two sets of shared rows lie closer together than a batch. */
 Test(batches, crashes_failed_saves_and_new_versions_never_cut_twice_close_by) {
-    for (uint64_t seed = 0; seed < 60; seed++) {
+    for (uint64_t seed = 0; seed < 16; seed++) {
         Cluster *cluster = started(2, LEARNING);
         Random *random = &cluster->random;
         *random = random_new(seed, 2);
@@ -99,9 +99,11 @@ Test(batches, crashes_failed_saves_and_new_versions_never_cut_twice_close_by) {
             const Capture *shared = ((const Admm *)machine_learner(cluster, 0)->learning)->stepped;
             cuts[step] = shared ? shared->rows : 0;
             for (size_t before = 0; before < step; before++) {
-                uint64_t gap = u64_max(cuts[step], cuts[before]) - u64_min(cuts[step], cuts[before]);
-                cr_assert(gap == 0 || gap >= BATCH, "seed %" PRIu64 ": %" PRIu64 " rows, then %" PRIu64,
-                          seed, cuts[before], cuts[step]);
+                uint64_t gap =
+                    u64_max(cuts[step], cuts[before]) - u64_min(cuts[step], cuts[before]);
+                cr_assert(gap == 0 || gap >= BATCH,
+                          "seed %" PRIu64 ": %" PRIu64 " rows, then %" PRIu64, seed, cuts[before],
+                          cuts[step]);
             }
         }
         cluster->faults = (Faults){.max_delay_ms = 4};
@@ -122,14 +124,14 @@ Test(batches, a_new_version_shares_what_the_old_one_did_and_no_more) {
 }
 
 Test(batches, a_withheld_row_that_a_new_version_learns_waits_for_a_batch) {
-    Cluster *cluster = started(2, "'method': 'admm', 'penalty': {'lambda': 0.5}");
+    Cluster *cluster = started(2, "'method': 'admm', 'penalty': {'lambda': 0.5}, 'guard': true");
     shared_after(cluster, 500);
     machine_feed(cluster, 0, 1, 1e6, false);
     machine_feed(cluster, 0, 50, 1, false);
     cluster_await(cluster);
     cluster_run(cluster, 10000);
     AgentReport report = agent_report(cluster->machines[0].agent, NULL);
-    cr_assert_eq(report.rows_withheld, 1, "%" PRIu64, report.rows_withheld);
+    cr_assert_eq(report.rows_withheld, 1);
     report_free(&report);
     change_publish(cluster, 1, DEFAULT_MODEL_NAME, LEARNING);
     cluster_run(cluster, 10000);

@@ -39,6 +39,10 @@ static Setup *add_setup(Cluster *cluster, size_t members, const char *overrides)
             cJSON_AddFalseToObject(json_get(document, "learning"), keys[i]);
         }
     }
+    cJSON *learning = json_get(document, "learning");
+    if (!json_get(learning, "method")) {
+        cJSON_AddStringToObject(learning, "method", "exact");
+    }
     Error error;
     Setup setup = {cluster->setups, fleet_from_json(document, "fleet.json", &error), NULL};
     cJSON_Delete(document);

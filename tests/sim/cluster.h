@@ -94,7 +94,8 @@ typedef struct {
 
 /* cluster.c */
 
-/* `overrides` replaces keys of the fleet file, as in test_fleet_new(). No agent is started. */
+/* `overrides` replaces keys of the fleet file, as in test_fleet_new(). The method is exact unless
+ * they name another. No agent is started. */
 Cluster *cluster_new(uint64_t seed, size_t count, const char *overrides);
 void cluster_free(Cluster *cluster);
 /* Gives one machine a fleet file of its own, for `members` agents, from its next start on. */

@@ -113,7 +113,7 @@ void batches_follow(Learner *learner, const Learner *old, bool is_alike) {
     uint64_t later_rows = old->rows - u64_min(before->cut.log_rows, old->rows);
     batches->cut = (Cut){before->cut.sequence, learner->rows - u64_min(later_rows, learner->rows)};
     bool has_cut = (batches->at_cut && batches->at_cut->sequence == batches->cut.sequence) ||
-                   learner->last_delivered < batches->cut.sequence;
+                   learner->last_learned < batches->cut.sequence;
     if (is_alike && has_cut && before->shared) {
         set(&batches->shared, before->released ? before->released : before->shared);
         batches->is_borrowed = true;

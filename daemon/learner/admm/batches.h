@@ -4,7 +4,8 @@
  * While rows keep coming, a batch stays in reserve, so that the last rows of a replay are never too
  * few to leave. A lull, a wait or the end of the stream releases it. No sums are shared before a
  * snapshot has them, so a restart cannot cut the stream a second time close by. For the same
- * reason a new version of the model first shares just the records that the old one had. */
+ * reason a new version of the model first shares just the records that the old one had, and that
+ * one shares no more meanwhile. */
 #pragma once
 
 #include "daemon/learner/state.h"
