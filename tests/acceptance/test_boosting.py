@@ -1,6 +1,6 @@
 """Fleets with every default, beside LightGBM with its defaults on the pooled rows.
 
-These print the figures in docs/features.md.
+These print the figures in docs/performance.md.
 """
 
 import os
@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pandas as pd
+import pytest
 from lightgbm import LGBMRegressor
 from scipy.stats import gmean
 from sklearn.linear_model import LinearRegression
@@ -44,39 +45,41 @@ def compare(name, pairs, *flags):
     return fleet / np.array(rivals)
 
 
-def test_on_rows_of_the_same_period(data):
+@pytest.mark.parametrize(("start", "bound"), [([], 0.97), (["--no-sample"], 1.00)])
+def test_on_rows_of_the_same_period(data, start, bound):
     arm, rooms = robot_arm(data), house(data, with_hour=False)
     ratios = np.array(
         [
-            compare("beijing", beijing(data)),
-            compare("sarcos", fifth(arm, len(arm)), "--tune", "rows"),
-            compare("appliances, by rows", fifth(rooms, len(rooms)), "--tune", "rows"),
-            compare("appliances", fifth(house(data), 50)),
-            compare("gas turbine", fifth(turbine(data, range(2011, 2016)), 50)),
-            compare("bike", fifth(bicycles(data), 50)),
-            compare("metro", fifth(traffic(data), 50)),
+            compare("beijing", beijing(data), *start),
+            compare("sarcos", fifth(arm, len(arm)), "--tune", "rows", *start),
+            compare("appliances, by rows", fifth(rooms, len(rooms)), "--tune", "rows", *start),
+            compare("appliances", fifth(house(data), 50), *start),
+            compare("gas turbine", fifth(turbine(data, range(2011, 2016)), 50), *start),
+            compare("bike", fifth(bicycles(data), 50), *start),
+            compare("metro", fifth(traffic(data), 50), *start),
         ]
     )
     print(ratios[:, 0].round(3), f"geometric mean {gmean(ratios[:, 0]):.3f}")
-    assert gmean(ratios[:, 0]) <= 0.97
-    assert ratios[:, 0].max() <= 1.10
+    assert gmean(ratios[:, 0]) <= bound
+    assert start or ratios[:, 0].max() <= 1.10
 
 
-def test_on_a_later_period(data):
+@pytest.mark.parametrize(("start", "bound"), [([], 0.93), (["--no-sample"], 0.92)])
+def test_on_a_later_period(data, start, bound):
     years = [(turbine(data, range(2011, 2014)), turbine(data, range(2014, 2016)))]
     ratios = np.array(
         [
-            compare("gas turbine", years),
-            compare("CO", gas_sensors(data, "CO(GT)")),
-            compare("NO2", gas_sensors(data, "NO2(GT)")),
-            compare("appliances", last_fifth(house(data))),
-            compare("bike", last_fifth(bicycles(data))),
-            compare("metro", last_fifth(traffic(data))),
+            compare("gas turbine", years, *start),
+            compare("CO", gas_sensors(data, "CO(GT)"), *start),
+            compare("NO2", gas_sensors(data, "NO2(GT)"), *start),
+            compare("appliances", last_fifth(house(data)), *start),
+            compare("bike", last_fifth(bicycles(data)), *start),
+            compare("metro", last_fifth(traffic(data)), *start),
         ]
     )
     print(ratios.T.round(3), f"geometric mean {gmean(ratios[:, 0]):.3f}")
-    assert gmean(ratios[:, 0]) <= 0.93
-    assert ratios[:, 1].max() <= 1.3
+    assert gmean(ratios[:, 0]) <= bound
+    assert start or ratios[:, 1].max() <= 1.3
 
 
 def cost_of_init(files, *flags):

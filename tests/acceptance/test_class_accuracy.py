@@ -65,14 +65,14 @@ def logistic_on_the_same_features(train, test):
     return log_loss(held[:, -1], fit.predict_proba(held[:, :-1]))
 
 
-def compare(name, pairs):
+def compare(name, pairs, *flags):
     """The worst agent's log loss over LightGBM's, and over scikit-learn's."""
     words = []
     for number, (train, test) in enumerate(pairs):
         train.to_csv(f"train-{number}.csv", index=False)
         test.to_csv(f"test-{number}.csv", index=False)
         words += [f"train-{number}.csv", "--test", f"test-{number}.csv"]
-    answer = meshfit_json("run", *words, "--target", "y", "--classify", "-o", "model.json")
+    answer = meshfit_json("run", *words, "--target", "y", "--classify", "-o", "model.json", *flags)
     assert answer["converged"]
     fleet = answer["log_loss"]["worst_agent"]
     train, test = (pd.concat(side) for side in zip(*pairs, strict=True))
@@ -92,6 +92,13 @@ def test_log_loss(data):
     print(f"geometric mean {gmean(ratios[:, 0]):.3f}")
     assert gmean(ratios[:, 0]) <= 1.05
     assert ratios[1:, 1].max() <= 1.05
+
+
+def test_log_loss_with_no_sample(data):
+    sets = (occupancy, ai4i, rain, smog)
+    ratios = [compare(f.__name__, f(data), "--no-sample")[0] for f in sets]
+    print(f"geometric mean {gmean(ratios):.3f}")
+    assert gmean(ratios) <= 1.05
 
 
 def test_digits_with_learned_features(fleets):

@@ -73,6 +73,8 @@ def test_each_sender_gives_the_fit_of_the_valid_rows(fleets, send):
     meshfit("fit", "-c", "init.json", "rows.csv", "-o", "fit.json")
     Path("token").write_text(TOKEN)
     document = json.loads(Path("init.json").read_text()) | {"security": {"token_file": "token"}}
+    for column in document["model"]["inputs"] + document["model"]["targets"]:
+        column["max"] = 10
     fleet = fleets(document).start("a0")
 
     failing_sensor = [rows[0] | {"x2": 65535.0}, rows[1] | {"y": 65535.0}]
