@@ -9,19 +9,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { POLL_MS = 100, POLL_TIMEOUT_S = 3, REHEARSAL_TIMEOUT_S = 3600 };
+enum { POLL_MS = 50, POLL_TIMEOUT_S = 3, ABSENCE_S = 30, REHEARSAL_TIMEOUT_S = 3600 };
 
+/* A model that the agent has yet to get has an empty report. */
 static bool fetch_report(Remote *remote, AgentReport *report, Error *error) {
     cJSON *status = remote_get(remote, "/v1/status", error);
-    bool ok = status && report_from_json(status, report, error);
+    bool ok = status ? report_from_json(status, report, error) : error->kind == ERROR_NOT_FOUND;
+    report->version =
+        u64_max(report->version, json_get_count(json_get(status, "rebuild"), "version"));
     cJSON_Delete(status);
     return ok;
-}
-
-/* Whether what the agent has learned, and what its peers hold of it, is of no use to the fleet. */
-static bool is_out_of_date(const AgentReport *report, const Fleet *fleet) {
-    return report->fingerprint != fleet->recipe->fingerprint ||
-           learning_conflict(&report->learning, &fleet->recipe->learning);
 }
 
 static uint64_t count_orphans(const Fleet *fleet, const AgentReport *reports,
@@ -30,7 +27,8 @@ static uint64_t count_orphans(const Fleet *fleet, const AgentReport *reports,
     for (size_t i = 0; i < holder->origin_count; i++) {
         const Origin *origin = &holder->origins[i];
         size_t owner = member_find(fleet->members, fleet->agent_count, origin->id);
-        if (owner == fleet->agent_count || reports[owner].incarnation != origin->incarnation) {
+        if (owner == fleet->agent_count ||
+            (*reports[owner].id && reports[owner].incarnation != origin->incarnation)) {
             rows += origin->rows;
         }
     }
@@ -84,6 +82,7 @@ static bool rehearse(const Fleet *fleet, const RebuildScope *span, RebuildPart *
     json_set(part->request, "dry_run", cJSON_CreateFalse());
     note_outcome(part, json_get(answer, "outcome"));
     part->rows = json_get_count(answer, "rows");
+    part->conflicts = cJSON_IsTrue(json_get(answer, "conflicts"));
     part->lost = json_get_count(answer, "lost_rows");
     part->kept_since_s = json_get_number(answer, "kept_since");
     bool ok = answer != NULL;
@@ -91,20 +90,51 @@ static bool rehearse(const Fleet *fleet, const RebuildScope *span, RebuildPart *
     return ok;
 }
 
+static bool is_named(const RebuildScope *scope, const RebuildPart *part) {
+    return scope->agent && strcmp(scope->agent, part->member->id) == 0;
+}
+
+static void note_absence(RebuildPart *part) {
+    console_note("%s does not answer. It follows the others when it returns.", part->member->id);
+    part->is_absent = true;
+    cJSON_Delete(part->request);
+    part->request = NULL;
+}
+
 static bool plan_part(const Fleet *fleet, const RebuildScope *scope, RebuildPart *part,
                       AgentReport *report, Error *error) {
     part->remote = remote_open(fleet, &part->member->http, error);
     if (!part->remote || !fetch_report(part->remote, report, error)) {
-        return false;
+        part->is_absent = error->kind == ERROR_UNAVAILABLE && !is_named(scope, part);
+        return part->is_absent;
     }
     part->earlier_rows = count_earlier_rows(report);
-    bool is_named = scope->agent && strcmp(scope->agent, part->member->id) == 0;
-    /* Under consensus, each estimate holds something of every agent's rows. */
-    if (scope->agent && !is_named && method_traits(&fleet->recipe->learning)->fits_pooled &&
-        !is_out_of_date(report, fleet)) {
-        return true;
+    return rehearse(fleet, is_named(scope, part) && scope->excludes ? scope : NULL, part, error);
+}
+
+/* Under consensus, each estimate holds something of every agent's rows. */
+static void choose_parts(const Fleet *fleet, const RebuildScope *scope, const AgentReport *reports,
+                         RebuildPlan *plan) {
+    bool is_for_all = !scope->agent || !method_traits(&fleet->recipe->learning)->fits_pooled;
+    uint64_t version = 1;
+    for (size_t i = 0; i < plan->count; i++) {
+        version = u64_max(version, reports[i].version + 1);
+        if (plan->parts[i].conflicts) {
+            is_for_all = true;
+            plan->orphaned = u64_max(plan->orphaned, count_orphans(fleet, reports, &reports[i]));
+        }
     }
-    return rehearse(fleet, is_named && scope->excludes ? scope : NULL, part, error);
+    for (RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
+        if (is_for_all && part->is_absent) {
+            note_absence(part);
+        } else if (is_for_all) {
+            json_add_count(part->request, "version", version);
+        } else if (!is_named(scope, part)) {
+            cJSON_Delete(part->request);
+            part->request = NULL;
+            part->lost = 0;
+        }
+    }
 }
 
 bool rebuild_plan(const Fleet *fleet, const RebuildScope *scope, RebuildPlan *plan, Error *error) {
@@ -112,15 +142,16 @@ bool rebuild_plan(const Fleet *fleet, const RebuildScope *scope, RebuildPlan *pl
     *plan = (RebuildPlan){.parts = mem_alloc(count, sizeof *plan->parts), .count = count};
     AgentReport *reports = mem_alloc(count, sizeof *reports);
     bool ok = true;
+    size_t absent = 0;
     for (size_t i = 0; ok && i < count; i++) {
         plan->parts[i].member = &fleet->members[i];
-        ok = plan_part(fleet, scope, &plan->parts[i], &reports[i], error) ||
+        ok = plan_part(fleet, scope, &plan->parts[i], &reports[i], error);
+        absent += plan->parts[i].is_absent;
+        ok = (ok && absent < count) ||
              error_prefix(error, "nothing was changed: agent %s", fleet->members[i].id);
     }
-    for (size_t i = 0; ok && i < count; i++) {
-        if (is_out_of_date(&reports[i], fleet)) {
-            plan->orphaned = size_max(plan->orphaned, count_orphans(fleet, reports, &reports[i]));
-        }
+    if (ok) {
+        choose_parts(fleet, scope, reports, plan);
     }
     for (size_t i = 0; i < count; i++) {
         report_free(&reports[i]);
@@ -162,13 +193,19 @@ static bool has_diverged(RebuildPart *part, const cJSON *status, Error *error) {
 static bool is_done(RebuildPart *part, Error *error) {
     Request request = {.path = "/v1/status", .timeout_s = POLL_TIMEOUT_S};
     cJSON *status = remote_call_json(part->remote, &request, error);
+    if (status || part->heard_s == 0) {
+        part->heard_s = clock_seconds();
+    } else if (clock_seconds() > part->heard_s + ABSENCE_S) {
+        note_absence(part);
+        return true;
+    }
     const cJSON *rebuild = json_get(status, "rebuild");
     bool done = status && !cJSON_IsObject(rebuild);
     part->is_gathering = strcmp(json_get_text(rebuild, "state"), "gathering") == 0;
     if (json_get_text(rebuild, "error")[0]) {
         error_format(error, ERROR_CONFLICT,
                      "%s. Agents that have switched keep serving the old model. Mend the cause, "
-                     "or put the old fleet file back, and run this command again",
+                     "or undo the change, and run this command again",
                      json_get_text(rebuild, "error"));
     } else if ((done || part->is_gathering) && has_diverged(part, status, error)) {
         done = false;

@@ -8,6 +8,8 @@ typedef struct {
     const Member *member;
     Remote *remote;
     cJSON *request;      /* the body of POST /v1/rebuild; NULL for an agent that needs none */
+    bool is_absent;      /* it does not answer, and will hear from its neighbours */
+    bool conflicts;      /* what it has learned is of no use under the file */
     uint64_t rows;       /* in its summary now */
     uint64_t lost;       /* of those, the rows that it no longer keeps */
     double kept_since_s; /* NaN when it keeps nothing */
@@ -20,6 +22,7 @@ typedef struct {
     uint64_t rows_before; /* and under the old */
 
     /* As last seen while waiting. */
+    double heard_s;
     bool is_gathering; /* it has switched, but still serves the old model */
     bool lacks_batch;  /* for its next lockstep round */
     bool is_noted_as_short;
@@ -40,10 +43,11 @@ typedef struct {
                          way */
 } RebuildScope;
 
-/* Changes nothing. Every agent must answer. Free the plan also after an error. */
+/* Changes nothing. One agent must answer, and any that is named. Free the plan also after an error.
+ */
 bool rebuild_plan(const Fleet *fleet, const RebuildScope *scope, RebuildPlan *plan, Error *error);
 bool rebuild_start(const RebuildPlan *plan, Error *error);
-/* Until every agent serves its new model. An agent that is down is waited for, since it resumes. */
+/* Until every agent serves its new model. One that goes down gets a while to come back. */
 bool rebuild_await(RebuildPlan *plan, double timeout_s, Error *error);
 void rebuild_plan_free(RebuildPlan *plan);
 

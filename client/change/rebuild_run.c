@@ -85,7 +85,6 @@ static void note_earlier_rows(const RebuildPart *part) {
     }
 }
 
-/* An agent of release 0.1 foresees nothing, so this is asked again after the rebuild. */
 static bool check_span(const Fleet *fleet, const RebuildPart *part, Error *error) {
     const RowCounts *outcome = &part->outcome;
     return !part->has_outcome || (outcome->left_out && outcome->accepted != part->rows_before) ||
@@ -114,8 +113,7 @@ static bool carry_out(const Arguments *arguments, const Fleet *fleet, const Rebu
     if (ok && is_real) {
         ok = (lost == 0 || console_confirm(arguments, "Rebuild without those rows?", error)) &&
              (!scope->saves_fleet || file_replace_json(fleet->path, fleet->document, error)) &&
-             rebuild_start(plan, error) && rebuild_await(plan, timeout_s, error) &&
-             (!scope->excludes || check_span(fleet, named, error));
+             rebuild_start(plan, error) && rebuild_await(plan, timeout_s, error);
     }
     if (ok) {
         note_outcomes(fleet, plan, is_real, result);

@@ -1,4 +1,5 @@
 #include "client/change/handover.h"
+#include "client/change/models.h"
 #include "client/change/topology_diff.h"
 #include "client/common/console.h"
 #include "client/common/http.h"
@@ -46,35 +47,49 @@ static cJSON *publish(Remote *coordinator, const Fleet *fleet, uint64_t shown_ve
     return answer;
 }
 
-static bool apply_changes(const Arguments *arguments, Remote *coordinator, const Fleet *fleet,
+static void print_result(const Arguments *arguments, const cJSON *result) {
+    if (cli_has(arguments, "json")) {
+        console_json(result);
+        return;
+    }
+    console_line("%s: the topology has version %" PRIu64 ".",
+                 cJSON_IsTrue(json_get(result, "applied")) ? "Applied"
+                 : json_get(result, "changes")->child      ? "Not applied"
+                                                           : "Nothing to change",
+                 json_get_count(result, "version"));
+}
+
+static bool apply_changes(const Arguments *arguments, Remote *coordinator, Fleet *fleet,
                           const Topology *current, Error *error) {
     cJSON *result = cJSON_CreateObject();
     cJSON *changes = topology_diff(current, fleet->topology);
     json_set(result, "changes", changes);
+    bool has_new_topology = changes->child != NULL;
+    ModelChanges models = {0};
+    bool ok = model_changes_find(fleet, &models, changes, error);
     const cJSON *change = NULL;
     cJSON_ArrayForEach(change, changes) {
         console_note("  %s", change->valuestring);
     }
-    bool wanted = changes->child && !cli_has(arguments, "dry-run");
-    bool agreed =
-        wanted && (!isatty(STDIN_FILENO) || console_confirm(arguments, "Apply this?", error));
-    cJSON *published = agreed && handover_await(coordinator, fleet, current, error)
-                           ? publish(coordinator, fleet, current->version, error)
-                           : NULL;
-    bool ok = !wanted || published;
-    uint64_t version = published ? json_get_count(published, "version") : current->version;
-    cJSON_AddBoolToObject(result, "applied", published != NULL);
-    json_add_count(result, "version", version);
-    if (ok && cli_has(arguments, "json")) {
-        console_json(result);
-    } else if (ok) {
-        console_line("%s: the topology has version %" PRIu64 ".",
-                     published        ? "Applied"
-                     : changes->child ? "Not applied"
-                                      : "Nothing to change",
-                     version);
+    bool is_wanted = changes->child && !cli_has(arguments, "dry-run");
+    ok = ok &&
+         (!is_wanted || !isatty(STDIN_FILENO) || console_confirm(arguments, "Apply this?", error));
+    uint64_t version = current->version;
+    if (ok && is_wanted && has_new_topology) {
+        cJSON *published = handover_await(coordinator, fleet, current, error)
+                               ? publish(coordinator, fleet, current->version, error)
+                               : NULL;
+        ok = published != NULL;
+        version = json_get_count(published, "version");
+        cJSON_Delete(published);
     }
-    cJSON_Delete(published);
+    ok = ok && (!is_wanted || model_changes_publish(fleet, &models, error));
+    cJSON_AddBoolToObject(result, "applied", is_wanted);
+    json_add_count(result, "version", version);
+    if (ok) {
+        print_result(arguments, result);
+    }
+    model_changes_free(&models);
     cJSON_Delete(result);
     return ok;
 }
@@ -94,10 +109,12 @@ static const Option OPTIONS[] = {{"dry-run", 0, NULL, "only show what would chan
 
 const Command command_apply = {
     .name = "apply",
-    .summary = "Publish the fleet file's members and weights to the running fleet",
+    .summary = "Publish the fleet file's members, weights and models to the running fleet",
     .synopsis = "-c FLEET [--dry-run] [--yes]",
-    .details = "Lists what will change, asks if it runs at a terminal, and hands the coordinator "
-               "the new topology. No agent restarts. A changed model needs `meshfit rebuild`.",
+    .details =
+        "Lists what will change, and asks if it runs at a terminal. The coordinator gets the "
+        "new topology, and the agents get the models that were added or removed. No agent "
+        "restarts. A changed model needs `meshfit rebuild`.",
     .example = "meshfit apply -c fleet.json",
     .options = {FLEET_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
     .run = run,

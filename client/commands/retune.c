@@ -1,26 +1,22 @@
 /* meshfit retune: features from a new sample, for a fleet that is running. */
 #include "client/change/rebuild.h"
+#include "client/change/renew.h"
 #include "client/common/console.h"
 #include "client/init/plan.h"
 #include "proto/base/memory.h"
 #include "proto/features/feature_json.h"
 #include "proto/fit/loss.h"
 #include "proto/shape/shaping.h"
+#include "proto/shape/wishes.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
-static cJSON *object_at(cJSON *object, const char *key) {
-    if (!cJSON_IsObject(json_get(object, key))) {
-        json_set(object, key, cJSON_CreateObject());
-    }
-    return json_get(object, key);
-}
-
-/* The fleet's recipe, with the flags among its wishes. */
-static Recipe *wished_recipe(const Arguments *arguments, const Recipe *present, Error *error) {
+/* The flags, as keys of learning.shape. */
+static cJSON *read_wishes(const Arguments *arguments, Error *error) {
     static const char *const HOLD_OUT_NAMES[] = {"blocks", "rows", NULL};
-    unsigned kind =
-        method_traits(&present->learning)->fits_pooled ? FEATURES_AUTO : FEATURES_FOURIER;
+    unsigned kind = FEATURES_AUTO;
     unsigned hold_out = HOLD_BLOCKS;
     size_t count = 0;
     if (!cli_choice(arguments, "features", FEATURE_KIND_NAMES, &kind, error) ||
@@ -28,35 +24,17 @@ static Recipe *wished_recipe(const Arguments *arguments, const Recipe *present, 
         !cli_size(arguments, "count", 1, FEATURE_MAX_COUNT, &count, error)) {
         return NULL;
     }
-    cJSON *document = cJSON_Duplicate(present->document, true);
-    cJSON *wishes = object_at(object_at(document, "learning"), "shape");
-    if (cli_has(arguments, "features") || !json_get(wishes, "features")) {
-        json_set(wishes, "features", cJSON_CreateString(FEATURE_KIND_NAMES[kind]));
+    cJSON *wishes = cJSON_CreateObject();
+    if (cli_has(arguments, "features")) {
+        cJSON_AddStringToObject(wishes, "features", FEATURE_KIND_NAMES[kind]);
     }
     if (cli_has(arguments, "tune")) {
-        json_set(wishes, "tune", cJSON_CreateString(HOLD_OUT_NAMES[hold_out]));
+        cJSON_AddStringToObject(wishes, "tune", HOLD_OUT_NAMES[hold_out]);
     }
     if (count) {
-        json_set(wishes, "count", cJSON_CreateNumber((double)count));
+        json_add_count(wishes, "count", count);
     }
-    Recipe *recipe = recipe_from_json(document, present->name, error);
-    cJSON_Delete(document);
-    return recipe;
-}
-
-static Fleet *fleet_with(const Fleet *fleet, const cJSON *recipe, Error *error) {
-    const char *name = fleet->recipe->name;
-    cJSON *document = cJSON_Duplicate(fleet->document, true);
-    cJSON *named = json_get(json_get(document, "models"), name);
-    for (const cJSON *part = recipe->child; part; part = part->next) {
-        json_set(named ? named : document, part->string, cJSON_Duplicate(part, true));
-    }
-    Fleet *retuned = fleet_from_json(document, fleet->path, error);
-    cJSON_Delete(document);
-    if (retuned) {
-        fleet_select(retuned, name, error);
-    }
-    return retuned;
+    return wishes;
 }
 
 static void note_model(const Recipe *recipe, TuneScores scores) {
@@ -69,17 +47,18 @@ static void note_model(const Recipe *recipe, TuneScores scores) {
     buffer_free(&model);
 }
 
-static Fleet *retune(const Arguments *arguments, const Fleet *fleet, Error *error) {
+static Fleet *tune_on_files(const Arguments *arguments, const Fleet *fleet, const cJSON *wishes,
+                            Error *error) {
     Dialect dialect;
     Inputs files = {0};
     Fleet *retuned = NULL;
-    Recipe *wished = wished_recipe(arguments, fleet->recipe, error);
+    Recipe *wished = wishes_apply(fleet->recipe, wishes, error);
     if (wished && source_dialect(arguments, &dialect, error) &&
         input_files_open(cli_operands(arguments), cli_operand_count(arguments), &files, error)) {
         Shaping *shaping = shaping_new(wished, fleet->agent_count);
         Party *party = party_new_pooled(&files, &dialect, CONSOLE_LISTENER);
         if (shaping_run_pooled(shaping, party, error)) {
-            retuned = fleet_with(fleet, shaping_recipe(shaping), error);
+            retuned = fleet_with_recipe(fleet, shaping_recipe(shaping), error);
         }
         if (retuned) {
             note_model(retuned->recipe, shaping_scores(shaping));
@@ -92,20 +71,48 @@ static Fleet *retune(const Arguments *arguments, const Fleet *fleet, Error *erro
     return retuned;
 }
 
-static bool run(const Arguments *arguments, Error *error) {
-    double timeout_s = INFINITY;
-    Fleet *fleet = cli_number(arguments, "timeout", 0, INFINITY, &timeout_s, error)
-                       ? cli_fleet_for_edit(arguments, error)
-                       : NULL;
-    Fleet *retuned = fleet ? retune(arguments, fleet, error) : NULL;
+static bool retune_from_files(const Arguments *arguments, const Fleet *fleet, const cJSON *wishes,
+                              double timeout_s, Error *error) {
+    Fleet *retuned = tune_on_files(arguments, fleet, wishes, error);
     bool ok = retuned && rebuild_run(arguments, retuned, &(RebuildScope){.saves_fleet = true},
                                      timeout_s, error);
-    if (ok && !cli_has(arguments, "dry-run")) {
-        console_note("%s holds the new model. Copy it to every host that has its own.",
-                     fleet->path);
-    }
     fleet_free(retuned);
+    return ok;
+}
+
+static bool renew(const Arguments *arguments, const Fleet *fleet, const cJSON *wishes,
+                  double timeout_s, Error *error) {
+    if (cli_has(arguments, "dry-run")) {
+        return error_set(error, ERROR_USAGE, "--dry-run needs a FILE; a renewal has its own trial");
+    }
+    cJSON *report = NULL;
+    if (!renew_now(fleet, wishes, timeout_s, &report, error)) {
+        return false;
+    }
+    if (cli_has(arguments, "json")) {
+        console_json(report);
+    } else {
+        bool is_new = strcmp(json_get_text(report, "outcome"), "renewed") == 0;
+        console_line("%s version %" PRIu64 ": %s. Rows: %" PRIu64 ", at %" PRIu64 " agents.",
+                     is_new ? "Renewed to" : "Kept", json_get_count(report, "version"),
+                     json_get_text(report, "reason"), json_get_count(report, "rows"),
+                     json_get_count(report, "agents"));
+    }
+    cJSON_Delete(report);
+    return true;
+}
+
+static bool run(const Arguments *arguments, Error *error) {
+    double timeout_s = INFINITY;
+    bool has_files = cli_operand_count(arguments) > 0;
+    cJSON *wishes = cli_number(arguments, "timeout", 0, INFINITY, &timeout_s, error)
+                        ? read_wishes(arguments, error)
+                        : NULL;
+    Fleet *fleet = wishes ? (has_files ? cli_fleet_for_edit : cli_fleet)(arguments, error) : NULL;
+    bool ok = fleet &&
+              (has_files ? retune_from_files : renew)(arguments, fleet, wishes, timeout_s, error);
     fleet_free(fleet);
+    cJSON_Delete(wishes);
     return ok;
 }
 
@@ -120,16 +127,17 @@ static const Option OPTIONS[] = {
 
 const Command command_retune = {
     .name = "retune",
-    .summary = "Give a running fleet better features from a new sample, and rebuild it",
-    .synopsis = "-c FLEET FILE... [--yes]",
+    .summary = "Give a running fleet better features, from its kept rows or from a sample",
+    .synopsis = "-c FLEET [FILE...] [--yes]",
     .details =
-        "Learns scales, features and the ridge penalty from the files, as init does, writes "
-        "them into the fleet file, and has every agent relearn its kept rows. Columns, valid "
-        "ranges and all other settings stay. The files' rows are not fed to the fleet.\n\n"
-        "The fleet file is changed only once every agent has answered. If the rebuild is cut "
-        "short after that, `meshfit rebuild` takes it up again.",
-    .example = "meshfit retune -c fleet.json north-2026.csv south-2026.csv",
-    .min_operands = 1,
+        "With no FILE, the agents renew the model now from the rows that they keep. The new "
+        "version takes over if it wins its trial. The fleet file stays as it is.\n\n"
+        "With files, it learns scales, levels, features and the ridge penalty from them, as init "
+        "does, writes those into the fleet file, and has every agent relearn its kept rows. The "
+        "files' rows are not fed to the fleet. If that is cut short, `meshfit rebuild` takes it "
+        "up again.",
+    .example = "meshfit retune -c fleet.json\n"
+               "meshfit retune -c fleet.json north-2026.csv south-2026.csv",
     .max_operands = SIZE_MAX,
     .options = {FLEET_OPTIONS, NAME_OPTIONS, OPTIONS, CONFIRM_OPTIONS, SOURCE_OPTIONS},
     .run = run,

@@ -1,12 +1,13 @@
 /* An agent's life, and the events that it passes on to its parts. */
 #include "daemon/agent/state.h"
+#include "proto/shape/wishes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 bool agent_check_recipe(const Recipe *recipe, Error *error) {
-    FeatureMap *map = features_new(&recipe->model, error);
-    bool is_sound = map && learner_check_size(recipe, map, error);
+    FeatureMap *map = parse_map_new(&recipe->model, error);
+    bool is_sound = map && learner_check_size(recipe, map, error) && wishes_check(recipe, error);
     features_release(map);
     return is_sound;
 }
@@ -17,7 +18,7 @@ static void answer_question(void *context, uint64_t inquiry, Slice question) {
     if (wire_get_u8(&reader) == QUESTION_STATUS) {
         status_answer(agent, inquiry, &reader);
     } else {
-        inquiry_answer(agent->mesh, inquiry, slice_of(""));
+        renewal_answer(agent, inquiry, &reader);
     }
 }
 
@@ -97,6 +98,7 @@ void agent_settle(Agent *agent) {
     models_follow_board(agent);
     for (size_t i = 0; i < agent->slot_count; i++) {
         succession_advance(agent, agent->slots[i]);
+        renewal_advance(agent, agent->slots[i]);
     }
     succession_release_log(agent);
     saver_advance(agent);

@@ -112,6 +112,8 @@ bool agent_conflicts_with(const Agent *agent, const Recipe *recipe);
 bool agent_check_rebuild(const Agent *agent, const Rebuild *rebuild, Error *error);
 /* A new learner reads the kept rows, and then takes over. */
 bool agent_rebuild(Agent *agent, const Rebuild *rebuild, Instant now, Error *error);
+/* Leads a renewal now. `wishes` is an object of keys for learning.shape. */
+bool agent_renew(Agent *agent, const char *name, const cJSON *wishes, Instant now, Error *error);
 /* Has the whole fleet drop the model. One that it does not have is no error. */
 bool agent_remove_model(Agent *agent, const char *name, Instant now, Error *error);
 
@@ -130,6 +132,8 @@ cJSON *rehearsal_finish(Rehearsal *rehearsal, Error *error);
 const Learner *agent_serving(const Agent *agent, const char *name, Error *error);
 /* The learner that gossips. It is another while a new version gathers the fleet's rows. */
 const Learner *agent_learner(const Agent *agent, const char *name, Error *error);
+/* {model, learning, version} of the newest version, for the caller to delete. */
+cJSON *agent_recipe(const Agent *agent, const char *name, Error *error);
 /* The names of its models, from index 0, and then NULL. */
 const char *agent_model_name(const Agent *agent, size_t index);
 /* What became of the rows since the process started. These take a name that the agent has. */

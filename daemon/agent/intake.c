@@ -83,7 +83,7 @@ Intake *intake_begin(Agent *agent, const IntakeOptions *options, Error *error) {
 
 static bool check_use(const Intake *intake, const LogRecord *record, Error *error) {
     const Parse *parse = intake->counted;
-    if (intake->options.is_lenient || record->rows > 0) {
+    if (intake->options.is_lenient || record->rows > 0 || parse->record.strange > 0) {
         return true;
     }
     if (parse->failure.kind != ERROR_NONE) {

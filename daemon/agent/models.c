@@ -23,11 +23,13 @@ Slot *models_add(Agent *agent, const char *name, Edition edition) {
     Slot *slot = agent->slots[agent->slot_count++] = mem_alloc(1, sizeof *slot);
     snprintf(slot->name, sizeof slot->name, "%s", name);
     slot->edition = edition;
+    slot->renewal = renewal_new();
     slot->recent_rows = cJSON_CreateArray();
     return slot;
 }
 
 static void slot_free(Slot *slot) {
+    renewal_free(slot->renewal);
     learner_retire(slot->successor);
     seat_clear(&slot->current);
     seat_clear(&slot->outgoing);
@@ -211,4 +213,15 @@ const Learner *agent_learner(const Agent *agent, const char *name, Error *error)
 
 const Learner *agent_serving(const Agent *agent, const char *name, Error *error) {
     return agent_learner(agent, name, error) ? slot_serving(models_find(agent, name)) : NULL;
+}
+
+cJSON *agent_recipe(const Agent *agent, const char *name, Error *error) {
+    const Slot *slot = models_require(agent, name, error);
+    Recipe *recipe = slot ? edition_recipe(&slot->edition, slot->name, error) : NULL;
+    cJSON *json = recipe ? recipe_to_lasting_json(recipe) : NULL;
+    if (json) {
+        json_add_count(json, "version", edition_version(&slot->edition));
+    }
+    recipe_free(recipe);
+    return json;
 }

@@ -86,7 +86,7 @@ Rehearsal *agent_rehearse(const Agent *agent, const Rebuild *rebuild, Error *err
     Recipe *in_force = slot && edition_has_given(&slot->edition, recipe)
                            ? edition_recipe(&slot->edition, slot->name, error)
                            : NULL;
-    FeatureMap *map = features_new(&(in_force ? in_force : recipe)->model, error);
+    FeatureMap *map = parse_map_new(&(in_force ? in_force : recipe)->model, error);
     recipe_free(in_force);
     if (!map) {
         return NULL;

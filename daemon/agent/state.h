@@ -23,6 +23,8 @@ typedef struct {
     bool is_final; /* new rows wait for it */
 } Chase;
 
+typedef struct Renewal Renewal;
+
 /* One model, through its versions. A new version passes through all three places. */
 typedef struct {
     char name[MODEL_NAME_SIZE];
@@ -42,6 +44,8 @@ typedef struct {
     Seat outgoing; /* serves until the current one has the fleet's rows */
     uint64_t take_over_ticket;
     cJSON *outcome; /* what the last successor made of the log, or NULL */
+
+    Renewal *renewal;
 
     RowCounts counts;
     Stall stall;
@@ -144,6 +148,19 @@ void succession_reset(Agent *agent);
 /* {state, rows_done, rows_total, error}, or null when there is nothing to tell. */
 cJSON *succession_status(const Agent *agent, const Slot *slot);
 void succession_report(const Slot *slot, AgentReport *report);
+
+/* renewal.c */
+
+Renewal *renewal_new(void);
+void renewal_free(Renewal *renewal);
+void renewal_advance(Agent *agent, Slot *slot);
+/* Stops reading the log for any shaping under way. */
+void renewal_leave(Renewal *renewal);
+/* Answers a QUESTION_SHAPING. */
+void renewal_answer(Agent *agent, uint64_t inquiry, WireReader *reader);
+/* {state, ended, last}. */
+cJSON *renewal_status(const Slot *slot);
+void renewal_report(const Slot *slot, AgentReport *report);
 
 /* saver.c */
 

@@ -23,6 +23,7 @@ static const Learner *reporter(const Slot *slot) {
 static AgentReport report_of(const Slot *slot) {
     AgentReport report = learner_report(reporter(slot));
     succession_report(slot, &report);
+    renewal_report(slot, &report);
     return report;
 }
 
@@ -59,7 +60,7 @@ static cJSON *gather_warnings(const Slot *slot) {
     cJSON *warnings = row_counts_warnings(&slot->counts);
     add_warning(warnings, mem_strdup(slot->mismatch));
     if (slot->outgoing.learner) {
-        add_warning(warnings, mem_strdup("the model from before the rebuild serves until the new "
+        add_warning(warnings, mem_strdup("the version before serves until the new "
                                          "one has every member's rows"));
     }
     if (slot->current.learner) {
@@ -83,6 +84,7 @@ static cJSON *status_of(const Agent *agent, const Slot *slot) {
     json_set(status, "rebuild", succession_status(agent, slot));
     json_set(status, "last_rebuild",
              slot->outcome ? cJSON_Duplicate(slot->outcome, true) : cJSON_CreateNull());
+    json_set(status, "renewal", renewal_status(slot));
     json_set(status, "warnings", gather_warnings(slot));
     if (agent->host.complete_status) {
         agent->host.complete_status(agent->host.context, status);
@@ -119,6 +121,8 @@ void status_answer(Agent *agent, uint64_t inquiry, WireReader *question) {
     cJSON *status = agent_status(agent, NULL, &ignored);
     /* What only a person reads is not worth its bytes. */
     cJSON_DeleteItemFromObjectCaseSensitive(status, "last_rebuild");
+    cJSON_DeleteItemFromObjectCaseSensitive(json_get(json_get(status, "renewal"), "last"),
+                                            "columns");
     json_print(status, false, &line);
     buffer_append_text(&line, "\n");
     inquiry_answer(agent->mesh, inquiry, buffer_slice(&line));

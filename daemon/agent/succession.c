@@ -142,7 +142,8 @@ static void advance_successor(Agent *agent, Slot *slot) {
 
 static void advance_outgoing(Agent *agent, Slot *slot) {
     const Learner *current = slot->current.learner;
-    if (learner_estimate(slot->outgoing.learner)->rows > 0 && !learner_covers_members(current)) {
+    if (learner_estimate(slot->outgoing.learner)->rows > 0 &&
+        (recipe_is_bare(learner_recipe(current)) || !learner_covers_members(current))) {
         learner_advance(slot->outgoing.learner);
         return;
     }
@@ -186,6 +187,7 @@ void succession_reset(Agent *agent) {
     rulings_free(&agent->rulings);
     for (size_t i = 0; i < agent->slot_count; i++) {
         Slot *slot = agent->slots[i];
+        renewal_leave(slot->renewal);
         succession_demand(agent, slot);
         begin(agent, slot);
         if (slot->successor) {

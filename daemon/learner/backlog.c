@@ -212,12 +212,25 @@ void backlog_trim(Learner *learner) {
         read_memory_add(&backlog->learned_memory, &learned->changes);
         backlog->learned_rows += learned->rows;
         backlog->learned_bytes += learned->bytes;
+        backlog->unused_rows += learned->record.unused;
+        if (learned->record.sequence > learner->take_over_sequence) {
+            backlog->strange_rows += learned->record.strange;
+        }
         if (learned->record.ends_stream) {
             backlog->has_learned_end = true;
             backlog->learned_rows_at_end = backlog->learned_rows;
         }
         waiting_free(learned);
     }
+}
+
+RowsSeen learner_rows_seen(Learner *learner, uint64_t epoch) {
+    Backlog *backlog = &learner->backlog;
+    if (backlog->strange_epoch != epoch) {
+        backlog->strange_epoch = epoch;
+        backlog->strange_rows = 0;
+    }
+    return (RowsSeen){learner->rows + backlog->unused_rows, backlog->strange_rows};
 }
 
 void backlog_advance(Learner *learner) {

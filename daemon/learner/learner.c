@@ -25,7 +25,7 @@ bool learner_check_size(const Recipe *recipe, const FeatureMap *map, Error *erro
 }
 
 Learner *learner_create(const LearnerHome *home, Recipe *recipe, Error *error) {
-    FeatureMap *map = features_new(&recipe->model, error);
+    FeatureMap *map = parse_map_new(&recipe->model, error);
     if (!map || !learner_check_size(recipe, map, error)) {
         features_release(map);
         recipe_free(recipe);

@@ -100,6 +100,13 @@ bool learner_lacks_rows(const Learner *learner);
 /* Whether it asks to be replaced by one that reads the log again. */
 bool learner_wants_successor(const Learner *learner);
 
+typedef struct {
+    uint64_t rows;    /* with a target, whether or not the model can use them */
+    uint64_t strange; /* to the model, since `epoch` last changed */
+} RowsSeen;
+
+RowsSeen learner_rows_seen(Learner *learner, uint64_t epoch);
+
 /* Commands. */
 
 /* Someone waits for the fleet: rows accepted so far are to be shared, whatever learning.publish

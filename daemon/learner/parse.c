@@ -1,6 +1,7 @@
 #include "daemon/learner/parse.h"
 
 #include "proto/base/memory.h"
+#include "proto/shape/shaping.h"
 
 #include <stdio.h>
 
@@ -140,6 +141,9 @@ static void read_piece(Parse *parse, RowReader *reader, const Piece *piece, Rows
     }
     row_counts_add(&parse->counts, &rows->counts);
     parse->questions += rows->questions.count;
+    uint64_t strange = shaping_strange_rows(features_spec(parse->map), rows);
+    parse->record.strange += strange;
+    parse->record.unused += u64_min(strange, rows->counts.skipped + rows->counts.rejected);
     if (parse->predicts) {
         parse->predict.now_s = parse->record.time_s;
         parse->predict.follows = true;
@@ -155,8 +159,7 @@ static void take_head(Parse *parse, const LogRecord *record) {
     parse->record.release = record->release;
 }
 
-void parse_run(Parse *parse, const LogRecord *record, const Piece *pieces, size_t count) {
-    take_head(parse, record);
+static void read_pieces(Parse *parse, const LogRecord *record, const Piece *pieces, size_t count) {
     ReadOptions options = {.mode = record->asks        ? READ_BOTH
                                    : parse->is_guarded ? READ_WATCH
                                                        : READ_LEARN,
@@ -181,6 +184,20 @@ void parse_run(Parse *parse, const LogRecord *record, const Piece *pieces, size_
     parse->history.changed = (RecentMap){0};
     parse->changes.seen = parse->history.taken;
     parse->history.taken = (SeenRows){0};
+}
+
+void parse_run(Parse *parse, const LogRecord *record, const Piece *pieces, size_t count) {
+    take_head(parse, record);
+    if (features_spec(parse->map)->input_count) {
+        read_pieces(parse, record, pieces, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        Error error;
+        if (!parse_count_records(parse, &pieces[i], &error)) {
+            count_unusable(parse, &pieces[i], &error);
+        }
+    }
 }
 
 bool parse_take_stored(Parse *parse, const LogRecord *record) {

@@ -27,6 +27,8 @@ typedef struct {
     Release release;
     RowBlock rows;
     RowBlock unlabelled; /* rows with no target, for the guard to watch; it has no targets */
+    uint64_t strange;    /* see shaping_strange_rows() */
+    uint64_t unused;     /* of those, the ones that gave no row */
 } ParsedRecord;
 
 /* Moves the blocks out. */
@@ -69,3 +71,10 @@ void parse_run(Parse *parse, const LogRecord *record, const Piece *pieces, size_
 /* Takes the rows and memories that an earlier release stored in the record, if they fit. */
 bool parse_take_stored(Parse *parse, const LogRecord *record);
 void parse_free(Parse *parse);
+
+/* bare.c */
+
+/* As features_new(), but it also takes a model with no inputs. */
+FeatureMap *parse_map_new(const ModelSpec *spec, Error *error);
+/* What parse_run() does with a piece under such a model. */
+bool parse_count_records(Parse *parse, const Piece *piece, Error *error);

@@ -5,21 +5,12 @@
 
 static const char TOPIC[] = "broken";
 
-static bool lists(Slice note, const char *id) {
-    for (WireReader reader = {.rest = note}; reader.rest.size && !reader.failed;) {
-        if (slice_equal(wire_get_slice(&reader), slice_of(id))) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void post_broken_links(Mesh *mesh, bool may_add) {
     Slice before = board_note(mesh, TOPIC, mesh->config.id);
     Buffer note = {0};
     for (size_t i = 0; i < mesh->neighbour_count; i++) {
         const PeerReport *link = &mesh->neighbours[i]->report;
-        if (link->state >= PEER_DOWN && (may_add || lists(before, link->id))) {
+        if (link->state >= PEER_DOWN && (may_add || wire_list_has(before, link->id))) {
             wire_put_text(&note, link->id);
         }
     }
@@ -42,7 +33,7 @@ static void search(const Mesh *mesh, Reach *reach) {
         Slice broken = board_note(mesh, TOPIC, topology->members[queue[next]].id);
         for (size_t i = 0; i < topology->count; i++) {
             if (!reach->reached[i] && topology_links(topology, queue[next], i) &&
-                !lists(broken, topology->members[i].id)) {
+                !wire_list_has(broken, topology->members[i].id)) {
                 reach->reached[queue[reach->count++] = i] = true;
             }
         }

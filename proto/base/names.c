@@ -163,6 +163,11 @@ bool name_list_has(const NameList *list, const char *name) {
     return false;
 }
 
+void name_list_add(NameList *list, const char *name) {
+    list->items = (char **)mem_resize((void *)list->items, list->count + 1, sizeof *list->items);
+    list->items[list->count++] = mem_strdup(name);
+}
+
 void name_list_free(NameList *list) {
     mem_free_strings(list->items, list->count);
     *list = (NameList){0};

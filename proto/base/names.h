@@ -44,4 +44,6 @@ typedef struct {
 
 /* Whether the list holds the name, in any letter case. */
 bool name_list_has(const NameList *list, const char *name);
+/* Appends a copy. */
+void name_list_add(NameList *list, const char *name);
 void name_list_free(NameList *list);

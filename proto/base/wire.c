@@ -129,3 +129,12 @@ bool wire_finished(const WireReader *reader) {
 uint64_t wire_hash(Slice bytes) {
     return XXH3_64bits(bytes.data, bytes.size);
 }
+
+bool wire_list_has(Slice list, const char *text) {
+    for (WireReader reader = {.rest = list}; reader.rest.size && !reader.failed;) {
+        if (slice_equal(wire_get_slice(&reader), slice_of(text))) {
+            return true;
+        }
+    }
+    return false;
+}

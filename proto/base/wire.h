@@ -42,3 +42,6 @@ bool wire_finished(const WireReader *reader);
 
 /* XXH3, 64 bits: checksums and fingerprints. It guards against accidents, not against attackers. */
 uint64_t wire_hash(Slice bytes);
+
+/* Whether `text` is one of the byte strings that `list` is made of. */
+bool wire_list_has(Slice list, const char *text);

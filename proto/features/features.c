@@ -23,13 +23,7 @@ struct FeatureMap {
     void *state;
 };
 
-FeatureMap *features_new(const ModelSpec *spec, Error *error) {
-    if (spec->input_count == 0) {
-        error_format(error, ERROR_INVALID,
-                     "the model has no inputs yet: its agents find them in their first rows, or "
-                     "`meshfit retune` in files");
-        return NULL;
-    }
+static FeatureMap *draw(const ModelSpec *spec, Error *error) {
     FeatureMap *map = mem_alloc(1, sizeof *map);
     map->references = 1;
     map->spec = spec_copy(spec);
@@ -45,6 +39,24 @@ FeatureMap *features_new(const ModelSpec *spec, Error *error) {
     map->linear_count = spec->features.linear || !map->mapper ? map->dimension : 0;
     map->width = spec->intercept + map->linear_count + map->columns.dense + map->columns.sparse;
     return map;
+}
+
+FeatureMap *features_new(const ModelSpec *spec, Error *error) {
+    if (spec->input_count == 0) {
+        error_format(error, ERROR_INVALID,
+                     "the model has no inputs yet: its agents find them in their first rows, or "
+                     "`meshfit retune` in files");
+        return NULL;
+    }
+    return draw(spec, error);
+}
+
+FeatureMap *features_new_bare(const ModelSpec *spec) {
+    Error none;
+    ModelSpec constant = *spec;
+    constant.intercept = true;
+    constant.features = feature_spec_default(FEATURES_LINEAR, 0, 0, 0);
+    return draw(&constant, &none);
 }
 
 FeatureMap *features_retain(const FeatureMap *map) {

@@ -10,6 +10,8 @@ typedef struct FeatureMap FeatureMap;
 
 /* Keeps a copy of `spec`. */
 FeatureMap *features_new(const ModelSpec *spec, Error *error);
+/* For a model with no inputs yet, which that refuses: a constant alone. */
+FeatureMap *features_new_bare(const ModelSpec *spec);
 FeatureMap *features_retain(const FeatureMap *map);
 /* Takes NULL too. */
 void features_release(const FeatureMap *map);

@@ -18,6 +18,11 @@ typedef struct {
     Learning learning;
 } Recipe;
 
+/* Whether its agents have yet to find its inputs. */
+static inline bool recipe_is_bare(const Recipe *recipe) {
+    return recipe->model.input_count == 0;
+}
+
 /* Names go into paths, topics and queries, so they hold only letters, digits, `-` and `_`. */
 bool model_name_check(const char *name, Error *error);
 

@@ -39,9 +39,12 @@ Pass *pass_open(const Input *input, const Dialect *dialect, const ModelSpec *spe
     pass->is_lenient = input->is_lenient;
     pass->stream = stream;
     pass->records = records_new();
-    pass->reader = spec ? reader_new(spec, options) : NULL;
+    ReadOptions own = options ? *options : (ReadOptions){.mode = READ_LEARN};
+    own.leave_out = input->leave_out;
+    own.leave_out_count = input->leave_out_count;
+    pass->reader = spec ? reader_new(spec, &own) : NULL;
     pass->history.changed = spec ? spec_series_table(spec) : (RecentMap){0};
-    pass->mode = options ? options->mode : READ_LEARN;
+    pass->mode = own.mode;
     return pass;
 }
 

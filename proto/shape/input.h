@@ -24,8 +24,10 @@ struct Input {
     const InputKind *kind;
     const char *name; /* for messages; borrowed */
     void *state;
-    bool reads_once; /* a pipe, which only pooled_model() takes */
-    bool is_lenient; /* a piece that cannot be read is passed over */
+    bool reads_once;           /* a pipe, which only pooled_model() takes */
+    bool is_lenient;           /* a piece that cannot be read is passed over */
+    const TimeSpan *leave_out; /* as in ReadOptions */
+    size_t leave_out_count;
 };
 
 typedef struct {

@@ -328,3 +328,32 @@ cJSON *wishes_renewed(const Wishes *wishes, const ModelSpec *spec, uint64_t rows
     name_list_free(&later);
     return json;
 }
+
+static cJSON *object_at(cJSON *object, const char *key) {
+    if (!cJSON_IsObject(json_get(object, key))) {
+        json_set(object, key, cJSON_CreateObject());
+    }
+    return json_get(object, key);
+}
+
+/* Whoever asks for new features no longer wants those that were named by hand. */
+Recipe *wishes_apply(const Recipe *recipe, const cJSON *keys, Error *error) {
+    cJSON *document = cJSON_Duplicate(recipe->document, true);
+    cJSON *wishes = object_at(object_at(document, "learning"), "shape");
+    if (!json_get(wishes, "features")) {
+        bool fits_pooled = method_traits(&recipe->learning)->fits_pooled;
+        cJSON_AddStringToObject(wishes, "features",
+                                FEATURE_KIND_NAMES[fits_pooled ? FEATURES_AUTO : FEATURES_FOURIER]);
+    }
+    const cJSON *key = NULL;
+    cJSON_ArrayForEach(key, keys) {
+        json_set(wishes, key->string, cJSON_Duplicate(key, true));
+    }
+    Recipe *wished = recipe_from_json(document, recipe->name, error);
+    cJSON_Delete(document);
+    if (wished && !wishes_check(wished, error)) {
+        recipe_free(wished);
+        return NULL;
+    }
+    return wished;
+}

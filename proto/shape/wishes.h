@@ -22,6 +22,8 @@ typedef struct {
 bool wishes_read(const Recipe *recipe, Wishes *wishes, Error *error);
 void wishes_free(Wishes *wishes);
 bool wishes_check(const Recipe *recipe, Error *error);
+/* A copy of the recipe whose `learning.shape` has these keys as well. */
+Recipe *wishes_apply(const Recipe *recipe, const cJSON *keys, Error *error);
 
 /* What tuning may choose. */
 TuneGoal wishes_goal(const InitOptions *options, const ModelSpec *spec);

@@ -19,4 +19,6 @@ void route_put_topology(void *context, HttpRequest *request);
 void route_forget(void *context, HttpRequest *request);
 void route_reset(void *context, HttpRequest *request);
 void route_remove_model(void *context, HttpRequest *request);
+void route_renew(void *context, HttpRequest *request);
+void route_recipe(void *context, HttpRequest *request);
 void route_rebuild(void *context, HttpRequest *request);

@@ -140,3 +140,36 @@ void route_remove_model(void *context, HttpRequest *request) {
     cJSON_AddStringToObject(json, "removed", name);
     commands_answer_once_saved(node, request, json);
 }
+
+void route_renew(void *context, HttpRequest *request) {
+    Node *node = context;
+    const char *name = http_query(request, "model");
+    Error error = {0};
+    cJSON *wishes =
+        http_body(request).size ? http_body_json(request, &error) : cJSON_CreateObject();
+    cJSON *status = wishes && json_object(json_root(wishes, "", &error), "features count tune") &&
+                            error.kind == ERROR_NONE && commands_are_taken(node, &error) &&
+                            agent_renew(node->agent, name, wishes, clock_now(), &error)
+                        ? agent_status(node->agent, name, &error)
+                        : NULL;
+    if (status) {
+        http_answer_json(request, 200, json_get(status, "renewal"));
+    } else {
+        http_answer_error(request, &error);
+    }
+    cJSON_Delete(status);
+    cJSON_Delete(wishes);
+    node_pump(node);
+}
+
+void route_recipe(void *context, HttpRequest *request) {
+    const Node *node = context;
+    Error error;
+    cJSON *recipe = agent_recipe(node->agent, http_query(request, "model"), &error);
+    if (recipe) {
+        http_answer_json(request, 200, recipe);
+    } else {
+        http_answer_error(request, &error);
+    }
+    cJSON_Delete(recipe);
+}

@@ -1,0 +1,89 @@
+#include "client/change/models.h"
+
+#include "client/change/rebuild.h"
+#include "client/change/renew.h"
+#include "proto/base/memory.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static void note(NameList *list, const char *verb, const char *name, cJSON *lines) {
+    char *line = mem_printf("%s the model %s", verb, name);
+    cJSON_AddItemToArray(lines, cJSON_CreateString(line));
+    free(line);
+    name_list_add(list, name);
+}
+
+bool model_changes_find(const Fleet *fleet, ModelChanges *changes, cJSON *lines, Error *error) {
+    cJSON *status = NULL;
+    Remote *remote = remote_open_any_agent(fleet, &status, error);
+    if (!remote) {
+        return fleet->recipe_count == 1;
+    }
+    NameList running = {0};
+    const cJSON *name = NULL;
+    cJSON_ArrayForEach(name, json_get(status, "models")) {
+        if (cJSON_IsString(name)) {
+            name_list_add(&running, name->valuestring);
+        }
+    }
+    for (size_t i = 0; i < fleet->recipe_count; i++) {
+        if (!name_list_has(&running, fleet->recipes[i]->name)) {
+            note(&changes->added, "add", fleet->recipes[i]->name, lines);
+        }
+    }
+    for (size_t i = 0; i < running.count; i++) {
+        if (!fleet_find_recipe(fleet, running.items[i])) {
+            note(&changes->removed, "remove", running.items[i], lines);
+        }
+    }
+    name_list_free(&running);
+    cJSON_Delete(status);
+    remote_close(remote);
+    return true;
+}
+
+static bool add(Fleet *fleet, const char *name, Error *error) {
+    RebuildPlan plan = {0};
+    bool ok = fleet_select(fleet, name, error) &&
+              rebuild_plan(fleet, &(RebuildScope){0}, &plan, error) &&
+              rebuild_start(&plan, error) && rebuild_await(&plan, INFINITY, error);
+    rebuild_plan_free(&plan);
+    Error none;
+    fleet_select(fleet, DEFAULT_MODEL_NAME, &none);
+    return ok || error_prefix(error, "model %s", name);
+}
+
+static bool remove_model(const Fleet *fleet, const char *name, Error *error) {
+    Buffer path = {0};
+    buffer_append_text(&path, "/v1/model");
+    query_add(&path, "model", name);
+    bool is_heard = false;
+    for (size_t i = 0; i < fleet->agent_count; i++) {
+        Remote *remote = remote_open(fleet, &fleet->members[i].http, error);
+        cJSON *answer =
+            remote ? remote_call_json(remote, &(Request){"DELETE", .path = path.data}, error)
+                   : NULL;
+        is_heard |= answer != NULL;
+        cJSON_Delete(answer);
+        remote_close(remote);
+    }
+    buffer_free(&path);
+    return is_heard || error_prefix(error, "model %s", name);
+}
+
+bool model_changes_publish(Fleet *fleet, const ModelChanges *changes, Error *error) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < changes->removed.count; i++) {
+        ok = remove_model(fleet, changes->removed.items[i], error);
+    }
+    for (size_t i = 0; ok && i < changes->added.count; i++) {
+        ok = add(fleet, changes->added.items[i], error);
+    }
+    return ok;
+}
+
+void model_changes_free(ModelChanges *changes) {
+    name_list_free(&changes->added);
+    name_list_free(&changes->removed);
+}

@@ -1,0 +1,186 @@
+#include "daemon/agent/sitting.h"
+
+#include "daemon/agent/state.h"
+#include "proto/shape/shaping.h"
+#include "proto/wire/kept_text.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum { BATCH_BYTES = 1 << 20 };
+
+struct Sitting {
+    Agent *agent;
+    const LogSource *log;
+    uint64_t first;
+    uint64_t last;
+    TimeSpan spans[RULINGS_MAX_SPANS];
+    Input input;
+    Party *party;
+    bool is_busy; /* a job has the party */
+    atomic_bool has_ended;
+};
+
+/* One pass over the pieces of those records. */
+typedef struct {
+    const Sitting *sitting;
+    LogCursor cursor;
+    Buffer batch; /* the time and the text of each record */
+    WireReader unread;
+    double time_s;
+    KeptText kept;
+    size_t next_piece;
+} Stream;
+
+static void *open_stream(const Input *input, const Dialect *dialect, const ModelSpec *spec,
+                         const NameList *expected, Error *error) {
+    (void)dialect, (void)spec, (void)expected, (void)error;
+    const Sitting *sitting = input->state;
+    return mem_copy(&(Stream){sitting, .cursor = log_cursor_at(sitting->first)}, 1, sizeof(Stream));
+}
+
+static void copy_record(void *context, const LogRecord *record) {
+    wire_put_f64(context, record->time_s);
+    wire_put_slice(context, record->text);
+}
+
+static bool next_record(Stream *stream, Error *error) {
+    const Sitting *sitting = stream->sitting;
+    if (sitting->has_ended) {
+        return error_set(error, ERROR_UNAVAILABLE, "the renewal has ended");
+    }
+    if (stream->unread.rest.size == 0) {
+        buffer_truncate(&stream->batch, 0);
+        if (stream->cursor.sequence > sitting->last ||
+            !sitting->log->read(sitting->log->context, &stream->cursor, sitting->last, BATCH_BYTES,
+                                copy_record, &stream->batch, error)) {
+            return false;
+        }
+        stream->unread = (WireReader){.rest = buffer_slice(&stream->batch)};
+    }
+    free(stream->kept.pieces);
+    stream->kept = (KeptText){0};
+    stream->next_piece = 0;
+    stream->time_s = wire_get_f64(&stream->unread);
+    Slice text = wire_get_slice(&stream->unread);
+    return !stream->unread.failed && (!text.size || kept_text_decode(text, &stream->kept, error));
+}
+
+static bool next_piece(void *state, Piece *piece, double *arrival_s, Error *error) {
+    Stream *stream = state;
+    while (stream->next_piece == stream->kept.piece_count) {
+        if (!next_record(stream, error)) {
+            return false;
+        }
+    }
+    *piece = stream->kept.pieces[stream->next_piece++];
+    *arrival_s = stream->time_s;
+    return true;
+}
+
+static void close_stream(void *state) {
+    Stream *stream = state;
+    free(stream->kept.pieces);
+    buffer_free(&stream->batch);
+    free(stream);
+}
+
+static const InputKind KEPT_ROWS = {open_stream, next_piece, close_stream, NULL};
+
+Sitting *sitting_new(Agent *agent) {
+    Sitting *sitting = mem_alloc(1, sizeof *sitting);
+    sitting->agent = agent;
+    sitting->log = agent->host.log;
+    sitting->first = u64_max(sitting->log->hold(sitting->log->context), agent->first_record);
+    sitting->last = agent->last_committed;
+    sitting->input =
+        (Input){&KEPT_ROWS,
+                "its kept rows",
+                sitting,
+                .is_lenient = true,
+                .leave_out = sitting->spans,
+                .leave_out_count = rulings_spans(&agent->rulings, sitting->first, sitting->spans)};
+    sitting->party = party_new(&sitting->input);
+    return sitting;
+}
+
+void sitting_end(Sitting *sitting) {
+    if (sitting) {
+        sitting->has_ended = true;
+    }
+    if (sitting && !sitting->is_busy) {
+        party_free(sitting->party);
+        sitting->log->release(sitting->log->context);
+        free(sitting);
+    }
+}
+
+static void send_answer(Agent *agent, uint64_t inquiry, Slice answer) {
+    Buffer bytes = {0};
+    wire_put_text(&bytes, agent->host.id);
+    wire_put_slice(&bytes, answer);
+    inquiry_answer(agent->mesh, inquiry, buffer_slice(&bytes));
+    buffer_free(&bytes);
+}
+
+void sitting_pass(Agent *agent, uint64_t inquiry) {
+    send_answer(agent, inquiry, slice_of(""));
+}
+
+typedef struct {
+    Job job;
+    Sitting *sitting;
+    uint64_t inquiry;
+    Buffer question;
+    Buffer answer;
+    Error failure;
+} AnswerJob;
+
+static void run(Job *base) {
+    AnswerJob *job = (AnswerJob *)base;
+    Party *party = job->sitting->party;
+    if (party_answer(party, buffer_slice(&job->question), &job->answer, &job->failure)) {
+        job->failure.kind = ERROR_NONE;
+    }
+    if (job->failure.kind == ERROR_NONE && party_problem(party)) {
+        error_format(&job->failure, ERROR_INVALID, "%s", party_problem(party));
+    }
+}
+
+static void finish(Learner *none, Job *base) {
+    (void)none;
+    AnswerJob *job = (AnswerJob *)base;
+    Sitting *sitting = job->sitting;
+    Agent *agent = sitting->agent;
+    sitting->is_busy = false;
+    if (sitting->has_ended) {
+        sitting_pass(agent, job->inquiry);
+        sitting_end(sitting);
+    } else {
+        send_answer(agent, job->inquiry, buffer_slice(&job->answer));
+        if (job->failure.kind != ERROR_NONE) {
+            core_notice(&agent->core, false, "its rows add nothing to this step of a renewal: %s",
+                        job->failure.message);
+        }
+    }
+    buffer_free(&job->question);
+    buffer_free(&job->answer);
+}
+
+static void release(Job *job) {
+    free(job);
+}
+
+/* One that is still at the last question has missed that round, and so the rest. */
+void sitting_answer(Sitting *sitting, uint64_t inquiry, Slice question) {
+    if (sitting->is_busy) {
+        sitting_pass(sitting->agent, inquiry);
+        return;
+    }
+    AnswerJob *job = mem_alloc(1, sizeof *job);
+    *job = (AnswerJob){
+        {.run = run, .finish = finish, .release = release}, sitting, .inquiry = inquiry};
+    buffer_append(&job->question, question.data, question.size);
+    sitting->is_busy = true;
+    core_emit(&sitting->agent->core, &(Effect){.kind = EFFECT_JOB, .job = &job->job});
+}

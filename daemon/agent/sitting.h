@@ -1,0 +1,16 @@
+/* An agent's part in one shaping of one model: it answers the leader's questions, off the loop,
+ * from the records that its log held at the first of them. */
+#pragma once
+
+#include "daemon/agent/agent.h"
+
+typedef struct Sitting Sitting;
+
+/* The log stays whole until the sitting has ended. */
+Sitting *sitting_new(Agent *agent);
+/* Answers the inquiry with this agent's id and its answer, each as a byte string. */
+void sitting_answer(Sitting *sitting, uint64_t inquiry, Slice question);
+/* A job under way ends soon, and answers nothing. Takes NULL too. */
+void sitting_end(Sitting *sitting);
+/* The same form of answer, from an agent that has nothing to say. */
+void sitting_pass(Agent *agent, uint64_t inquiry);
