@@ -22,10 +22,10 @@ Carry carry_new(const ModelSpec *spec) {
     return carry;
 }
 
-static void set(cJSON *object, const char *name, Slice cell, char decimal) {
+static void set(cJSON *object, const char *name, Slice cell, bool may_have_comma) {
     double number = 0;
     char digits[NUMBER_TEXT_SIZE];
-    bool has_comma = decimal == ',' && cell_read(cell, decimal, &number) == CELL_NUMBER;
+    bool has_comma = may_have_comma && cell_read(cell, ',', &number) == CELL_NUMBER;
     char *text = slice_strdup(has_comma ? slice_of(number_text(number, digits)) : cell);
     cJSON_DeleteItemFromObjectCaseSensitive(object, name);
     cJSON_AddStringToObject(object, name, text);
@@ -46,7 +46,7 @@ bool carry_follow(Carry *carry, const Record *record, const Dialect *dialect, si
         double number = 0;
         if (cell && cell_read(*cell, dialect->decimal, &number) != CELL_MISSING) {
             set(carry->known[series], names_at(&binding->names, i), *cell,
-                i < carry->setting_count ? dialect->decimal : '.');
+                i < carry->setting_count && dialect->decimal == ',');
             has_changed = true;
         }
     }

@@ -67,15 +67,15 @@ static void make_room(SeenRows *seen, size_t added) {
     if (needed <= seen->capacity) {
         return;
     }
-    SeenRows larger = {.capacity = FIRST_CAPACITY};
-    while (larger.capacity < needed) {
-        larger.capacity *= 2;
+    SeenRows smaller = *seen;
+    *seen = (SeenRows){.capacity = FIRST_CAPACITY};
+    while (seen->capacity < needed) {
+        seen->capacity *= 2;
     }
-    larger.rows = mem_alloc(larger.capacity, sizeof *larger.rows);
-    larger.newest = mem_alloc(larger.capacity, sizeof *larger.newest);
-    append_all(&larger, seen);
-    seen_free(seen);
-    *seen = larger;
+    seen->rows = mem_alloc(seen->capacity, sizeof *seen->rows);
+    seen->newest = mem_alloc(seen->capacity, sizeof *seen->newest);
+    append_all(seen, &smaller);
+    seen_free(&smaller);
 }
 
 void seen_add(SeenRows *seen, uint64_t key, uint32_t tag) {
