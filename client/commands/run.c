@@ -58,21 +58,64 @@ static bool prepare(Run *run, const Arguments *arguments, Error *error) {
     for (size_t i = 0; plan->is_shuffled && i < plan->spec.input_count; i++) {
         plan->spec.inputs[i].hold = 0; /* the reading before would be any row's */
     }
-    plan_print_columns(plan, true);
-    plan_advise(plan);
+    if (!cli_has(arguments, "no-sample")) {
+        plan_print_columns(plan, true);
+        plan_advise(plan);
+    }
     while (cli_text_at(arguments, "test", run->test_file_count)) {
         run->test_file_count++;
     }
-    if (!dataset_load(&run->dataset, plan, run->test_file_count == 0, error)) {
-        return false;
-    }
-    run->sample = dataset_sample(&run->dataset);
-    bool ok = plan_finish(plan, &run->sample, error);
-    bool is_paired = run->test_file_count == plan->agent_count;
+    return dataset_load(&run->dataset, plan, run->test_file_count == 0, error);
+}
+
+static bool add_tests(Run *run, const Arguments *arguments, Error *error) {
+    bool is_paired = run->test_file_count == run->plan.agent_count;
+    bool ok = true;
     for (size_t i = 0; ok && i < run->test_file_count; i++) {
-        ok = dataset_add_test(&run->dataset, plan, cli_text_at(arguments, "test", i),
+        ok = dataset_add_test(&run->dataset, &run->plan, cli_text_at(arguments, "test", i),
                               is_paired ? i : OWNER_ALL, error);
     }
+    return ok;
+}
+
+static bool try_with_sample(Run *run, const Arguments *arguments, double timeout_s, Error *error) {
+    run->sample = dataset_sample(&run->dataset);
+    return plan_finish(&run->plan, &run->sample, error) && add_tests(run, arguments, error) &&
+           trial_run(&run->trial, &run->plan, NULL, &run->dataset, timeout_s, error);
+}
+
+/* The same records go to the same agents and the same test, and are read under the agents' model.
+ */
+static bool adopt_recipe(Run *run, Error *error) {
+    Plan *plan = &run->plan;
+    const Recipe *recipe = run->trial.shaped->recipe;
+    ModelSpec draft = plan->spec;
+    plan->spec = spec_copy(&recipe->model);
+    plan->learning = recipe->learning;
+    row_counts_free(&plan->counts);
+    plan->counts = (RowCounts){0};
+    dataset_free(&run->dataset);
+    run->dataset = (Dataset){.draft = &draft};
+    bool ok = dataset_load(&run->dataset, plan, run->test_file_count == 0, error);
+    run->dataset.draft = NULL;
+    spec_free(&draft);
+    if (ok) {
+        run->sample = dataset_sample(&run->dataset);
+        sample_finish(&run->sample);
+    }
+    return ok;
+}
+
+/* The plan serves only to deal the records out. The fleet file is that of init with no files. */
+static bool try_without_sample(Run *run, const Arguments *arguments, double timeout_s,
+                               Error *error) {
+    const Plan *plan = &run->plan;
+    Plan bare = {
+        .learning = plan->learning, .agent_count = plan->agent_count, .graph = plan->graph};
+    bool ok = init_options_read(arguments, &bare.options, error) && plan_draft(&bare, error) &&
+              trial_run(&run->trial, plan, &bare, &run->dataset, timeout_s, error) &&
+              adopt_recipe(run, error) && add_tests(run, arguments, error);
+    plan_free(&bare);
     return ok;
 }
 
@@ -91,7 +134,7 @@ static void judge(Run *run) {
                   loss_of(&run->plan.spec)->score_title, errors[WAY_FLEET],
                   errors[WAY_LAST_READING]);
     }
-    if (run->trial.accepted_rows != run->dataset.rows) {
+    if (!run->trial.shaped && run->trial.accepted_rows != run->dataset.rows) {
         plan_warn(&run->plan, "The agents took %" PRIu64 " rows, and their rivals %" PRIu64 ".",
                   run->trial.accepted_rows, run->dataset.rows);
     }
@@ -162,7 +205,8 @@ static bool run_run(const Arguments *arguments, Error *error) {
     Run *run = mem_alloc(1, sizeof *run);
     bool ok = cli_number(arguments, "timeout", 0, 1e9, &timeout_s, error) &&
               check_usage(arguments, error) && prepare(run, arguments, error) &&
-              trial_run(&run->trial, &run->plan, &run->dataset, timeout_s, error) &&
+              (cli_has(arguments, "no-sample") ? try_without_sample : try_with_sample)(
+                  run, arguments, timeout_s, error) &&
               comparison_make(&run->comparison, &run->plan, &run->sample, &run->dataset,
                               &run->trial, error) &&
               deliver(run, arguments, error);
@@ -180,6 +224,7 @@ static const Option OPTIONS[] = {
      "rows to score on; repeat it for each agent's own (default: a fifth is held out)"},
     {"output", 'o', "MODEL", "save the fleet's model"},
     {"report", 0, "FILE", "write the results as one HTML page, with charts"},
+    {"no-sample", 0, NULL, "start from nothing: the agents choose and tune on their own rows"},
     {"in-order", 0, NULL, "consensus: feed rows in the files' order, as live sensors would"},
     {"timeout", 0, "SECONDS",
      "to wait for convergence after the last row (default 600; 0: no limit)"},
@@ -201,8 +246,7 @@ const Command command_run = {
         "or dealt out by its --series. As many --test files as agents pair up with them in order. "
         "Consensus runs in lockstep unless --schedule says otherwise, and learns each agent's rows "
         "shuffled unless they have lags or joins, or --in-order or --half-life is given. All rows "
-        "are held in "
-        "memory; for more than that, use init, up and feed.",
+        "are held in memory; for more than that, use init, up and feed.",
     .example = "meshfit run north.csv south.csv east.csv --target power\n"
                "meshfit run log.csv --target temp --agents 8 -o model.json --report report.html",
     .min_operands = 1,

@@ -167,10 +167,12 @@ static bool read_tests_in_place(Dataset *dataset, const Plan *plan, const Deck *
 static bool deal_file(Dataset *dataset, const Plan *plan, size_t file, bool hold_out,
                       Error *error) {
     size_t agents = plan->agent_count;
+    Plan dealer = *plan; /* borrows */
+    dealer.spec = dataset->draft ? *dataset->draft : plan->spec;
     Deck deck = {0};
-    bool ok =
-        deck_read(&deck, plan->files.items[file].state, &plan->options.dialect, &plan->spec, error);
-    size_t to_learn = hold_out ? hold_cards_out(&deck, hold_rule(plan)) : deck.count;
+    bool ok = deck_read(&deck, plan->files.items[file].state, &plan->options.dialect, &dealer.spec,
+                        error);
+    size_t to_learn = hold_out ? hold_cards_out(&deck, hold_rule(&dealer)) : deck.count;
     bool by_series = plan->files.count == 1 && deck.series.count >= size_max(agents, 2);
     dataset->stream_count = by_series ? agents : plan->files.count;
     for (size_t i = 0, learned = 0, part = 0; i < deck.count; i++) {

@@ -8,6 +8,7 @@
 #define OWNER_ALL SIZE_MAX
 
 typedef struct {
+    const ModelSpec *draft; /* borrowed: what records are dealt by, if not the plan's model */
     Pieces *hands;
     Pieces *feeds;     /* among those: the records that each agent is sent */
     RowBlock *streams; /* the rows that they make, of each file or of each agent's series */
@@ -22,7 +23,7 @@ typedef struct {
 } Dataset;
 
 /* Reads the plan's files, holds a fifth of their records out if `hold_out`, and deals out the rest.
- * `dataset` starts as {0}. Free it also after an error. */
+ * `dataset` starts as {0} but for `draft`. Free it also after an error. */
 bool dataset_load(Dataset *dataset, Plan *plan, bool hold_out, Error *error);
 /* Adds a file to the test rows. Rows of a series that was dealt out are its agent's, and the rest
  * are `owner`'s. */

@@ -162,6 +162,11 @@ static cJSON *ways_to_json(const Comparison *comparison, size_t target) {
     return json;
 }
 
+cJSON *results_columns(const Run *run) {
+    const cJSON *chosen = json_get(run->trial.renewal, "columns");
+    return chosen ? cJSON_Duplicate(chosen, true) : plan_columns_to_json(&run->plan);
+}
+
 cJSON *results_to_json(const Run *run) {
     const Comparison *comparison = &run->comparison;
     size_t all = comparison->target_count;
@@ -196,7 +201,7 @@ cJSON *results_to_json(const Run *run) {
             cJSON_AddNumberToObject(entry, WAY_KEYS[way], comparison_of_agent(comparison, way, i));
         }
     }
-    json_set(json, "columns", plan_columns_to_json(&run->plan));
+    json_set(json, "columns", results_columns(run));
     json_set(json, "warnings", cJSON_Duplicate(run->plan.warnings, true));
     return json;
 }

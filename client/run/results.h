@@ -13,6 +13,8 @@ typedef struct {
 } Run;
 
 void results_print(const Run *run);
+/* Which columns were taken, and why. */
+cJSON *results_columns(const Run *run);
 cJSON *results_to_json(const Run *run);
 /* One page, with no script and no outside requests. */
 bool results_to_html(const Run *run, Buffer *out, Error *error);

@@ -283,7 +283,7 @@ static void write_agent_table(const Run *run, Buffer *out) {
 }
 
 static void write_columns(const Run *run, Buffer *out) {
-    cJSON *columns = plan_columns_to_json(&run->plan);
+    cJSON *columns = results_columns(run);
     buffer_append_text(out, "<div class=pair><table><tr><th>Column</th><th>Use</th>"
                             "<th>Why left out</th><th class=number>Rows lost</th></tr>\n");
     for (const cJSON *column = columns->child; column; column = column->next) {

@@ -1,5 +1,6 @@
 #include "client/run/trial.h"
 
+#include "client/change/renew.h"
 #include "client/common/console.h"
 #include "client/init/document.h"
 #include "client/local/supervisor.h"
@@ -8,10 +9,12 @@
 #include "proto/base/clock.h"
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
+#include "proto/features/spec_json.h"
 #include "proto/fit/method.h"
 #include "proto/model/model_file.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -21,6 +24,7 @@ static const double FIRST_SPACING_S = 0.1;
 
 typedef struct {
     Trial *trial;
+    const Plan *bare; /* NULL unless the agents shape the model */
     Supervisor *supervisor;
     Fleet *fleet;
     Remote *coordinator;
@@ -57,12 +61,13 @@ static bool write_fleet(Session *session, const Plan *plan, const Dataset *datas
              supervisor_reserve(session->supervisor, &members[i].http, error);
     }
     if (ok) {
-        cJSON *document = plan_document(plan, &plan->spec, &coordinator, members);
+        const Plan *given = session->bare ? session->bare : plan;
+        cJSON *document = plan_document(given, &given->spec, &coordinator, members);
         lower_batch(session, plan, dataset, document);
-        if (!json_get(document, "storage")) {
-            cJSON_AddObjectToObject(document, "storage");
+        if (!session->bare) {
+            json_set(json_get(document, "learning"), "renew", cJSON_CreateFalse());
+            json_add_count(cJSON_AddObjectToObject(document, "storage"), "keep_bytes", 0);
         }
-        json_add_count(json_get(document, "storage"), "keep_bytes", 0);
         char *path = mem_printf("%s/fleet.json", supervisor_folder(session->supervisor));
         session->fleet = fleet_from_json(document, path, error);
         ok = session->fleet && file_replace_json(path, document, error);
@@ -164,6 +169,24 @@ static bool await_convergence(Session *session, double timeout_s, Error *error) 
     return error->kind == ERROR_UNAVAILABLE;
 }
 
+static bool renew(Session *session, double timeout_s, Error *error) {
+    console_progress("The agents tune the model");
+    return renew_now(session->fleet, NULL, timeout_s > 0 ? timeout_s : INFINITY,
+                     &session->trial->renewal, error);
+}
+
+static bool fetch_recipe(Session *session, Error *error) {
+    Trial *trial = session->trial;
+    trial->shaped = fleet_as_it_runs(session->fleet, error);
+    if (trial->shaped && trial->shaped->recipe->model.input_count == 0) {
+        return error_set(error, ERROR_INVALID, "the agents found no model: %s",
+                         json_get_text(trial->renewal, "reason"));
+    }
+    features_release(trial->features);
+    trial->features = trial->shaped ? features_new(&trial->shaped->recipe->model, error) : NULL;
+    return trial->features != NULL;
+}
+
 static bool fetch_models(Session *session, Error *error) {
     Trial *trial = session->trial;
     for (size_t i = 0; i < trial->agent_count; i++) {
@@ -173,8 +196,16 @@ static bool fetch_models(Session *session, Error *error) {
         if (!model) {
             return error_prefix(error, "agent %s", session->fleet->members[i].id);
         }
-        trial->models[i] = model_new_personal(trial->features, model->estimate, model->personal);
+        if (model->fingerprint == spec_fingerprint(features_spec(trial->features))) {
+            trial->models[i] =
+                model_new_personal(trial->features, model->estimate, model->personal);
+        }
         model_release(model);
+        if (!trial->models[i]) {
+            return error_set(error, ERROR_UNAVAILABLE,
+                             "agent %s serves another version of the model",
+                             session->fleet->members[i].id);
+        }
     }
     return watch(session, 0, error);
 }
@@ -196,9 +227,11 @@ static void end_session(Session *session) {
     }
 }
 
-bool trial_run(Trial *trial, const Plan *plan, const Dataset *dataset, double timeout_s,
-               Error *error) {
-    trial->features = features_new(&plan->spec, error);
+bool trial_run(Trial *trial, const Plan *plan, const Plan *bare, const Dataset *dataset,
+               double timeout_s, Error *error) {
+    ModelSpec first = plan->spec; /* borrows */
+    first.features = bare ? feature_spec_default(FEATURES_LINEAR, 0, 0, 0) : first.features;
+    trial->features = features_new(&first, error);
     if (!trial->features) {
         return false;
     }
@@ -206,7 +239,8 @@ bool trial_run(Trial *trial, const Plan *plan, const Dataset *dataset, double ti
     trial->members = plan_members(plan);
     trial->models = mem_alloc(plan->agent_count, sizeof(Model *));
     trial->timeline.spacing_s = FIRST_SPACING_S;
-    Session session = {.trial = trial, .supervisor = supervisor_new(SUPERVISE_THROWAWAY, error)};
+    Session session = {
+        .trial = trial, .bare = bare, .supervisor = supervisor_new(SUPERVISE_THROWAWAY, error)};
     if (!session.supervisor) {
         return false;
     }
@@ -216,8 +250,9 @@ bool trial_run(Trial *trial, const Plan *plan, const Dataset *dataset, double ti
         console_note("Started %zu agent%s and a coordinator.", plan->agent_count,
                      plan->agent_count == 1 ? "" : "s");
         session.started_s = clock_seconds();
-        ok = feed(&session, plan, dataset, error) &&
-             await_convergence(&session, timeout_s, error) && fetch_models(&session, error);
+        ok = feed(&session, plan, dataset, error) && (!bare || renew(&session, timeout_s, error)) &&
+             await_convergence(&session, timeout_s, error) &&
+             (!bare || fetch_recipe(&session, error)) && fetch_models(&session, error);
         /* A request can fail before we hear that its daemon died, which is the better message. */
         if (!ok && !session.is_broken) {
             watch(&session, DEATH_NOTICE_MS, error);
@@ -233,5 +268,7 @@ void trial_free(Trial *trial) {
     }
     free(trial->models);
     free(trial->members);
+    fleet_free(trial->shaped);
+    cJSON_Delete(trial->renewal);
     features_release(trial->features);
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.fleet import meshfit_json
+from support.fleet import meshfit, meshfit_json
 
 COUNT = 500
 X = np.random.default_rng(1).normal(size=COUNT).round(3)
@@ -53,3 +53,16 @@ def test_agents_make_the_rows_that_one_process_makes(text, flags, lost):
     assert result["rmse"]["worst_agent"] < 1e-6
     if lost is not None:
         assert (result["rows"], result["test_rows"]) == (0.8 * COUNT - lost, 0.2 * COUNT)
+
+
+def test_without_a_sample_the_agents_shape_the_model():
+    meshfit("simulate", "--objects", 3, "--rows", 1000, "-o", "data")
+    Path("test.csv").write_text(meshfit("simulate", "--rows", 300, "--seed", 2))
+    words = ["run", *sorted(Path("data").glob("*.csv")), "--target", "y", "--test", "test.csv"]
+    result = meshfit_json(*words, "--no-sample", "-o", "model.json")
+    assert (result["converged"], result["rows"], result["test_rows"]) == (True, 3000, 300)
+    assert [c["name"] for c in result["columns"] if c["use"] == "input"] == ["x1", "x2", "x3"]
+    errors = result["rmse"]
+    assert errors["worst_agent"] < 1.1 * meshfit_json(*words)["rmse"]["pooled"] < errors["linear"]
+    score = meshfit_json("score", "--model", "model.json", "test.csv")
+    assert score["rmse"] == pytest.approx(errors["fleet"])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support.fleet import BIN, meshfit, meshfit_json
+from support.fleet import BIN, http, meshfit, meshfit_json, wait_until
 
 
 def air(seed, count=600):
@@ -116,3 +116,69 @@ def test_models_are_added_listed_and_removed():
     assert "stays" in refusal("model", "remove", "default", "-c", "fleet.json")
     meshfit("model", "remove", "smog", "-c", "fleet.json")
     assert json.loads(Path("fleet.json").read_text()) == before
+
+
+def folder_bytes(agent, pattern):
+    files = Path("fleet.state", f"agent-{agent}").rglob(pattern)
+    return sum(path.stat().st_size for path in files if path.is_file())
+
+
+def predictions(fleet, agent, *name):
+    words = ["-c", fleet.path, "--agent", agent, *name, "--personal", "off"]
+    meshfit("export", *words, "-o", "served.json")
+    return pd.read_csv(io.StringIO(meshfit("predict", "--model", "served.json", "probe.csv")))
+
+
+@pytest.mark.parametrize("method", ["exact", "admm"])
+def test_a_running_fleet_gains_an_amount_and_an_event(fleets, method):
+    flags = ["--method", method, "--count", 32, "--inputs", "wind,heat"]
+    air(9, 100).to_csv("probe.csv", index=False)
+    files = {f"a{i}": f"a{i}.csv" for i in range(3)}
+    for seed, file in enumerate(files.values()):
+        rows = air(seed, 1500)
+        rows.loc[::10, "O3"] = np.nan  # rows that only some of the models can use
+        rows.loc[5::10, "PM2.5"] = np.nan
+        rows.to_csv(file, index=False)
+
+    def start(document, path):
+        fleet = fleets(document, 3, path).start()
+        for agent, file in files.items():
+            fleet.feed(agent, file)
+        fleet.wait()
+        return fleet
+
+    meshfit("init", *files.values(), "--target", "O3", *flags, "-o", "init.json")
+    fleet = start(json.loads(Path("init.json").read_text()), "fleet.json")
+    fleet.stop()  # so that the snapshot is up to date, here and below
+    log_before, all_before = folder_bytes("a0", "log-*"), folder_bytes("a0", "*")
+    fleet.start()
+    for name, target in {"dust": "PM2.5", "smog": "PM2.5>150"}.items():
+        meshfit("model", "add", name, "-c", fleet.path, *files.values(), "--target", target, *flags)
+    meshfit("apply", "-c", fleet.path, "--yes")
+    fleet.reload()
+
+    for name, recipe in fleet.document["models"].items():
+        meshfit("wait", "-c", fleet.path, "--name", name, "--timeout", 60)
+        alone = start(recipe, f"{name}.json")
+        for agent in fleet.ids:
+            assert fleet.get(agent, f"/v1/status?model={name}")["rows_learned"] == 1350
+            ours = predictions(fleet, agent, "--name", name).iloc[:, -1]
+            theirs = predictions(alone, agent).iloc[:, -1]
+            miss = np.sqrt(np.mean((ours - theirs) ** 2)) / theirs.std()
+            print(f"{method} {name} {agent}: {miss:.2g} deviations apart")
+            assert miss < (1e-9 if (method, name) == ("exact", "dust") else 0.02)
+        alone.stop()
+    print(f"the log went from {log_before} to {folder_bytes('a0', 'log-*')} bytes")
+    assert folder_bytes("a0", "log-*") < 1.1 * log_before
+
+    fleet.stop()
+    grown = folder_bytes("a0", "*")
+    fleet.start()
+    for name in ("dust", "smog"):
+        meshfit("model", "remove", name, "-c", fleet.path)
+    meshfit("apply", "-c", fleet.path, "--yes")
+    for agent in fleet.ids:
+        wait_until(lambda agent=agent: http(fleet.url(agent, "/v1/model?model=smog"))[0] == 404)
+    fleet.stop()
+    print(f"the folder held {all_before}, {grown} and {folder_bytes('a0', '*')} bytes")
+    assert folder_bytes("a0", "*") - all_before < 0.1 * (grown - all_before)
