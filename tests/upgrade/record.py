@@ -93,8 +93,8 @@ def observe(fleet: Fleet, agent: str) -> dict[str, Any]:
 def record(name: str, flags: str, host: str) -> None:
     devices = 2 if "--series" in flags else 1
     flags = f"--target y {flags}" if "--target" not in flags else flags
-    for agent in (0, 1):
-        write_rows(agent, devices, is_spiking=False)
+    for number in (0, 1):
+        write_rows(number, devices, is_spiking=False)
     sample = ["a0-first.csv", "a1-first.csv", "--inputs", "x1,x2,side"]
     meshfit("init", *sample, *flags.split(), "-o", "fleet.json")
     document = json.loads(Path("fleet.json").read_text())
