@@ -17,7 +17,7 @@ refuse() {
 
 # The folders of proto, lowest first. Each uses only those before it.
 earlier=
-for layer in base features fit rows model fleet shape wire; do
+for layer in base features health fit rows model fleet shape wire; do
     if grep -rnE '^#include "proto/' "proto/$layer" | grep -vE "\"proto/($earlier$layer)/"; then
         echo "$0: proto/$layer uses a later layer" >&2
         status=1

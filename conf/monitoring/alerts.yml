@@ -43,7 +43,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "The error at {{ $labels.agent }} is far above its past or its peers'."
+          summary: "A sensor of {{ $labels.agent }} has changed, and has stayed so."
 
       - alert: MeshfitSensorSilent
         expr: >
@@ -90,6 +90,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A sensor of {{ $labels.instance }} is {{ $labels.health }}. Its status says why."
+
+      - alert: MeshfitIncident
+        expr: meshfit_fleet_incident_start_time_seconds
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.agent }}{{ with $labels.series }} ({{ . }}){{ end }} is {{ $labels.health }}
+            in {{ $labels.column }}, since {{ $value | humanizeTimestamp }}.
 
       - alert: MeshfitStorageFailing
         expr: meshfit_storage_failing == 1

@@ -52,7 +52,6 @@ static Parse *add_reading(Intake *intake, const Slot *slot, Learner *learner, bo
         parse->predicts = is_named && options->predicts;
         parse->predict = parse->predicts ? options->predict : (PredictOptions){0};
         parse->predict.guard = guard_view_retain(learner_guard(learner));
-        parse->predict.is_invalid = range_watch_fault(&slot->stall.range) != NULL;
     }
     return parse;
 }

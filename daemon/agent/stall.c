@@ -3,42 +3,14 @@
 #include "proto/base/memory.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 enum { PATIENCE_ROWS = 10 };
 
-/* Page's cumulative sum, in rows. It climbs once over a tenth of them are out of range. */
-static const double IN_RANGE_STEP = 1.0 / 9;
-static const double FAULT_LEVEL = 24;
-static const double MAX_LEVEL = 36;
-
-static void range_watch_add(RangeWatch *watch, const RowCounts *counts) {
-    uint64_t most = 0;
-    for (size_t i = 0; i < counts->column_count; i++) {
-        uint64_t rows = counts->columns[i].counts[REASON_OUT_OF_RANGE];
-        if (rows > most) {
-            most = rows;
-            snprintf(watch->reason, sizeof watch->reason,
-                     "%.150s keeps reading outside its min and max, so those readings are not used",
-                     counts->columns[i].name);
-        }
-    }
-    double in_range =
-        (double)(counts->accepted + counts->skipped + counts->rejected) - (double)most;
-    double step = (double)most - IN_RANGE_STEP * fmax(in_range, 0);
-    watch->level = fmin(fmax(watch->level + step, 0), MAX_LEVEL);
-}
-
-const char *range_watch_fault(const RangeWatch *watch) {
-    return watch->level >= FAULT_LEVEL ? watch->reason : NULL;
-}
-
 void stall_add(Stall *stall, const RowCounts *counts) {
-    range_watch_add(&stall->range, counts);
     if (counts->accepted > 0) {
         stall_free(stall);
-        *stall = (Stall){.range = stall->range, .has_accepted = true};
+        *stall = (Stall){.has_accepted = true};
         return;
     }
     row_counts_add(&stall->unused, counts);

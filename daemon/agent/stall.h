@@ -4,15 +4,8 @@
 #include "proto/features/spec.h"
 #include "proto/rows/row_counts.h"
 
-/* Notices when many readings are out of range, as after a change of unit. Starts as {0}. */
-typedef struct {
-    double level;
-    char reason[ROW_COUNTS_MESSAGE_SIZE];
-} RangeWatch;
-
 /* Starts as {0}. */
 typedef struct {
-    RangeWatch range;
     RowCounts unused; /* since a row was last accepted */
     bool has_accepted;
     char last_error[ROW_COUNTS_MESSAGE_SIZE];
@@ -22,9 +15,6 @@ void stall_add(Stall *stall, const RowCounts *counts);
 /* A whole request that could not be read. */
 void stall_add_refusal(Stall *stall, const Error *cause);
 void stall_free(Stall *stall);
-
-/* A sentence, or NULL while all is well. */
-const char *range_watch_fault(const RangeWatch *watch);
 
 typedef struct {
     uint64_t rows;      /* 0 while there is nothing to report */

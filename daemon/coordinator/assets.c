@@ -13,6 +13,7 @@ EMBED_FILE(api_js, "daemon/coordinator/assets/api.js")
 EMBED_FILE(chart_js, "daemon/coordinator/assets/chart.js")
 EMBED_FILE(editor_js, "daemon/coordinator/assets/editor.js")
 EMBED_FILE(graph_js, "daemon/coordinator/assets/graph.js")
+EMBED_FILE(incidents_js, "daemon/coordinator/assets/incidents.js")
 EMBED_FILE(readings_js, "daemon/coordinator/assets/readings.js")
 EMBED_FILE(view_js, "daemon/coordinator/assets/view.js")
 EMBED_FILE(coordinator_openapi, "daemon/coordinator/assets/openapi.json")
@@ -32,6 +33,7 @@ static const struct {
     {"/chart.js", SCRIPT, chart_js},
     {"/editor.js", SCRIPT, editor_js},
     {"/graph.js", SCRIPT, graph_js},
+    {"/incidents.js", SCRIPT, incidents_js},
     {"/readings.js", SCRIPT, readings_js},
     {"/view.js", SCRIPT, view_js},
     {"/openapi.json", "application/json", coordinator_openapi},

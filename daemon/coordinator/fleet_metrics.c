@@ -28,7 +28,7 @@ static const Gauge AGENT_GAUGES[] = {
     {"meshfit_fleet_agent_round", "round", "The agent's solves, steps or lockstep rounds."},
     {"meshfit_fleet_agent_rmse", "rmse", "The agent's running error, in the target's units."},
     {"meshfit_fleet_agent_log_loss", "log_loss", "The agent's running error, for classes."},
-    {"meshfit_fleet_agent_drift", "drift", "1 if that error has left its past or its peers'."},
+    {"meshfit_fleet_agent_drift", "drift", "1 if a sensor of the agent has changed."},
     {"meshfit_fleet_agent_topology_version", "topology_version", "The topology that it runs."},
 };
 
@@ -69,6 +69,23 @@ static void print_agents(const cJSON *agents, Buffer *out) {
     }
 }
 
+static void print_incidents(const FleetView *view, Buffer *out) {
+    const char *name = "meshfit_fleet_incident_start_time_seconds";
+    cJSON *incidents = fleet_view_incidents(view);
+    const cJSON *incident = NULL;
+    metrics_family(out, name, METRIC_GAUGE, "When each incident that goes on began.");
+    cJSON_ArrayForEach(incident, incidents) {
+        if (cJSON_IsNull(json_get(incident, "end"))) {
+            metrics_sample(out, name, json_get_number(incident, "start"), "agent",
+                           json_get_text(incident, "agent"), "series",
+                           json_get_text(incident, "series"), "health",
+                           json_get_text(incident, "health"), "column",
+                           json_get_text(incident, "column"), NULL);
+        }
+    }
+    cJSON_Delete(incidents);
+}
+
 static void print_process(const Services *services, Buffer *out) {
     metrics_family(out, "meshfit_coordinator_info", METRIC_GAUGE, "The release, as a label.");
     metrics_sample(out, "meshfit_coordinator_info", 1, "version", MESHFIT_VERSION, NULL);
@@ -99,6 +116,7 @@ void fleet_metrics_print(const Services *services, Buffer *out) {
                    "Spectral gap of the weights in force.",
                    publisher_served(services->publisher)->spectral_gap);
     print_agents(json_get(status, "agents"), out);
+    print_incidents(services->view, out);
     print_process(services, out);
     cJSON_Delete(status);
 }

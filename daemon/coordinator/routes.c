@@ -37,6 +37,14 @@ static void get_status(void *context, HttpRequest *request) {
     cJSON_Delete(status);
 }
 
+static void get_incidents(void *context, HttpRequest *request) {
+    const Services *services = context;
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddItemToObject(json, "incidents", fleet_view_incidents(services->view));
+    http_answer_json(request, 200, json);
+    cJSON_Delete(json);
+}
+
 static void get_history(void *context, HttpRequest *request) {
     const Services *services = context;
     double since_s = 0;
@@ -105,6 +113,7 @@ const HttpRoute COORDINATOR_ROUTES[] = {
     {"GET", "/metrics", ACCESS_WATCH, .handle = get_metrics},
     {"GET", "/openapi.json", ACCESS_WATCH, .handle = assets_serve},
     {"GET", "/v1/status", ACCESS_WATCH, .handle = get_status},
+    {"GET", "/v1/incidents", ACCESS_WATCH, .handle = get_incidents},
     {"GET", "/v1/history", ACCESS_WATCH, .handle = get_history},
     {"GET", "/v1/recent", ACCESS_READ, .handle = get_recent},
     {"GET", "/v1/topology", ACCESS_WATCH, .handle = get_topology},
@@ -117,6 +126,7 @@ const HttpRoute COORDINATOR_ROUTES[] = {
     {"GET", "/chart.js", ACCESS_OPEN, .handle = assets_serve},
     {"GET", "/editor.js", ACCESS_OPEN, .handle = assets_serve},
     {"GET", "/graph.js", ACCESS_OPEN, .handle = assets_serve},
+    {"GET", "/incidents.js", ACCESS_OPEN, .handle = assets_serve},
     {"GET", "/readings.js", ACCESS_OPEN, .handle = assets_serve},
     {"GET", "/view.js", ACCESS_OPEN, .handle = assets_serve},
     {0},

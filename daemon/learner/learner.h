@@ -165,7 +165,5 @@ const GuardView *learner_guard(const Learner *learner);
 /* Whether its model has the rows of every member within reach, or under consensus this agent's own
  * up to the take-over. */
 bool learner_covers_members(const Learner *learner);
-/* Whether the host should log a RELEASE_CHANGE, since the fleet bears out what the guard doubts. */
-bool learner_wants_release(const Learner *learner);
 /* For report_free(). */
 AgentReport learner_report(const Learner *learner);

@@ -1,5 +1,6 @@
 /* The accumulator gets one call for each record, however they are grouped into jobs, so the sums
  * of amounts are the same after a replay. */
+#include "daemon/learner/screening.h"
 #include "daemon/learner/state.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@ typedef struct {
     LearnPlan plan;
     Accumulator *accumulator;
     KeptRows *kept;
-    Guard *guard;
+    Screening screening;
     RecordQueue queue;
     uint64_t last_sequence;
     Estimate *scorer;  /* NULL before there is a model */
@@ -31,7 +32,6 @@ typedef struct {
     size_t scored_rows[MAX_PARTS];
     uint64_t rows; /* learned so far, the withheld included */
     bool is_revised;
-    GuardView *view;
     Summary *captured;
     AccumulatorPart *parts[MAX_PARTS]; /* of all its records, or of none */
     size_t unfinished_parts;
@@ -53,6 +53,10 @@ static void record_queue_free(RecordQueue *queue) {
     *queue = (RecordQueue){0};
 }
 
+Guard *own_sums_new_guard(const Learner *learner) {
+    return guard_new(features_spec(learner->map), learner_settings(learner)->false_alarms);
+}
+
 OwnSums *own_sums_new(const Learner *learner) {
     OwnSums *sums = mem_alloc(1, sizeof *sums);
     sums->accumulator = accumulator_new(learner->map, learner_settings(learner));
@@ -60,7 +64,7 @@ OwnSums *own_sums_new(const Learner *learner) {
         sums->kept =
             kept_rows_new(features_spec(learner->map), learner_settings(learner)->half_life);
     }
-    sums->guard = learner_settings(learner)->guard ? guard_new(learner->map) : NULL;
+    sums->guard = learner_settings(learner)->guard ? own_sums_new_guard(learner) : NULL;
     sums->tracks = tracks_new(learner->map);
     return sums;
 }
@@ -106,28 +110,13 @@ static void learn(LearnJob *job, const RowBlock *rows, double time_s) {
     }
 }
 
-static void learn_screened(LearnJob *job, const RowBlock *rows, double time_s) {
-    RowBlock admitted = block_new(rows->input_count, rows->target_count);
-    size_t scored = guard_learn(job->guard, job->accumulator, rows, time_s, job->scorer,
-                                job->squared_errors, &admitted);
-    if (admitted.count) {
-        note_learned(job, &admitted, time_s, job->squared_errors, scored);
-    }
-    block_free(&admitted);
+static bool needs_screening(const LearnJob *job) {
+    return job->screening.guard && job->queue.count > 0 && !job->screening.view;
 }
 
-static void learn_guarded(LearnJob *job, const ParsedRecord *record) {
-    learn_screened(job, &record->rows, record->time_s);
-    guard_watch(job->guard, &record->unlabelled, record->time_s);
-    if (record->release.kind == RELEASE_NONE) {
-        return;
-    }
-    RowBlock freed = block_new(record->rows.input_count, record->rows.target_count);
-    guard_release(job->guard, record->release, record->time_s, &freed);
-    job->is_revised |= freed.count > 0;
-    /* The fleet has vouched for the change, but not for a fault that came after it. */
-    (record->release.kind == RELEASE_CHANGE ? learn_screened : learn)(job, &freed, record->time_s);
-    block_free(&freed);
+/* What is to be learned with that record. */
+static const RowBlock *rows_of(const LearnJob *job, size_t index) {
+    return job->screening.guard ? &job->screening.admitted[index] : &job->queue.records[index].rows;
 }
 
 static void learn_record(LearnJob *job, size_t index) {
@@ -140,13 +129,11 @@ static void learn_record(LearnJob *job, size_t index) {
     if (index < MAX_PARTS && job->parts[index]) {
         accumulator_merge(job->accumulator, job->parts[index]);
         job->parts[index] = NULL;
-        note_learned(job, &record->rows, record->time_s,
+        note_learned(job, rows_of(job, index), record->time_s,
                      job->squared_errors + index * job->spec->target_count,
                      job->scored_rows[index]);
-    } else if (job->guard) {
-        learn_guarded(job, record);
     } else {
-        learn(job, &record->rows, record->time_s);
+        learn(job, rows_of(job, index), record->time_s);
     }
     job->rows += record->rows.count;
 }
@@ -154,6 +141,9 @@ static void learn_record(LearnJob *job, size_t index) {
 static void run(Job *base) {
     LearnJob *job = (LearnJob *)base;
     accumulator_set_give_way(job->accumulator, base->give_way);
+    if (needs_screening(job)) {
+        screening_run(&job->screening, job->queue.records, job->queue.count);
+    }
     for (size_t i = 0; i <= job->queue.count; i++) {
         if (job->plan.captures && i == job->plan.capture_after) {
             accumulator_settle(job->accumulator);
@@ -164,8 +154,9 @@ static void run(Job *base) {
             learn_record(job, i);
         }
     }
-    job->is_revised |= job->plan.checks && accumulator_is_stale(job->accumulator, job->plan.checks);
-    job->view = job->guard && job->queue.count ? guard_view(job->guard) : NULL;
+    job->is_revised =
+        job->screening.is_revised ||
+        (job->plan.checks && accumulator_is_stale(job->accumulator, job->plan.checks));
 }
 
 static void finish(Learner *learner, Job *base) {
@@ -184,8 +175,11 @@ static void finish(Learner *learner, Job *base) {
         }
         learner->identity_ticket = core_draw_ticket(learner->core);
     }
-    if (job->view) {
-        quarantine_set_view(learner, guard_view_retain(job->view));
+    if (job->screening.view) {
+        quarantine_set_view(learner, guard_view_retain(job->screening.view));
+    }
+    if (job->screening.has_new_release) {
+        quarantine_recall(learner);
     }
     job->plan.on_learned(learner, job->captured);
     job->captured = NULL;
@@ -212,7 +206,7 @@ static void release(Job *base) {
     model_release(job->served);
     estimate_release(job->plan.checks);
     summary_free(job->captured);
-    guard_view_release(job->view);
+    screening_free(&job->screening);
     free(job->squared_errors);
     free(job);
 }
@@ -225,9 +219,8 @@ static void start(Learner *learner, LearnJob *job) {
 static void run_part(Job *base) {
     const PartJob *part = (PartJob *)base;
     LearnJob *job = part->whole;
-    const ParsedRecord *record = &job->queue.records[part->index];
     job->scored_rows[part->index] =
-        accumulator_part_run(job->parts[part->index], &record->rows, job->scorer,
+        accumulator_part_run(job->parts[part->index], rows_of(job, part->index), job->scorer,
                              job->squared_errors + part->index * job->spec->target_count);
 }
 
@@ -244,14 +237,13 @@ static void release_part(Job *base) {
 }
 
 static bool start_parts(Learner *learner, LearnJob *job) {
-    /* A guard judges each row by those before it. */
-    if (job->queue.count != MAX_PARTS || job->guard) {
+    if (job->queue.count != MAX_PARTS || needs_screening(job)) {
         return false;
     }
     uint64_t rows_ahead = 0;
     for (size_t i = 0; i < MAX_PARTS; i++) {
         const ParsedRecord *record = &job->queue.records[i];
-        size_t rows = record->rows.count;
+        size_t rows = rows_of(job, i)->count;
         if (rows >= MIN_PART_ROWS) {
             job->parts[i] = accumulator_plan(job->accumulator, rows_ahead, rows, record->time_s);
         }
@@ -261,11 +253,38 @@ static bool start_parts(Learner *learner, LearnJob *job) {
         }
         rows_ahead += rows;
     }
-    job->references = job->unfinished_parts = MAX_PARTS;
+    job->references += MAX_PARTS;
+    job->unfinished_parts = MAX_PARTS;
     for (size_t i = 0; i < MAX_PARTS; i++) {
         PartJob part = {{.run = run_part, .finish = finish_part, .release = release_part}, job, i};
         learner_start_job(learner, mem_copy(&part, 1, sizeof part));
     }
+    return true;
+}
+
+static void run_screening(Job *base) {
+    LearnJob *job = ((PartJob *)base)->whole;
+    screening_run(&job->screening, job->queue.records, job->queue.count);
+}
+
+static void finish_screening(Learner *learner, Job *base) {
+    LearnJob *job = ((PartJob *)base)->whole;
+    if (!start_parts(learner, job)) {
+        start(learner, job);
+    }
+}
+
+/* A guard judges each row by those before it, so it goes through records that are then learned side
+ * by side in a job of its own. */
+static bool start_screening(Learner *learner, LearnJob *job) {
+    if (!needs_screening(job) || job->queue.count != MAX_PARTS ||
+        job->queue.rows < (size_t)MAX_PARTS * MIN_PART_ROWS) {
+        return false;
+    }
+    PartJob part = {{.run = run_screening, .finish = finish_screening, .release = release_part},
+                    .whole = job};
+    job->references++;
+    learner_start_job(learner, mem_copy(&part, 1, sizeof part));
     return true;
 }
 
@@ -292,7 +311,7 @@ void own_sums_learn(Learner *learner, LearnPlan plan) {
         .plan = plan,
         .accumulator = sums->accumulator,
         .kept = sums->kept,
-        .guard = sums->guard,
+        .screening = {sums->guard, .rulings = &learner->rulings},
         .queue = sums->queue,
         .last_sequence = learner->last_delivered,
         .scorer = can_score(learner, estimate) ? estimate_retain(estimate) : NULL,
@@ -305,7 +324,10 @@ void own_sums_learn(Learner *learner, LearnPlan plan) {
     };
     sums->queue = (RecordQueue){0};
     sums->is_learning = true;
-    if (!start_parts(learner, job)) {
+    if (needs_screening(job)) {
+        quarantine_brief(learner);
+    }
+    if (!start_screening(learner, job) && !start_parts(learner, job)) {
         start(learner, job);
     }
 }

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "daemon/learner/learner.h"
-#include "proto/fit/guard/guard.h"
+#include "proto/fit/accumulator.h"
+#include "proto/health/guard.h"
 #include "proto/model/recent/tracks.h"
 
 typedef struct {
@@ -21,7 +22,7 @@ typedef struct {
     Tracks *tracks;           /* of all its rows, the withheld too */
     bool is_learning;
     uint64_t rows_withheld; /* counted as learned, but not in the accumulator */
-    /* The last job freed withheld rows by a release, or found the sums stale. So they change though
+    /* The last job freed withheld rows, or found the sums stale. So they change though
      * the count of rows may not. The agent then has a new generation. */
     bool is_revised;
 } OwnSums;
@@ -35,6 +36,7 @@ typedef struct {
     void (*on_learned)(Learner *learner, Summary *captured);
 } LearnPlan;
 
+Guard *own_sums_new_guard(const Learner *learner);
 OwnSums *own_sums_new(const Learner *learner);
 /* Takes NULL too. */
 void own_sums_free(OwnSums *sums);

@@ -35,19 +35,19 @@ void read_memory_free(ReadMemory *memory) {
 ParsedRecord parsed_record_take(ParsedRecord *record) {
     ParsedRecord taken = *record;
     record->rows = block_new(taken.rows.input_count, taken.rows.target_count);
-    record->unlabelled = block_new(taken.rows.input_count, 0);
+    record->partial = (PartialRows){.rows = record->rows};
     return taken;
 }
 
 size_t parsed_record_bytes(const ParsedRecord *record) {
     const RowBlock *rows = &record->rows;
-    return (rows->count + record->unlabelled.count) * (rows->input_count + rows->target_count) *
+    return (rows->count + record->partial.rows.count) * (rows->input_count + rows->target_count) *
            sizeof(double);
 }
 
 void parsed_record_free(ParsedRecord *record) {
     block_free(&record->rows);
-    block_free(&record->unlabelled);
+    partial_rows_free(&record->partial);
 }
 
 Parse parse_new(const FeatureMap *map, bool is_guarded, const ReadMemory *memory, Slice stream) {
@@ -55,7 +55,7 @@ Parse parse_new(const FeatureMap *map, bool is_guarded, const ReadMemory *memory
     Parse parse = {.map = features_retain(map),
                    .is_guarded = is_guarded,
                    .record = {.rows = block_new(spec->input_count, spec->target_count),
-                              .unlabelled = block_new(spec->input_count, 0)}};
+                              .partial.rows = block_new(spec->input_count, spec->target_count)}};
     if (spec_needs_history(spec)) {
         parse.history = row_history_resume(spec, &memory->streams, stream);
     }
@@ -73,19 +73,11 @@ static void count_unusable(Parse *parse, const Piece *piece, const Error *cause)
     }
 }
 
-/* Each question of a forecast comes back as a row once its target has arrived. */
-static void take_unlabelled(Parse *parse, const Rows *rows) {
-    bool come_back = spec_max_ahead(features_spec(parse->map)) > 0 && rows->block.count > 0;
-    RowBlock inputs = rows->questions;
-    inputs.target_count = 0;
-    if (parse->is_guarded && !come_back) {
-        block_append(&parse->record.unlabelled, &inputs);
-    }
-}
-
 static void take_rows(Parse *parse, Rows *rows) {
     RowBlock *taken = &parse->record.rows;
-    take_unlabelled(parse, rows);
+    if (parse->is_guarded) {
+        partial_rows_append(&parse->record.partial, &rows->partial, taken->count);
+    }
     if (taken->count || rows->block.count == 0) {
         block_append(taken, &rows->block);
         return;
@@ -112,7 +104,8 @@ static RowReader *output_reader_new(const Parse *parse) {
 static void write_output(Parse *parse, RowReader *reader, const Piece *piece, Rows *rows) {
     PredictOptions options = parse->output->predict;
     options.guard = parse->predict.guard;
-    options.is_invalid = parse->predict.is_invalid;
+    options.shows_alarm = options.shows_alarm && options.guard;
+    options.foretold = &parse->foretold[1];
     options.now_s = parse->record.time_s;
     options.follows = true;
     Error ignored;
@@ -147,6 +140,7 @@ static void read_piece(Parse *parse, RowReader *reader, const Piece *piece, Rows
     if (parse->predicts) {
         parse->predict.now_s = parse->record.time_s;
         parse->predict.follows = true;
+        parse->predict.foretold = parse->predict.shows_alarm ? &parse->foretold[0] : NULL;
         predictions_write(parse->model, rows, &parse->predict, &parse->predictions, &error);
     }
     take_rows(parse, rows);
@@ -167,7 +161,8 @@ static void read_pieces(Parse *parse, const LogRecord *record, const Piece *piec
                            .keep_count = parse->predict.keep_count,
                            .leave_out = parse->leave_out,
                            .leave_out_count = parse->leave_out_count,
-                           .allow_absent = record->allow_absent};
+                           .allow_absent = record->allow_absent,
+                           .asks_every = parse->predicts && parse->predict.shows_alarm};
     RowReader *reader = reader_new(features_spec(parse->map), &options);
     RowReader *output_reader = parse->output ? output_reader_new(parse) : NULL;
     Rows rows = {0};
@@ -209,7 +204,10 @@ bool parse_take_stored(Parse *parse, const LogRecord *record) {
     }
     take_head(parse, record);
     block_append(rows, &stored->rows);
-    block_append(&parse->record.unlabelled, &stored->unlabelled);
+    for (size_t i = 0; i < stored->unlabelled.count; i++) {
+        RowBlock row = block_view(&stored->unlabelled, i, 1);
+        partial_rows_add(&parse->record.partial, &row, rows->count);
+    }
     if (stored->history.size) {
         recent_map_put(&parse->changes.streams, record->stream, 0, stored->history);
     }
@@ -221,6 +219,8 @@ void parse_free(Parse *parse) {
     features_release(parse->map);
     model_release(parse->model);
     guard_view_release(parse->predict.guard);
+    recent_map_free(&parse->foretold[0]);
+    recent_map_free(&parse->foretold[1]);
     row_history_free(&parse->history);
     parsed_record_free(&parse->record);
     read_memory_free(&parse->changes);

@@ -26,7 +26,7 @@ typedef struct {
     bool ends_stream;
     Release release;
     RowBlock rows;
-    RowBlock unlabelled; /* rows with no target, for the guard to watch; it has no targets */
+    PartialRows partial; /* for the guard to watch */
     uint64_t strange;    /* see shaping_strange_rows() */
     uint64_t unused;     /* of those, the ones that gave no row */
 } ParsedRecord;
@@ -45,7 +45,7 @@ typedef struct {
 
 typedef struct {
     FeatureMap *map; /* owned */
-    bool is_guarded; /* it fills `unlabelled` */
+    bool is_guarded; /* it fills `partial` */
     const TimeSpan *leave_out;
     size_t leave_out_count;
     RowHistory history;
@@ -53,6 +53,7 @@ typedef struct {
     Model *model;           /* owned, or NULL: it answers */
     bool predicts;          /* it fills `predictions` */
     PredictOptions predict; /* it owns the guard's view */
+    RecentMap foretold[2];  /* see PredictOptions: for `predictions`, and for `published` */
     const Output *output;   /* unless NULL, it fills `published` */
 
     ParsedRecord record;

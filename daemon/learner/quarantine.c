@@ -1,7 +1,12 @@
 #include "daemon/learner/state.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* Of those that go on, and of those that have ended: reports travel often. */
+enum { REPORTED_INCIDENTS = 32 };
 
 /* That of the sensor that is worst off. */
 static Health worst_health(const Learner *learner, Buffer *why) {
@@ -19,7 +24,7 @@ static Health worst_health(const Learner *learner, Buffer *why) {
         if (worst->key.size) {
             buffer_printf(why, "series %s: ", worst->key.data);
         }
-        sensor_watch_health(worst->value, spec, why);
+        finding_explain(worst->value, spec, why);
         if (view->unwell.count > 1) {
             buffer_printf(why, " (%zu of its %zu series are unwell)", view->unwell.count,
                           view->sensor_count);
@@ -28,29 +33,12 @@ static Health worst_health(const Learner *learner, Buffer *why) {
     return health;
 }
 
-static uint16_t clamped(uint64_t count) {
-    return count < UINT16_MAX ? (uint16_t)count : UINT16_MAX;
-}
-
-/* Once it has released a change, an agent goes on voting for it with all its sensors, so that
- * neighbours that meet it later still find a majority. */
-static ChangeVote vote_of(const GuardView *view) {
-    uint64_t round = view->recent_changes + (view->changed_count > 0);
-    size_t changed = view->changed_count;
-    if (changed == 0 && view->recent_changes > 0) {
-        changed = view->judged_count;
-    }
-    return (ChangeVote){.judged = clamped(size_max(view->judged_count, changed)),
-                        .changed = clamped(changed),
-                        .round = (uint16_t)(round < UINT8_MAX ? round : UINT8_MAX)};
-}
-
 void quarantine_set_view(Learner *learner, GuardView *view) {
     Quarantine *quarantine = &learner->quarantine;
     Health before = worst_health(learner, NULL);
     guard_view_release(quarantine->view);
     quarantine->view = view;
-    quarantine->is_checked = quarantine->is_explained = false;
+    quarantine->is_posted = quarantine->is_consulting = false;
 
     Buffer why = {0};
     Health health = worst_health(learner, &why);
@@ -59,64 +47,122 @@ void quarantine_set_view(Learner *learner, GuardView *view) {
                        why.size ? ": " : "", buffer_slice(&why).data);
     }
     buffer_free(&why);
-
-    quarantine->vote = vote_of(view);
 }
 
 static void name_topic(const Learner *learner, char topic[2 * MODEL_NAME_SIZE]) {
     snprintf(topic, 2 * MODEL_NAME_SIZE, "guard/%s", learner->recipe->name);
 }
 
-static ChangeVote vote_of_peer(const Learner *learner, const Peer *peer) {
+static Slice note_of(const Learner *learner, const char *id) {
     char topic[2 * MODEL_NAME_SIZE];
     name_topic(learner, topic);
-    Slice note = board_note(learner->mesh, topic, peer->report.id);
-    ChangeVote vote = {0};
-    memcpy(&vote, note.data, note.size == sizeof vote ? sizeof vote : 0);
-    return vote;
+    return board_note(learner->mesh, topic, id);
+}
+
+static void post_ballot(Learner *learner) {
+    const ChangeBallot *ballot = &learner->quarantine.view->ballot;
+    char topic[2 * MODEL_NAME_SIZE];
+    name_topic(learner, topic);
+    Buffer note = {0};
+    if (ballot->sensors) {
+        ballot_encode(ballot, &note);
+    }
+    board_post_note(learner->mesh, topic, buffer_slice(&note));
+    buffer_free(&note);
+    learner->quarantine.is_posted = true;
+}
+
+static void read_board(Learner *learner) {
+    Quarantine *quarantine = &learner->quarantine;
+    const Topology *topology = mesh_topology(learner->mesh);
+    if (quarantine->board_changes == board_changes(learner->mesh) &&
+        quarantine->topology_hash == topology->hash) {
+        return;
+    }
+    quarantine->board_changes = board_changes(learner->mesh);
+    quarantine->topology_hash = topology->hash;
+    quarantine->ballots = 0;
+    quarantine->others = 1;
+    for (size_t i = 0; i < topology->count; i++) {
+        uint64_t hash = wire_hash(note_of(learner, topology->members[i].id));
+        quarantine->ballots += hash;
+        quarantine->others += strcmp(topology->members[i].id, learner->id) != 0 ? hash : 0;
+    }
+}
+
+static bool has_news(const Quarantine *quarantine) {
+    return quarantine->view && quarantine->view->is_asking &&
+           quarantine->others != quarantine->others_heard;
 }
 
 void quarantine_advance(Learner *learner) {
-    if (learner->quarantine.view && channel_is_open(&learner->channel)) {
-        char topic[2 * MODEL_NAME_SIZE];
-        name_topic(learner, topic);
-        const ChangeVote *vote = &learner->quarantine.vote;
-        board_post_note(learner->mesh, topic,
-                        (Slice){(const char *)vote, vote->judged ? sizeof *vote : 0});
-    }
     Quarantine *quarantine = &learner->quarantine;
-    if (quarantine->view && quarantine->view->changed_count > 0 &&
-        (!quarantine->is_checked || quarantine->checked_round != learner->round)) {
-        const Estimate *estimate = learner_estimate(learner);
-        quarantine->is_explained =
-            estimate->rows > 0 && guard_view_is_explained(quarantine->view, learner->map, estimate);
-        quarantine->checked_round = learner->round;
-        quarantine->is_checked = true;
+    if (!quarantine->view) {
+        return;
+    }
+    if (!quarantine->is_posted && channel_is_open(&learner->channel)) {
+        post_ballot(learner);
+    }
+    read_board(learner);
+    /* Any job consults, so only an idle guard needs an empty record. */
+    const OwnSums *sums = learner->own_sums;
+    if (has_news(quarantine) && !sums->is_learning && sums->queue.count == 0 &&
+        !learner->is_replaying && !learner->is_stopping) {
+        const ModelSpec *spec = &learner->recipe->model;
+        own_sums_take_record(
+            learner, &(ParsedRecord){.sequence = learner->last_learned + 1,
+                                     .time_s = learner->core->now.wall_s,
+                                     .rows = block_new(spec->input_count, spec->target_count)});
     }
 }
 
-/* The voters are the other sensors in sight: the neighbours', and this agent's own. */
-static bool is_shared_change(const Learner *learner) {
-    const GuardView *view = learner->quarantine.view;
-    size_t judged = learner->quarantine.vote.judged - 1U;
-    size_t changed = learner->quarantine.vote.changed - 1U;
-    for (const Peer *peer = learner->channel.peers;
-         peer < learner->channel.peers + learner->channel.peer_count; peer++) {
-        ChangeVote vote = vote_of_peer(learner, peer);
-        judged += vote.judged;
-        changed += vote.round >= learner->quarantine.vote.round ? vote.changed : 0;
+/* Most ballots hold only a count of sensors, and those are added up in the first. */
+void quarantine_brief(Learner *learner) {
+    Quarantine *quarantine = &learner->quarantine;
+    read_board(learner);
+    if (quarantine->others == quarantine->others_heard) {
+        return;
     }
-    bool is_whole_fleet = mesh_topology(learner->mesh)->count == 1 && view->sensor_count == 1;
-    return is_whole_fleet ? worst_health(learner, NULL) == HEALTH_QUARANTINED
-                          : 2 * changed > judged;
+    const Topology *topology = mesh_topology(learner->mesh);
+    ChangeBallot *others = mem_alloc(1, sizeof *others);
+    size_t capacity = 1;
+    size_t count = 0;
+    for (size_t i = 0; i < topology->count; i++) {
+        if (strcmp(topology->members[i].id, learner->id) == 0) {
+            continue;
+        }
+        ChangeBallot ballot;
+        WireReader reader = {.rest = note_of(learner, topology->members[i].id)};
+        ballot_decode(&ballot, &reader);
+        count = size_max(count, 1);
+        if (wire_finished(&reader) && ballot.count > 0) {
+            others = mem_reserve(others, &capacity, count + 1, sizeof *others);
+            others[count++] = ballot;
+        } else if (wire_finished(&reader)) {
+            others->sensors += ballot.sensors;
+        }
+    }
+    guard_hear(learner->own_sums->guard, others, count);
+    free(others);
+    quarantine->is_consulting = has_news(quarantine);
+    quarantine->others_heard = quarantine->others;
 }
 
-bool learner_wants_release(const Learner *learner) {
-    const Quarantine *quarantine = &learner->quarantine;
-    return quarantine->view && quarantine->view->changed_count > 0 && !learner->is_replaying &&
-           learner->last_learned >= quarantine->release_sequence &&
-           !learner_is_forgotten(learner) && !mesh_membership(learner->mesh).is_retired &&
-           (quarantine->is_explained || is_shared_change(learner));
+/* A successor would lack whatever the log has let go. */
+void quarantine_recall(Learner *learner) {
+    uint64_t lost = learner->own_sums->rows_withheld - learner->quarantine.view->kept_rows;
+    if (learner->own_sums->rows_withheld <= learner->quarantine.view->kept_rows) {
+        return;
+    }
+    const LogSource *log = learner->log;
+    learner->wants_successor = log->hold(log->context) <= learner->first_record;
+    log->release(log->context);
+    if (!learner->wants_successor) {
+        learner_notice(learner, true,
+                       "%" PRIu64 " withheld rows stay out, since the log no longer has all that "
+                       "was learned; `meshfit rebuild` learns what it has",
+                       lost);
+    }
 }
 
 const GuardView *learner_guard(const Learner *learner) {
@@ -130,6 +176,14 @@ void quarantine_report(const Learner *learner, AgentReport *report) {
     snprintf(report->health_reason, sizeof report->health_reason, "%s", buffer_slice(&why).data);
     buffer_free(&why);
     report->rows_withheld = learner->own_sums ? learner->own_sums->rows_withheld : 0;
-    report->is_releasing =
-        learner_wants_release(learner) || learner->last_learned < quarantine->release_sequence;
+    report->is_releasing = has_news(quarantine) || quarantine->is_consulting ||
+                           learner->last_learned < quarantine->release_sequence ||
+                           learner->wants_successor;
+    if (quarantine->view) {
+        report->is_drifting =
+            report->health == HEALTH_SHIFTED || report->health == HEALTH_QUARANTINED;
+        report->ballots = quarantine->ballots;
+        report->incidents = guard_view_incidents(quarantine->view, &learner->recipe->model,
+                                                 learner->id, REPORTED_INCIDENTS);
+    }
 }

@@ -1,23 +1,20 @@
-/* The part of the guard that takes the fleet: whether a change that this agent's sensors have seen
- * is their fault, or the world's. */
+/* The guard's way to the fleet: it posts its ballot as a note on the board, and hears the others'.
+ */
 #pragma once
 
 #include "daemon/learner/learner.h"
 
-/* What the guard of an agent makes of its sensors. It is the agent's note on the board. */
-typedef struct {
-    uint16_t judged;  /* sensors with enough of a past */
-    uint16_t changed; /* of those, the ones that have lately left it */
-    uint16_t round;   /* 1 for a first change, 2 for one that follows it closely, and so on */
-} ChangeVote;
-
 /* Starts as {0}. */
 typedef struct {
     GuardView *view; /* after the last rows learned; NULL without a guard */
-    ChangeVote vote;
-    bool is_explained;         /* the fleet's model fits the pending rows... */
-    uint64_t checked_round;    /* ...as of this round... */
-    bool is_checked;           /* ...and of this view */
+    bool is_posted;  /* that view's ballot */
+
+    uint64_t board_changes; /* these two are as of the next two */
+    uint64_t topology_hash;
+    uint64_t ballots;          /* a digest of all members' notes... */
+    uint64_t others;           /* ...and of all but this agent's */
+    uint64_t others_heard;     /* by the guard */
+    bool is_consulting;        /* a job is to apply those */
     uint64_t release_sequence; /* of the last release in the log */
 } Quarantine;
 
@@ -25,4 +22,8 @@ typedef struct {
 void quarantine_set_view(Learner *learner, GuardView *view);
 /* Call after every event. */
 void quarantine_advance(Learner *learner);
+/* Gives the guard the others' ballots. No job may be under way. */
+void quarantine_brief(Learner *learner);
+/* Follows a release, after which only the log has the rows that are still withheld. */
+void quarantine_recall(Learner *learner);
 void quarantine_report(const Learner *learner, AgentReport *report);

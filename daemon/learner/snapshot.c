@@ -80,7 +80,7 @@ static void get_kept_rows(Learner *learner, WireReader *reader) {
 
 /* So may learning.guard. */
 static void get_guard(Learner *learner, WireReader *reader) {
-    Guard *unused = guard_new(learner->map);
+    Guard *unused = own_sums_new_guard(learner);
     guard_decode(learner_settings(learner)->guard ? learner->own_sums->guard : unused, reader);
     guard_free(unused);
 }

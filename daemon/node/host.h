@@ -40,8 +40,6 @@ typedef struct {
 
     uint64_t lull_checked_ms;
     uint64_t lull_position; /* of the log, then */
-    bool is_releasing;      /* a release of the agent's own is on its way to the log */
-    uint64_t release_retry_ms;
     double started_s;
     uint64_t predicted_rows;
     size_t running_predictions;

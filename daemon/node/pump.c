@@ -1,9 +1,9 @@
 /* Carrying out what the agent asks of its host. */
 #include "daemon/io/log.h"
 #include "daemon/node/ingest/ingest.h"
+#include "daemon/node/ingest/mqtt.h"
 #include "daemon/node/routes/commands.h"
 #include "daemon/node/routes/relay.h"
-#include "daemon/node/routes/withheld.h"
 #include "proto/base/memory.h"
 
 #include <inttypes.h>
@@ -114,7 +114,7 @@ void node_pump(Node *node) {
     if (node->ingest) {
         commands_poll(node->commands);
         relay_poll(node->relay);
-        withheld_poll(node);
         ingest_poll(node->ingest);
+        node_mqtt_poll(node->mqtt);
     }
 }

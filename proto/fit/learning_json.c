@@ -11,6 +11,8 @@ static const char *const RULE_NAMES[] = {"auto", "hoerl-kennard", NULL};
 
 enum { MAX_BATCH = 65536, MAX_TICK_MS = 60000, MAX_HAC_LAGS = 10000 };
 
+static const double FALSE_ALARMS = 0.01;
+static const double MAX_FALSE_ALARMS = 0.2;
 static const Penalty UNIT_RIDGE = {.kind = PENALTY_RIDGE, .rule = LAMBDA_FIXED, .lambda = 1};
 
 Learning learning_default(Method method) {
@@ -21,6 +23,7 @@ Learning learning_default(Method method) {
     learning.penalty = traits->approaches_fit ? UNIT_RIDGE : learning.penalty;
     learning.min_new_rows = traits->approaches_fit ? 0 : 1;
     learning.guard = traits->fits_pooled;
+    learning.false_alarms = FALSE_ALARMS;
     learning.publish = traits->shares_sums ? PUBLISH_DEFAULT : (PublishRule){0};
     return learning;
 }
@@ -106,9 +109,9 @@ static PublishRule read_publish(JsonNode node, PublishRule fallback) {
 
 static Method read_method(JsonNode node) {
     /* Stored files may have `metric`, which agents now find for themselves. */
-    json_object(node,
-                "method guard schedule batch step tick_ms tolerance penalty hac_lags half_life "
-                "min_new_rows personal metric max_silence_s publish renew shape");
+    json_object(node, "method guard false_alarms schedule batch step tick_ms tolerance penalty "
+                      "hac_lags half_life "
+                      "min_new_rows personal metric max_silence_s publish renew shape");
     return (Method)json_choice(json_member(node, "method"), METHOD_NAMES, DEFAULT_METHOD);
 }
 
@@ -127,6 +130,11 @@ static Learning read_over(JsonNode node, Learning learning) {
     learning.min_new_rows =
         json_count(json_member(node, "min_new_rows"), learning.min_new_rows, 1, UINT32_MAX);
     learning.guard = json_bool(json_member(node, "guard"), learning.guard);
+    JsonNode false_alarms = json_member(node, "false_alarms");
+    learning.false_alarms = json_positive(false_alarms, learning.false_alarms);
+    if (learning.false_alarms > MAX_FALSE_ALARMS) {
+        json_fail(false_alarms, "is a share of the rows, and at most %g", MAX_FALSE_ALARMS);
+    }
     learning.personal = json_bool(json_member(node, "personal"), learning.personal);
     learning.publish = read_publish(json_member(node, "publish"), learning.publish);
     learning.max_silence_s =
@@ -175,6 +183,9 @@ static void add_pooled_keys(cJSON *json, const Learning *learning) {
     }
     if (learning->guard) {
         cJSON_AddTrueToObject(json, "guard");
+    }
+    if (learning->guard && learning->false_alarms != FALSE_ALARMS) {
+        cJSON_AddNumberToObject(json, "false_alarms", learning->false_alarms);
     }
     if (learning->hac_lags) {
         json_add_count(json, "hac_lags", learning->hac_lags);

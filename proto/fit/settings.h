@@ -44,6 +44,7 @@ typedef struct {
     HalfLife half_life;
     uint64_t min_new_rows; /* see learning_batch_rows(); 0 for its default */
     PublishRule publish;
-    bool guard;    /* rows of a sensor that has gone bad are withheld */
-    bool personal; /* each agent corrects the fleet's model by its own rows */
+    bool guard;          /* rows of a sensor that has gone bad are withheld */
+    double false_alarms; /* the share of a healthy sensor's rows that may be in alarm */
+    bool personal;       /* each agent corrects the fleet's model by its own rows */
 } Learning;

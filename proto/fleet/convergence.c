@@ -211,6 +211,24 @@ static bool find_held_rows(Trial *trial) {
     return false;
 }
 
+/* A ballot that is on its way may yet clear a sensor. */
+static bool find_unheard_ballot(Trial *trial) {
+    const AgentReport *asking = NULL;
+    for (size_t i = 0; i < trial->count; i++) {
+        const AgentReport *report = trial->sightings[i].report;
+        asking = report->ballots && (report->health || report->rows_withheld) ? report : asking;
+    }
+    for (size_t i = 0; asking && i < trial->count; i++) {
+        const AgentReport *report = trial->sightings[i].report;
+        if (report->ballots && report->ballots != asking->ballots) {
+            buffer_printf(&trial->reason, "%s and %s have yet to agree on which sensors changed",
+                          report->id, asking->id);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool find_unlearned_rows(Trial *trial) {
     for (size_t i = 0; i < trial->count; i++) {
         const AgentReport *report = trial->sightings[i].report;
@@ -261,7 +279,8 @@ static bool find_old_version(Trial *trial) {
 
 static bool find_shortfall(Trial *trial, Verdict *verdict, double tolerance) {
     const MethodTraits *method = method_traits(&trial->sightings[0].report->learning);
-    if (find_early_report(trial) || find_held_rows(trial) || find_unlearned_rows(trial)) {
+    if (find_early_report(trial) || find_held_rows(trial) || find_unlearned_rows(trial) ||
+        find_unheard_ballot(trial)) {
         return true;
     }
     for (size_t i = 0; i < trial->count && method->shares_sums; i++) {

@@ -50,6 +50,10 @@ bool fleet_view_is_lockstep(const FleetView *view);
  * learning.publish lets wait. */
 cJSON *fleet_view_status(const FleetView *view, uint64_t now_ms, uint64_t lag_ms);
 
+/* Of all agents, for the caller to delete: those that go on and then the others, the latest first.
+ */
+cJSON *fleet_view_incidents(const FleetView *view);
+
 /* Notes that someone has been waiting for `waited_ms`. From then on, requests to agents are to
  * carry fleet_view_flush(). */
 void fleet_view_note_wait(FleetView *view, uint64_t now_ms, uint64_t waited_ms);

@@ -8,10 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* An agent drifts from its peers when its running error is this many times their median. */
-static const double PEER_DRIFT_RATIO = 2;
-enum { PEER_DRIFT_MIN_AGENTS = 3, PEER_DRIFT_MIN_ROWS = 100 };
-
 /* What agents must share to gossip at all. */
 typedef struct {
     uint64_t fingerprint;
@@ -145,33 +141,30 @@ static int compare_doubles(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Of the RMSE, or else of the log loss. NaN unless at least `min_agents` agents with `min_rows`
- * rows have one. */
-static double median_error(const Sighting *sightings, size_t count, bool of_rmse, size_t min_agents,
-                           uint64_t min_rows) {
+/* Of the RMSE, or else of the log loss. NaN unless some agent has one. */
+static double median_error(const Sighting *sightings, size_t count, bool of_rmse) {
     double *errors = mem_alloc(count, sizeof *errors);
     size_t known = 0;
     for (size_t i = 0; i < count; i++) {
         const AgentReport *report = sightings[i].report;
-        if (sightings[i].standing == STANDING_UP && report->rows_learned >= min_rows) {
+        if (sightings[i].standing == STANDING_UP) {
             errors[known] = of_rmse ? report->rmse : report->log_loss;
             known += isfinite(errors[known]) ? 1 : 0;
         }
     }
     qsort(errors, known, sizeof *errors, compare_doubles);
-    double median = known >= min_agents ? (errors[(known - 1) / 2] + errors[known / 2]) / 2 : NAN;
+    double median = known > 0 ? (errors[(known - 1) / 2] + errors[known / 2]) / 2 : NAN;
     free(errors);
     return median;
 }
 
-static void add_drift(cJSON *json, const AgentReport *report, double peer_rmse) {
-    bool from_peers =
-        report->rows_learned >= PEER_DRIFT_MIN_ROWS && report->rmse > PEER_DRIFT_RATIO * peer_rmse;
-    cJSON_AddBoolToObject(json, "drift", report->is_drifting || from_peers);
-    if (report->is_drifting || from_peers) {
-        char *reason = mem_printf("its running error is %.3g, against %.3g %s", report->rmse,
-                                  report->is_drifting ? report->past_rmse : peer_rmse,
-                                  report->is_drifting ? "in its past" : "among its peers");
+static void add_drift(cJSON *json, const AgentReport *report) {
+    cJSON_AddBoolToObject(json, "drift", report->is_drifting);
+    if (report->is_drifting) {
+        char *reason = report->learning.guard
+                           ? mem_strdup(report->health_reason)
+                           : mem_printf("its running error is %.3g, against %.3g in its past",
+                                        report->rmse, report->past_rmse);
         cJSON_AddStringToObject(json, "drift_reason", reason);
         free(reason);
     }
@@ -190,8 +183,7 @@ static void add_links(cJSON *json, const char *key, const PeerReport *peers, siz
 }
 
 /* An agent that is down keeps its last counts, but its links and warnings are no longer news. */
-static void add_agent(cJSON *json, const AgentView *entry, const Sighting *sighting,
-                      double peer_rmse) {
+static void add_agent(cJSON *json, const AgentView *entry, const Sighting *sighting) {
     const AgentReport *report = &entry->report;
     bool is_heard = sighting->standing != STANDING_DOWN && entry->failure.kind == ERROR_NONE;
     cJSON_AddStringToObject(json, "state", STANDING_NAMES[sighting->standing]);
@@ -213,7 +205,7 @@ static void add_agent(cJSON *json, const AgentView *entry, const Sighting *sight
     json_add_count(json, "skipped", entry->skipped);
     json_add_count(json, "rejected", entry->rejected);
     report_add_health(report, json);
-    add_drift(json, report, peer_rmse);
+    add_drift(json, report);
     add_links(json, "peers", report->peers, is_heard ? report->peer_count : 0);
     add_links(json, "strangers", report->strangers, is_heard ? report->stranger_count : 0);
     cJSON_AddItemToObject(json, "warnings",
@@ -285,9 +277,9 @@ static cJSON *status_of(const FleetView *view, uint64_t now_ms, uint64_t lag_ms,
     Verdict verdict = convergence_judge(topology, sightings, agreement_for(view->fleet, breed));
 
     cJSON *json = verdict_to_json(&verdict, breed.learning);
-    cJSON_AddNumberToObject(json, "rmse", median_error(sightings, count, true, 1, 0));
+    cJSON_AddNumberToObject(json, "rmse", median_error(sightings, count, true));
     if (spec_class_count(&view->fleet->recipe->model)) {
-        cJSON_AddNumberToObject(json, "log_loss", median_error(sightings, count, false, 1, 0));
+        cJSON_AddNumberToObject(json, "log_loss", median_error(sightings, count, false));
     }
     json_add_count(json, "topology_version", topology->version);
     json_add_hash(json, "topology_hash", topology->hash);
@@ -299,13 +291,11 @@ static cJSON *status_of(const FleetView *view, uint64_t now_ms, uint64_t lag_ms,
          i < model->target_count && breed.fingerprint == view->fleet->recipe->fingerprint; i++) {
         cJSON_AddItemToArray(targets, cJSON_CreateString(model->targets[i].name));
     }
-    double peer_rmse =
-        median_error(sightings, count, true, PEER_DRIFT_MIN_AGENTS, PEER_DRIFT_MIN_ROWS);
     cJSON *agents = cJSON_AddArrayToObject(json, "agents");
     for (size_t i = 0; i < count; i++) {
         cJSON *agent = json_append_object(agents);
         cJSON_AddStringToObject(agent, "id", topology->members[i].id);
-        add_agent(agent, &view->entries[i], &sightings[i], peer_rmse);
+        add_agent(agent, &view->entries[i], &sightings[i]);
         if (is_waiting) {
             add_sharing(agent, &view->entries[i].report, &sightings[i]);
         }

@@ -13,6 +13,8 @@ enum { MQTT_TLS_PORT = 8883 };
 #define MQTT_TOPIC_ROOT "meshfit/"
 /* A named model's predictions go to `publish`, this, and its name. */
 #define MQTT_MODEL_LEVEL "/model/"
+/* A model's incidents go to the topic of its predictions, and this. */
+#define MQTT_INCIDENT_LEVEL "/incidents"
 
 /* Which rows are answered at the broker, and how. */
 typedef struct {

@@ -145,6 +145,10 @@ cJSON *report_to_json(const AgentReport *report) {
     }
     cJSON_AddBoolToObject(json, "drift", report->is_drifting);
     report_add_health(report, json);
+    if (report->incidents) {
+        json_add_hash(json, "ballots", report->ballots);
+        cJSON_AddItemToObject(json, "incidents", cJSON_Duplicate(report->incidents, true));
+    }
     if (report->is_releasing) {
         cJSON_AddTrueToObject(json, "releasing");
     }
@@ -222,6 +226,8 @@ bool report_from_json(const cJSON *json, AgentReport *report, Error *error) {
         .past_rmse = json_get_number(json, "past_rmse"),
         .is_drifting = get_flag(json, "drift"),
         .rows_withheld = json_get_count(json, "withheld"),
+        .ballots = json_get_hash(json, "ballots"),
+        .incidents = cJSON_Duplicate(json_get(json, "incidents"), true),
         .is_releasing = get_flag(json, "releasing"),
         .has_diverged = get_flag(json, "diverged"),
         .contributed_rows = json_get_count(json, "contributed_rows"),
@@ -262,5 +268,6 @@ void report_free(AgentReport *report) {
     free(report->origins);
     free(report->forgotten);
     free(report->probes);
+    cJSON_Delete(report->incidents);
     *report = (AgentReport){0};
 }

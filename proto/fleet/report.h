@@ -2,9 +2,9 @@
 #pragma once
 
 #include "proto/fit/admm/progress.h"
-#include "proto/fit/guard/health.h"
 #include "proto/fit/method.h"
 #include "proto/fleet/peer_report.h"
+#include "proto/health/health.h"
 
 enum { REPORT_PROBE_ROWS = 32 };
 /* An agent that gathers others' reports answers by then, with those that it has. */
@@ -69,7 +69,7 @@ typedef struct {
     double rmse;      /* of recent rows, each scored before it was learned; NaN before any */
     double past_rmse; /* its long-run level; NaN before there is one */
     double log_loss;  /* for classes, in the place of rmse; otherwise NaN or 0 */
-    bool is_drifting; /* rmse has left past_rmse */
+    bool is_drifting; /* a sensor has changed; or, without a guard, rmse has left past_rmse */
     bool has_diverged;
 
     PersonalReport personal;
@@ -77,6 +77,8 @@ typedef struct {
     Health health; /* under learning.guard: that of its worst sensor */
     char health_reason[REASON_SIZE];
     uint64_t rows_withheld; /* of rows_learned */
+    uint64_t ballots;       /* a digest of the fleet's, as it knows them; 0 without a guard */
+    cJSON *incidents;       /* an array, or NULL */
 
     double suggested_step;     /* one that would work, once it has diverged */
     char problem[REASON_SIZE]; /* why it cannot learn, in words; empty when it can */

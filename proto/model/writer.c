@@ -17,8 +17,13 @@ static bool is_predicted(const WrittenRow *row) {
     return !isnan(written_number(&(WrittenField){.kind = WRITTEN_VALUE}, row));
 }
 
+static const char *spell_number(const WrittenField *field, double value, char *text) {
+    return field->kind != WRITTEN_ALARM ? number_text(value, text) : value ? "true" : "false";
+}
+
+/* A row that has no prediction may still have an alarm. */
 static void write_json(const WrittenFields *fields, WrittenRow *row, Buffer *out) {
-    if (!is_predicted(row)) {
+    if (!is_predicted(row) && (row->options->agent || !row->options->shows_alarm)) {
         buffer_append_text(out, row->options->agent ? "" : "null\n");
         return;
     }
@@ -33,7 +38,7 @@ static void write_json(const WrittenFields *fields, WrittenRow *row, Buffer *out
         if (written_is_text(field)) {
             json_print_text(written_text(field, row), out);
         } else {
-            buffer_append_text(out, isfinite(value) ? number_text(value, text) : "null");
+            buffer_append_text(out, isfinite(value) ? spell_number(field, value, text) : "null");
         }
     }
     buffer_append_text(out, "}\n");
@@ -46,6 +51,8 @@ static void write_csv(const WrittenFields *fields, WrittenRow *row, Buffer *out)
         buffer_append_text(out, field == fields->items ? "" : ",");
         if (written_is_text(field)) {
             csv_write_text(out, written_text(field, row));
+        } else if (field->kind == WRITTEN_ALARM) {
+            buffer_append_text(out, spell_number(field, written_number(field, row), NULL));
         } else {
             csv_write_number(out, written_number(field, row));
         }
@@ -76,7 +83,7 @@ static bool write_point_field(const WrittenField *field, WrittenRow *row, const 
     if (written_is_text(field)) {
         line_protocol_write_string(out, written_text(field, row));
     } else {
-        buffer_append_text(out, number_text(value, text));
+        buffer_append_text(out, spell_number(field, value, text));
     }
     return true;
 }
@@ -99,7 +106,7 @@ static void write_point(const WrittenFields *fields, WrittenRow *row, size_t tar
     for (const WrittenField *field = fields->items; field < end; field++) {
         bool belongs = written_is_text(field)
                            ? field->kind == WRITTEN_CLASS || field->kind == WRITTEN_TRUST
-                           : field->kind == WRITTEN_PROBABILITY ||
+                           : field->kind == WRITTEN_PROBABILITY || field->kind == WRITTEN_ALARM ||
                                  targets[field->index].ahead == targets[target].ahead;
         if (belongs && write_point_field(field, row, separator, out)) {
             separator = ",";
@@ -125,17 +132,44 @@ static void write_points(const WrittenFields *fields, WrittenRow *row, Buffer *o
     }
 }
 
-/* As in ModelQuery, for free(). Wild targets say nothing against a prediction. */
-static const char **find_faults(const PredictOptions *options, const RowBlock *rows) {
+/* Of each question's sensor, for free(); NULL while all are well. */
+static Finding *find_findings(const ModelSpec *spec, const PredictOptions *options,
+                              const Rows *rows) {
     const GuardView *guard = options->guard;
-    if (!guard || (guard->unwell.count == 0 && !options->is_invalid)) {
+    if (!guard || (guard->unwell.count == 0 && !options->foretold)) {
         return NULL;
     }
-    const char *otherwise = options->is_invalid ? HEALTH_NAMES[HEALTH_INVALID] : NULL;
-    const char **faults = mem_alloc(rows->count, sizeof *faults);
-    for (size_t i = 0; i < rows->count; i++) {
-        const RecentEntry *entry = recent_map_find(&guard->unwell, slice_of(block_series(rows, i)));
-        faults[i] = entry && entry->tag != HEALTH_SPIKING ? HEALTH_NAMES[entry->tag] : otherwise;
+    const RowBlock *questions = &rows->questions;
+    size_t turns = options->foretold ? rows->block.count + rows->partial.rows.count : 0;
+    Finding *findings = mem_alloc(questions->count + turns, sizeof *findings);
+    if (turns) {
+        guard_view_foretell(guard, spec, options->foretold,
+                            (RowTurns){.complete = &rows->block, .partial = &rows->partial},
+                            findings + questions->count);
+    }
+    for (size_t i = 0; i < questions->count; i++) {
+        const char *series = block_series(questions, i);
+        const Finding *finding = guard_view_finding(guard, series);
+        size_t turn = SIZE_MAX;
+        if (turns) {
+            memcpy(&turn, rows->question_turns.data + i * sizeof turn, sizeof turn);
+        }
+        if (turn < turns) {
+            finding = &findings[questions->count + turn];
+        } else if (i > 0 && strcmp(block_series(questions, i - 1), series) == 0) {
+            finding = &findings[i - 1];
+        }
+        findings[i] = finding ? *finding : (Finding){0};
+    }
+    return findings;
+}
+
+/* As in ModelQuery, for free(). */
+static const char **find_faults(const Finding *findings, size_t count) {
+    const char **faults = findings ? mem_alloc(count, sizeof *faults) : NULL;
+    for (size_t i = 0; findings && i < count; i++) {
+        faults[i] =
+            finding_spoils_predictions(&findings[i]) ? HEALTH_NAMES[findings[i].health] : NULL;
     }
     return faults;
 }
@@ -146,7 +180,8 @@ bool predictions_write(const Model *model, const Rows *rows, const PredictOption
     if (rows->questions.count == 0) {
         return true;
     }
-    const char **faults = find_faults(options, &rows->questions);
+    Finding *findings = find_findings(model->spec, options, rows);
+    const char **faults = find_faults(findings, rows->questions.count);
     ModelQuery query = {.level = options->level,
                         .skips_personal = options->skips_personal,
                         .faults = faults,
@@ -156,6 +191,7 @@ bool predictions_write(const Model *model, const Rows *rows, const PredictOption
     bool is_answered = model_answer(model, &rows->questions, &query, &predictions, error);
     free(faults);
     if (!is_answered) {
+        free(findings);
         return false;
     }
     WrittenFields fields = written_fields_new(model->spec, options);
@@ -163,13 +199,17 @@ bool predictions_write(const Model *model, const Rows *rows, const PredictOption
                                  Buffer *) = {[PREDICTIONS_JSON] = write_json,
                                               [PREDICTIONS_CSV] = write_csv,
                                               [PREDICTIONS_LINE] = write_points};
-    WrittenRow row = {
-        .spec = model->spec, .options = options, .rows = rows, .predictions = &predictions};
+    WrittenRow row = {.spec = model->spec,
+                      .options = options,
+                      .rows = rows,
+                      .predictions = &predictions,
+                      .findings = findings};
     for (; row.index < rows->questions.count; row.index++) {
         WRITE[options->format](&fields, &row, out);
     }
     written_fields_free(&fields);
     predictions_free(&predictions);
+    free(findings);
     return true;
 }
 

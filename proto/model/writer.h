@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/base/json.h"
-#include "proto/fit/guard/guard.h"
+#include "proto/health/guard.h"
 #include "proto/model/model.h"
 #include "proto/rows/reader.h"
 
@@ -21,11 +21,14 @@ typedef struct {
     char *const *keep; /* borrowed: columns to echo */
     size_t keep_count;
     bool shows_trust;
+    bool shows_alarm;
     bool skips_personal;
     double now_s; /* the time of rows that have none */
     bool follows; /* the rows are being learned, so the errors of each count for those after it */
     const GuardView *guard; /* borrowed, or NULL: rows of a sensor it finds unwell are doubted */
-    bool is_invalid;        /* that is the agent's health, so all rows are */
+    /* Borrowed, or NULL. With it, each row has the health that it will leave its sensor with, and
+     * not that of the view: see guard_view_foretell(). */
+    RecentMap *foretold;
     /* Borrowed, or NULL. For predictions that travel without their rows, this name goes with each,
      * as do its series, its times and its residuals. The rows must be read with `wants_times`. */
     const char *agent;

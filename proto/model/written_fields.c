@@ -11,7 +11,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { FIELDS_OF_TARGET = 5, FIELDS_OF_ROW = 4 };
+enum { FIELDS_OF_TARGET = 5, FIELDS_OF_ROW = 5 };
 
 static bool has_field(const WrittenFields *fields, size_t first, const char *name) {
     for (size_t i = first; i < fields->count; i++) {
@@ -78,6 +78,7 @@ WrittenFields written_fields_new(const ModelSpec *spec, const PredictOptions *op
         const char *clash_suffix;
     } of_row[FIELDS_OF_ROW] = {
         {options->shows_trust, WRITTEN_TRUST, "trust", "_word"},
+        {options->shows_alarm, WRITTEN_ALARM, "alarm", "_state"},
         {options->agent, WRITTEN_AGENT, "agent", "_id"},
         {options->agent && spec_has_series(spec), WRITTEN_SERIES, "series", "_name"},
         {options->agent, WRITTEN_TIME, "time", "_of_row"},
@@ -116,6 +117,8 @@ double written_number(const WrittenField *field, const WrittenRow *row) {
     switch (field->kind) {
     case WRITTEN_PROBABILITY:
         return predictions->probabilities[row->index * spec_class_count(row->spec) + field->index];
+    case WRITTEN_ALARM:
+        return row->findings && row->findings[row->index].health != HEALTH_OK;
     case WRITTEN_LOWER:
         return predictions->lower[at];
     case WRITTEN_UPPER:

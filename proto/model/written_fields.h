@@ -9,7 +9,8 @@ typedef enum {
     WRITTEN_UPPER,
     WRITTEN_RESIDUAL,
     WRITTEN_PROBABILITY,
-    WRITTEN_KEPT, /* this and the rest are text */
+    WRITTEN_ALARM, /* 1 or 0, written as true or false */
+    WRITTEN_KEPT,  /* this and the rest are text */
     WRITTEN_CLASS,
     WRITTEN_TRUST,
     WRITTEN_AGENT,
@@ -38,7 +39,8 @@ typedef struct {
     const PredictOptions *options;
     const Rows *rows;
     const Predictions *predictions;
-    size_t index; /* among the questions */
+    const Finding *findings; /* one for each question, or NULL while all are well */
+    size_t index;            /* among the questions */
     char time_text[48];
 } WrittenRow;
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/base/buffer.h"
-#include "proto/fit/guard/health.h"
+#include "proto/health/health.h"
 
 #include <stdint.h>
 

@@ -54,7 +54,16 @@ tests:
     input_series:
       - {series: 'meshfit_health{instance="north", health="ok"}', values: 1 1 0x8}
       - {series: 'meshfit_health{instance="north", health="frozen"}', values: 0 0 1x8}
+      - series: 'meshfit_fleet_incident_start_time_seconds{agent="north", series="pump", health="frozen", column="flow"}'
+        values: _ _ 60x8
     alert_rule_test:
+      - {eval_time: 1m, alertname: MeshfitIncident, exp_alerts: []}
+      - eval_time: 3m
+        alertname: MeshfitIncident
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: north, series: pump, health: frozen, column: flow}
+            exp_annotations:
+              summary: north (pump) is frozen in flow, since 1970-01-01 00:01:00 +0000 UTC.
       - {eval_time: 3m, alertname: MeshfitSensorUnwell, exp_alerts: []}
       - eval_time: 8m
         alertname: MeshfitSensorUnwell

@@ -46,8 +46,8 @@ def healths(fleet):
     return [fleet.get(agent, "/v1/status")["health"] for agent in fleet.ids]
 
 
-def rmse(fleet, agent, test):
-    predictions = post(fleet, agent, test[INPUTS], "/v1/predict")["predictions"]
+def rmse(fleet, agent, test, query=""):
+    predictions = post(fleet, agent, test[INPUTS], f"/v1/predict{query}")["predictions"]
     return np.sqrt(np.mean((pd.DataFrame(predictions).y - test.y) ** 2))
 
 
@@ -189,7 +189,7 @@ def test_a_change_that_the_whole_fleet_sees_is_learned(fleets, method):
             for i, agent in enumerate(fleet.ids):
                 post(fleet, agent, sensor(100 + 5 * step + i, life, jump=3))
             fleet.wait()
-            errors[guard].append(rmse(fleet, "a0", test))
+            errors[guard].append(rmse(fleet, "a0", test, "?personal=false"))
         assert healths(fleet) == ["ok" if guard else None] * 5
         fleet.stop()
     print(f"{method}: guarded {np.round(errors[True], 3)}, unguarded {np.round(errors[False], 3)}")
@@ -310,7 +310,8 @@ def test_a_unit_that_takes_readings_out_of_range_is_named(fleets, outside):
     rows = sensor(0, HALF + 200)
     post(fleet, "a0", rows.assign(y=rows.y * np.where(rows.index % 100 == 50, 1000, 1)))
     post(fleet, "a1", rows.assign(y=rows.y * np.where(rows.index >= HALF, 1000, 1)))
-    assert healths(fleet) == ["ok", "invalid"]
+    fleet.wait()
+    wait_until(lambda: healths(fleet) == ["ok", "invalid"])
     assert b'meshfit_health{health="invalid"} 1' in http(fleet.url("a1", "/metrics"))[1]
     assert "y keeps reading outside" in fleet.get("a1", "/v1/status")["health_reason"]
     wait_until(lambda: fleet.get(None, "/v1/status")["agents"][1]["health"] == "invalid")
@@ -322,6 +323,7 @@ def test_a_unit_that_takes_readings_out_of_range_is_named(fleets, outside):
     assert [trust(agent) for agent in fleet.ids] == ["ok", "invalid"]
     assert trust("a1", "/v1/rows?predict=true&trust=true") == "invalid"
     post(fleet, "a1", sensor(1, 120))
+    fleet.wait()
     assert healths(fleet) == ["ok", "ok"]
     assert trust("a1") == "ok"
 

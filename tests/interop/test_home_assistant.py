@@ -56,23 +56,24 @@ def test_each_series_is_a_device_with_its_own_predictions(subscribed):
     post(fleet, [{"at": ODD, "x": 1}, {"at": "cellar", "x": 3}])
     messages = broker.read("out", 2)
 
-    entities = retained_entities(fleet, 4)
+    entities = retained_entities(fleet, 6)
     assert {config["state_topic"] for config in entities.values()} == {"out"}
     for series, expected in ((ODD, 2), ("cellar", 6)):
         device = f"meshfit a0 {series}"
         assert round(state_after(entities[device, "y 'hat\""], messages)) == expected
         assert state_after(entities[device, "trust"], messages) == "ok"
+        assert state_after(entities[device, "alarm"], messages) == "OFF"
     assert mqtt_status(fleet)["messages"] == 0
 
 
 def test_a_broker_that_has_forgotten_is_told_again(subscribed):
     fleet, broker = subscribed(publish="out")
-    first = retained_entities(fleet, 2)
+    first = retained_entities(fleet, 3)
     broker.stop()
     broker.start()
     wait_until(lambda: mqtt_status(fleet)["connections"] == 2)
     post(fleet, [{"x": 1}])
-    assert retained_entities(fleet, 2) == first
+    assert retained_entities(fleet, 3) == first
 
 
 def test_a_broker_that_refuses_discovery_still_gets_predictions(subscribed):

@@ -265,14 +265,15 @@ Test(fleet_view, lockstep_names_partial_batches_and_whom_it_waits_for) {
     strike(&scene);
 }
 
-Test(fleet_view, an_error_far_above_the_peers_is_drift) {
+Test(fleet_view, drift_is_the_verdict_of_the_guard) {
     Scene scene;
-    stage(&scene, "'method': 'exact'");
-    scene.reports[1].rmse = 3;
+    stage(&scene, "'method': 'exact', 'guard': true");
+    scene.reports[0].rmse = 3;
+    scene.reports[1].is_drifting = true;
+    snprintf(scene.reports[1].health_reason, REASON_SIZE, "y reads high");
     cr_assert_str_empty(reason_now(&scene));
     cr_assert(cJSON_IsFalse(json_get(agent_now(&scene, 0), "drift")));
-    cr_assert_str_eq(json_get_text(agent_now(&scene, 1), "drift_reason"),
-                     "its running error is 3, against 0.75 among its peers");
+    cr_assert_str_eq(json_get_text(agent_now(&scene, 1), "drift_reason"), "y reads high");
     strike(&scene);
 }
 

@@ -11,6 +11,8 @@
  *   disagreement: ?number, rows: number, rmse: ?number, log_loss?: ?number,
  *   topology_version: number, topology_hash: string, targets: string[], recent_rows: number,
  *   models?: string[], agents: Agent[]}} Status
+ * @typedef {{agent: string, series: string, start: number, end: ?number, health: string,
+ *   reason: string, outcome: ?string}} Incident
  * @typedef {{time: number, series: string, measured: (?number)[], predicted: (?number)[],
  *   lower: (?number)[], upper: (?number)[]}} RecentRow
  * @typedef {{time: number, disagreement: ?number, rmse: ?number, log_loss?: ?number}} Point
@@ -81,6 +83,11 @@ async function call(path, request = {}, timeoutMs = 8000) {
 /** @returns {Promise<Status>} */
 export function getStatus() {
   return call("v1/status");
+}
+
+/** @returns {Promise<Incident[]>} */
+export async function getIncidents() {
+  return (await call("v1/incidents")).incidents;
 }
 
 /** @returns {Promise<Topology>} */

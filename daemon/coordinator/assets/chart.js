@@ -1,6 +1,6 @@
 // One series over time, on a linear or a logarithmic scale.
 
-import {figure, show, svg} from "./view.js";
+import {figure, moment, show, svg} from "./view.js";
 
 /**
  * @typedef {{time: number, value: ?number}} Sample
@@ -82,7 +82,7 @@ export function drawChart(parent, samples, {label, height, log, threshold}) {
   }
   ["start", "middle", "end"].forEach((anchor, i) => {
     const time = end - span * (1 - i / 2);
-    const text = new Date(1000 * time).toLocaleTimeString("en-GB");
+    const text = moment(time, false);
     chart.append(svg("text", {x: x(time), y: floor + 17, "text-anchor": anchor}, text));
   });
   for (const run of runs) {

@@ -4,15 +4,18 @@ import * as api from "./api.js";
 import {drawChart} from "./chart.js";
 import {Editor} from "./editor.js";
 import {drawGraph} from "./graph.js";
+import {drawIncidents, sensorOf} from "./incidents.js";
 import {drawReadings, readingsOf, summaryOf} from "./readings.js";
 import {byId, control, count, figure, html, show, showText} from "./view.js";
 
 /**
  * @typedef {import("./api.js").Agent} Agent
+ * @typedef {import("./api.js").Incident} Incident
  * @typedef {import("./api.js").Point} Point
  * @typedef {import("./api.js").Status} Status
  * @typedef {import("./api.js").Topology} Topology
- * @typedef {{status: Status, topology: Topology, points: Point[], editor: Editor}} Fleet
+ * @typedef {{status: Status, incidents: Incident[], topology: Topology, points: Point[],
+ *   editor: Editor}} Fleet
  */
 
 const REFRESH_MS = 1000;
@@ -40,15 +43,17 @@ function isUnwell({health}) {
   return health !== null && health !== "ok";
 }
 
-/** @param {Status} status */
-function drawHeader(status) {
+/** @param {Fleet} fleet */
+function drawHeader({status, incidents}) {
   const method = status.schedule ? `${status.method}, ${status.schedule}` : status.method;
   const targets = status.targets.length > 0 ? `predicting ${status.targets.join(", ")} · ` : "";
   showText("subject", targets + method);
-  const unwell = status.agents.filter(isUnwell);
+  const unwell = incidents.filter(({end}) => end === null);
+  byId("alarms").hidden = incidents.length === 0;
+  drawIncidents(byId("incidents"), incidents);
   if (status.converged && unwell.length > 0) {
     drawVerdict("wait", unwell.length > 1 ? `${unwell.length} sensors are unwell` :
-      `${unwell[0].id} is ${unwell[0].health}`, "the fleet has converged all the same");
+      `${sensorOf(unwell[0])} is ${unwell[0].health}`, "the fleet has converged all the same");
   } else if (status.converged) {
     drawVerdict("good", "Converged",
       status.rows > 0 ? "every agent is up, and the models agree" : "no rows have arrived yet");
@@ -105,9 +110,8 @@ function remarksOn(agent, absent) {
   const {id, state, reason, forgotten, drift_reason: drift, peers, strangers, warnings} = agent;
   return [
     ...(reason ? [[state, `${id} is ${state}: ${reason}`]] : []),
-    ...(isUnwell(agent) ? [["wait", `${id} is ${agent.health}: ${agent.health_reason}`]] : []),
     ...(forgotten ? [["wait", `${id} is forgotten, and refuses rows until it is reset`]] : []),
-    ...(drift ? [["wait", `${id} is drifting: ${drift}`]] : []),
+    ...(drift && !isUnwell(agent) ? [["wait", `${id} is drifting: ${drift}`]] : []),
     ...peers.filter((peer) => peer.reason && !absent.has(peer.id))
       .map((peer) => [peer.state, `${id} to ${peer.id} is ${peer.state}: ${peer.reason}`]),
     ...strangers.map((peer) => ["wait", `${id} refused ${peer.id}: ${peer.reason}`]),
@@ -151,8 +155,8 @@ function choose(id, names) {
   return chosen;
 }
 
-/** @param {Status} status */
-async function drawRecent(status) {
+/** @param {Fleet} fleet */
+async function drawRecent({status, incidents}) {
   const isOn = status.recent_rows > 0;
   ["choices", "readings", "readings-legend"].forEach((id) => (byId(id).hidden = !isOn));
   if (!isOn) {
@@ -172,7 +176,8 @@ async function drawRecent(status) {
     const readings = readingsOf(rows, series, target);
     const summary = summaryOf(readings, "log_loss" in status);
     showText("accuracy", problem || summary || "No row has come since it started.");
-    drawReadings(byId("readings"), readings);
+    drawReadings(byId("readings"), readings,
+      incidents.filter((incident) => incident.agent === agent && incident.series === series));
   }
 }
 
@@ -192,7 +197,7 @@ function drawCharts({status, points}) {
 function drawFigures(fleet) {
   drawGraph(byId("graph"), fleet.topology, 340, fleet.status.agents);
   drawCharts(fleet);
-  drawRecent(fleet.status);
+  drawRecent(fleet);
   fleet.editor.draw();
 }
 
@@ -203,7 +208,8 @@ function drawFigures(fleet) {
 async function load(old) {
   const known = old ? old.points : [];
   const since = known.length > 0 ? known[known.length - 1].time : 0;
-  const [status, fresh] = await Promise.all([api.getStatus(), api.getHistory(since)]);
+  const [status, incidents, fresh] =
+    await Promise.all([api.getStatus(), api.getIncidents(), api.getHistory(since)]);
   const isSame = old !== null && old.topology.version === status.topology_version &&
     old.topology.hash === status.topology_hash;
   const topology = isSame ? old.topology : await api.getTopology();
@@ -211,7 +217,7 @@ async function load(old) {
   if (!isSame) {
     editor.setInForce(topology);
   }
-  return {status, topology, editor, points: [...known, ...fresh].slice(-MAX_POINTS)};
+  return {status, incidents, topology, editor, points: [...known, ...fresh].slice(-MAX_POINTS)};
 }
 
 /** @param {string[]} names */
@@ -251,7 +257,7 @@ async function main() {
     try {
       fleet = await load(fleet);
       byId("fleet").classList.remove("stale");
-      drawHeader(fleet.status);
+      drawHeader(fleet);
       drawPicker(fleet.status.models || []);
       drawTiles(fleet);
       drawAgents(fleet.status.agents);

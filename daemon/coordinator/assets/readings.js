@@ -1,8 +1,9 @@
 // One sensor's latest readings, beside the predictions that were made for them.
 
-import {figure, show, svg} from "./view.js";
+import {figure, moment, show, svg} from "./view.js";
 
 /**
+ * @typedef {import("./api.js").Incident} Incident
  * @typedef {import("./api.js").RecentRow} RecentRow
  * @typedef {{time: number, measured: ?number, predicted: ?number, lower: ?number,
  *   upper: ?number}} Reading
@@ -10,6 +11,8 @@ import {figure, show, svg} from "./view.js";
 
 const MARGIN = {top: 10, right: 10, bottom: 26, left: 46};
 const HEIGHT = 260;
+const GAP_STEPS = 5;
+const DATED_SECONDS = 12 * 3600;
 
 /**
  * @param {RecentRow[]} rows
@@ -24,7 +27,7 @@ export function readingsOf(rows, series, target) {
     predicted: row.predicted[target],
     lower: row.lower[target],
     upper: row.upper[target],
-  }));
+  })).sort((a, b) => a.time - b.time);
 }
 
 /** @param {Reading} reading */
@@ -72,22 +75,55 @@ function ticksOf(values) {
 }
 
 /**
- * Readings are spaced evenly, since a whole batch arrives at one time.
+ * How far along the chart each reading lies, from 0 to 1. Rows that have no times of their own
+ * arrive in batches, and are then spaced evenly.
+ * @param {Reading[]} readings In order of time.
+ */
+function placesOf(readings) {
+  const times = readings.map(({time}) => time);
+  const areTimed = new Set(times).size > Math.max(1, times.length / 2);
+  const places = areTimed ? times : times.map((_, i) => i);
+  const span = places[places.length - 1] - places[0] || 1;
+  return {areTimed, places: places.map((place) => (place - places[0]) / span)};
+}
+
+/**
+ * The indices of the readings, cut wherever the next is long in coming.
+ * @param {number[]} places
+ */
+function stretchesOf(places) {
+  const steps = places.slice(1).map((place, i) => place - places[i]);
+  const usual = [...steps].sort((a, b) => a - b)[steps.length >> 1];
+  /** @type {number[][]} */
+  const stretches = [];
+  places.forEach((_, i) => {
+    if (i === 0 || steps[i - 1] > GAP_STEPS * usual) {
+      stretches.push([]);
+    }
+    stretches[stretches.length - 1].push(i);
+  });
+  return stretches;
+}
+
+/**
  * @param {HTMLElement} parent
  * @param {Reading[]} readings
+ * @param {Incident[]} incidents Of that sensor.
  */
-export function drawReadings(parent, readings) {
+export function drawReadings(parent, readings, incidents) {
   const width = parent.clientWidth;
   const [left, right, floor] = [MARGIN.left, width - MARGIN.right, HEIGHT - MARGIN.bottom];
   // An early interval can be far wider than the readings, so it is clipped and sets no scale.
   const ticks = ticksOf(readings.flatMap(({measured, predicted}) => [measured, predicted])
     .filter((value) => value !== null).map(Number));
   const [bottom, top] = [ticks[0], ticks[ticks.length - 1]];
-  const x = (/** @type {number} */ i) => left + (i / (readings.length - 1 || 1)) * (right - left);
+  const {areTimed, places} = placesOf(readings);
+  const x = (/** @type {number} */ i) => left + places[i] * (right - left);
   const y = (/** @type {number} */ value) =>
     floor - Math.min(1, Math.max(0, (value - bottom) / (top - bottom))) * (floor - MARGIN.top);
-  const pointsOf = (/** @type {"predicted" | "lower" | "upper"} */ key) => readings.flatMap(
-    (reading, i) => (reading[key] === null ? [] : [`${x(i)},${y(Number(reading[key]))}`]));
+  const pointsOf = (/** @type {number[]} */ stretch,
+    /** @type {"predicted" | "lower" | "upper"} */ key) => stretch.flatMap(
+    (i) => (readings[i][key] === null ? [] : [`${x(i)},${y(Number(readings[i][key]))}`]));
 
   const label = "Predicted against measured over time";
   const chart = svg("svg", {width, height: HEIGHT, role: "img", "aria-label": label});
@@ -96,12 +132,20 @@ export function drawReadings(parent, readings) {
       svg("line", {class: "grid", x1: left, x2: right, y1: y(tick), y2: y(tick)}),
       svg("text", {x: left - 8, y: y(tick) + 4, "text-anchor": "end"}, figure(tick)));
   }
-  chart.append(
-    svg("polygon", {
-      class: "interval",
-      points: [...pointsOf("upper"), ...pointsOf("lower").reverse()].join(" "),
-    }),
-    svg("polyline", {class: "series", points: pointsOf("predicted").join(" ")}));
+  for (const {start, end} of incidents) {
+    const during = readings.flatMap(
+      ({time}, i) => (time >= start && (end === null || time <= end) ? [x(i)] : []));
+    if (during.length > 0) {
+      chart.append(svg("rect", {class: "incident", x: during[0], y: MARGIN.top,
+        width: during[during.length - 1] - during[0] + 1, height: floor - MARGIN.top}));
+    }
+  }
+  for (const stretch of stretchesOf(places)) {
+    const outline = [...pointsOf(stretch, "upper"), ...pointsOf(stretch, "lower").reverse()];
+    chart.append(
+      svg("polygon", {class: "interval", points: outline.join(" ")}),
+      svg("polyline", {class: "series", points: pointsOf(stretch, "predicted").join(" ")}));
+  }
   readings.forEach((reading, i) => {
     if (reading.measured !== null) {
       const tone = isOutside(reading) ? "measured outside" : "measured";
@@ -109,10 +153,14 @@ export function drawReadings(parent, readings) {
     }
   });
   if (readings.length > 0) {
-    ["start", "middle", "end"].forEach((anchor, part) => {
-      const i = Math.round((part * (readings.length - 1)) / 2);
-      const text = new Date(1000 * readings[i].time).toLocaleTimeString("en-GB");
-      chart.append(svg("text", {x: x(i), y: floor + 17, "text-anchor": anchor}, text));
+    const [first, last] = [readings[0].time, readings[readings.length - 1].time];
+    const withDate = Math.abs(Date.now() / 1000 - first) > DATED_SECONDS;
+    const hasMiddle = areTimed && width > 480;
+    ["start", hasMiddle ? "middle" : "", "end"].forEach((anchor, part) => {
+      const place = {x: left + (part / 2) * (right - left), y: floor + 17, "text-anchor": anchor};
+      if (anchor) {
+        chart.append(svg("text", place, moment(first + (part / 2) * (last - first), withDate)));
+      }
     });
   }
   show(parent, [chart]);

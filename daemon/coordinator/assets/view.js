@@ -72,6 +72,17 @@ export function showText(id, text) {
   show(byId(id), [document.createTextNode(text)]);
 }
 
+/**
+ * In the viewer's zone.
+ * @param {number} time Seconds since 1970.
+ * @param {boolean} withDate
+ */
+export function moment(time, withDate) {
+  const date = new Date(1000 * time);
+  return withDate ? date.toLocaleString("en-GB", {dateStyle: "medium", timeStyle: "short"}) :
+    date.toLocaleTimeString("en-GB");
+}
+
 /** @param {number} value */
 export function count(value) {
   return Math.round(value).toLocaleString("en");

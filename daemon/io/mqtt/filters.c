@@ -136,7 +136,8 @@ bool mqtt_filters_take(MqttFilters *filters, const char *topic,
 bool mqtt_is_output(const MqttConfig *config, const char *topic) {
     Slice rest = slice_of(topic);
     if (config->publish && scan_take(&rest, config->publish) &&
-        (rest.size == 0 || scan_starts(rest, MQTT_MODEL_LEVEL))) {
+        (rest.size == 0 || scan_starts(rest, MQTT_MODEL_LEVEL) ||
+         slice_equal(rest, slice_of(MQTT_INCIDENT_LEVEL)))) {
         return true;
     }
     if (strstr(topic, "sensor/meshfit_") && strcmp(strrchr(topic, '/'), "/config") == 0) {

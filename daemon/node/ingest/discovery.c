@@ -40,8 +40,10 @@ static void append_template(const Device *device, const WrittenField *shown, Buf
             buffer_printf(template, " == %.*s", (int)device->series.size, device->series.data);
         }
     }
-    buffer_append_text(template, " %}{{ ");
+    bool is_alarm = shown->kind == WRITTEN_ALARM;
+    buffer_append_text(template, is_alarm ? " %}{{ 'ON' if " : " %}{{ ");
     append_lookup(shown, template);
+    buffer_append_text(template, is_alarm ? " else 'OFF'" : "");
     buffer_printf(template, " }}%s{%% endif %%}",
                   written_is_text(shown) ? "{% else %}{{ this.state }}" : "");
 }
@@ -75,6 +77,8 @@ static void announce_entity(const Discovery *discovery, const Device *device,
     cJSON_AddStringToObject(json, "value_template", text.data);
     if (field->kind == WRITTEN_TRUST) {
         cJSON_AddStringToObject(json, "entity_category", "diagnostic");
+    } else if (field->kind == WRITTEN_ALARM) {
+        cJSON_AddStringToObject(json, "device_class", "problem");
     } else if (!written_is_text(field)) {
         cJSON_AddStringToObject(json, "state_class", "measurement");
     }
@@ -82,7 +86,8 @@ static void announce_entity(const Discovery *discovery, const Device *device,
     cJSON_AddStringToObject(cJSON_AddObjectToObject(json, "origin"), "name", "meshfit");
     buffer_truncate(&text, 0);
     json_print(json, false, &text);
-    char *topic = mem_printf("%s/sensor/%s/config", discovery->prefix, id);
+    char *topic = mem_printf("%s/%ssensor/%s/config", discovery->prefix,
+                             field->kind == WRITTEN_ALARM ? "binary_" : "", id);
     mqtt_announce(discovery->client, topic, buffer_slice(&text));
     free(topic);
     cJSON_Delete(json);
@@ -92,7 +97,8 @@ static void announce_entity(const Discovery *discovery, const Device *device,
 
 static bool is_entity(const WrittenField *field) {
     return field->kind == WRITTEN_VALUE || field->kind == WRITTEN_CLASS ||
-           field->kind == WRITTEN_PROBABILITY || field->kind == WRITTEN_TRUST;
+           field->kind == WRITTEN_PROBABILITY || field->kind == WRITTEN_TRUST ||
+           field->kind == WRITTEN_ALARM;
 }
 
 /* `shape` tells versions of a model apart, if their entities differ. */

@@ -292,6 +292,19 @@ static bool is_ahead_of_learners(const Agent *agent, const Submission *submissio
            agent_backlog_bytes(agent) > MAX_LEAD_BYTES;
 }
 
+/* An alarm follows from all rows before it, so the guard must have seen those. */
+static bool is_ahead_of_guard(const Ingest *ingest, const Entry *entry) {
+    const Submission *submission = &entry->submission;
+    if (!submission->predicts || !submission->predict.shows_alarm) {
+        return false;
+    }
+    Error unready;
+    const Learner *learner = agent_serving(ingest->node->agent, submission->model, &unready);
+    return learner && learner_guard(learner) &&
+           (entry != TAILQ_FIRST(&ingest->entries) ||
+            learner_progression(learner).last_learned < agent_last_committed(ingest->node->agent));
+}
+
 /* False if the entry has to wait. One that is refused is let in with its failure set. */
 static bool admit(Ingest *ingest, Entry *entry) {
     const Submission *submission = &entry->submission;
@@ -311,7 +324,7 @@ static bool admit(Ingest *ingest, Entry *entry) {
         return true;
     }
     if (ingest->unwritten_bytes > MAX_UNWRITTEN_BYTES || must_follow_another(ingest, entry) ||
-        is_ahead_of_learners(agent, submission)) {
+        is_ahead_of_learners(agent, submission) || is_ahead_of_guard(ingest, entry)) {
         return false;
     }
     Slice answer;

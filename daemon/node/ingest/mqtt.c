@@ -3,6 +3,7 @@
 #include "daemon/io/log.h"
 #include "daemon/io/mqtt/report.h"
 #include "daemon/node/ingest/discovery.h"
+#include "daemon/node/ingest/incident_notices.h"
 #include "daemon/node/ingest/parts.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -24,6 +25,7 @@ struct NodeMqtt {
     MqttClient *client;
     IngestOutput output;
     Discovery discovery;
+    IncidentNotices notices;
     Timer *retry;
     bool is_stopped;
     uint64_t quiet_until_ms;
@@ -209,16 +211,38 @@ static void submit_next(void *context) {
     mqtt_release(mqtt->client);
 }
 
+/* For free(). */
+static char *topic_of(const NodeMqtt *mqtt, const char *name) {
+    bool is_default = strcmp(name, DEFAULT_MODEL_NAME) == 0;
+    return mem_printf("%s%s%s", mqtt->config->publish, is_default ? "" : MQTT_MODEL_LEVEL,
+                      is_default ? "" : name);
+}
+
+void node_mqtt_poll(NodeMqtt *mqtt) {
+    const Agent *agent = mqtt && mqtt->config->publish ? ingest_agent(mqtt->ingest) : NULL;
+    for (size_t i = 0; agent && agent_model_name(agent, i); i++) {
+        Error unready;
+        const Learner *learner = agent_learner(agent, agent_model_name(agent, i), &unready);
+        if (learner && incident_notices_are_due(&mqtt->notices, learner)) {
+            char *topic = topic_of(mqtt, agent_model_name(agent, i));
+            incident_notices_send(&mqtt->notices, mqtt->client, topic, learner,
+                                  mqtt->output.format.predict.agent);
+            free(topic);
+        }
+    }
+}
+
 static void publish(void *context, const char *name, Slice lines) {
     NodeMqtt *mqtt = context;
     Error removed;
     const Learner *learner = agent_serving(ingest_agent(mqtt->ingest), name, &removed);
     bool is_default = strcmp(name, DEFAULT_MODEL_NAME) == 0;
-    char *topic = mem_printf("%s%s%s", mqtt->config->publish, is_default ? "" : MQTT_MODEL_LEVEL,
-                             is_default ? "" : name);
+    char *topic = topic_of(mqtt, name);
     if (learner) {
-        DiscoveryModel model = {is_default ? NULL : name, &learner_recipe(learner)->model,
-                                &mqtt->output.format.predict, topic};
+        PredictOptions options = mqtt->output.format.predict;
+        options.shows_alarm = learner_guard(learner) != NULL;
+        DiscoveryModel model = {is_default ? NULL : name, &learner_recipe(learner)->model, &options,
+                                topic};
         discovery_announce(&mqtt->discovery, &model, lines);
     }
     mqtt_publish(mqtt->client, topic, lines);
@@ -234,6 +258,7 @@ static void start_output(NodeMqtt *mqtt, const char *agent_id) {
                                                      .keep = config->keep,
                                                      .keep_count = config->keep_count,
                                                      .shows_trust = true,
+                                                     .shows_alarm = true,
                                                      .agent = agent_id,
                                                      .measurement = config->output.measurement},
                                   .format.answers_all = config->output.answers_all,
@@ -278,6 +303,7 @@ void node_mqtt_free(NodeMqtt *mqtt) {
     }
     mqtt_free(mqtt->client);
     timer_free(mqtt->retry);
+    incident_notices_free(&mqtt->notices);
     end_cutting(mqtt);
     buffer_free(&mqtt->messages);
     row_counts_free(&mqtt->counts);

@@ -10,6 +10,8 @@ NodeMqtt *node_mqtt_new(Loop *loop, const MqttConfig *config, const MqttOwner *o
 
 /* These take NULL too. */
 
+/* Publishes news of incidents. Call after each change. */
+void node_mqtt_poll(NodeMqtt *mqtt);
 /* Takes no more messages. Call it before loop_finish_work(), and free afterwards. */
 void node_mqtt_stop(NodeMqtt *mqtt);
 void node_mqtt_free(NodeMqtt *mqtt);

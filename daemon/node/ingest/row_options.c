@@ -59,6 +59,7 @@ bool row_options_read(OptionLookup lookup, const void *source, RowOptions *optio
     return read_flag("end", lookup(source, "end"), &options->ends_stream, error) &&
            read_flag("predict", lookup(source, "predict"), &options->predicts, error) &&
            read_flag("trust", lookup(source, "trust"), &options->predict.shows_trust, error) &&
+           read_flag("alarm", lookup(source, "alarm"), &options->predict.shows_alarm, error) &&
            row_options_read_personal(lookup(source, "personal"), &options->predict.skips_personal,
                                      error) &&
            read_level(lookup(source, "level"), &options->predict.level, error) &&
@@ -66,8 +67,8 @@ bool row_options_read(OptionLookup lookup, const void *source, RowOptions *optio
 }
 
 bool row_options_exists(const char *name) {
-    static const char *const NAMES[] = {"stream", "model", "end",      "predict", "level",
-                                        "keep",   "trust", "personal", NULL};
+    static const char *const NAMES[] = {"stream", "model", "end",   "predict",  "level",
+                                        "keep",   "trust", "alarm", "personal", NULL};
     return NAMES[text_find(NAMES, name)] || PIECE_PARAMETERS[text_find(PIECE_PARAMETERS, name)];
 }
 

@@ -117,8 +117,6 @@ static void start(void *context, const Error *failure) {
     if (learner_map(learner) == question->model->features) {
         options->predict.guard = guard_view_retain(learner_guard(learner));
     }
-    options->predict.is_invalid =
-        range_watch_fault(&agent_stall(node->agent, options->model)->range) != NULL;
     question->history = row_history_resume(question->model->spec, &learner_memory(learner)->streams,
                                            slice_of(options->stream ? options->stream : ""));
     if (options->piece.text.size <= MAX_INLINE_BYTES) {

@@ -104,6 +104,7 @@ const HttpRoute NODE_ROUTES[] = {
     {"GET", "/v1/topology", ACCESS_WATCH, .handle = route_get_topology},
     {"PUT", "/v1/topology", ACCESS_ARRANGE, MAX_COMMAND_BYTES, .handle = route_put_topology},
     {"GET", "/v1/recent", ACCESS_READ, .handle = route_recent},
+    {"GET", "/v1/incidents", ACCESS_WATCH, .handle = route_incidents},
     {"GET", "/v1/withheld", ACCESS_ROWS, .handle = route_withheld},
     {"POST", "/v1/release", ACCESS_WRITE, .handle = route_release},
     {"POST", "/v1/forget", ACCESS_WRITE, .handle = route_forget},

@@ -1,6 +1,5 @@
 #include "daemon/node/routes/withheld.h"
 
-#include "daemon/io/log.h"
 #include "daemon/node/ingest/ingest.h"
 #include "proto/base/memory.h"
 #include "proto/base/metrics.h"
@@ -26,31 +25,18 @@ static void add_unwell_series(const Learner *learner, size_t limit, cJSON *json)
         Buffer why = {0};
         cJSON *item = json_append_object(list);
         cJSON_AddStringToObject(item, "series", entry->key.data);
-        cJSON_AddStringToObject(
-            item, "health",
-            HEALTH_NAMES[sensor_watch_health(entry->value, spec_of(learner), &why)]);
+        finding_explain(entry->value, spec_of(learner), &why);
+        cJSON_AddStringToObject(item, "health", HEALTH_NAMES[entry->tag]);
         cJSON_AddStringToObject(item, "health_reason", buffer_slice(&why).data);
         buffer_free(&why);
     }
 }
 
-static const char *range_fault(const Node *node, const Learner *learner) {
-    const Stall *stall = agent_stall(node->agent, learner_recipe(learner)->name);
-    return learner_guard(learner) ? range_watch_fault(&stall->range) : NULL;
-}
-
 void withheld_complete_status(const Node *node, const char *model, cJSON *status) {
     Error unready;
     const Learner *learner = agent_learner(node->agent, model, &unready);
-    if (!learner) {
-        return;
-    }
-    add_unwell_series(learner, MAX_LISTED_SERIES, status);
-    const char *fault = range_fault(node, learner);
-    if (fault) {
-        cJSON_ReplaceItemInObject(status, "health",
-                                  cJSON_CreateString(HEALTH_NAMES[HEALTH_INVALID]));
-        cJSON_ReplaceItemInObject(status, "health_reason", cJSON_CreateString(fault));
+    if (learner) {
+        add_unwell_series(learner, MAX_LISTED_SERIES, status);
     }
 }
 
@@ -58,14 +44,16 @@ void withheld_write_metrics(const Node *node, const char *model, const AgentRepo
                             Buffer *out) {
     Error unready;
     const Learner *learner = agent_learner(node->agent, model, &unready);
-    Health present = range_fault(node, learner) ? HEALTH_INVALID : report->health;
+    const GuardView *view = learner_guard(learner);
+    metrics_single(out, "meshfit_incidents_total", METRIC_COUNTER,
+                   "Alarms that the guard has raised.", view ? (double)view->incidents_begun : 0);
     metrics_single(out, "meshfit_rows_withheld", METRIC_GAUGE,
                    "Accepted rows that the guard keeps from learning.",
                    (double)report->rows_withheld);
     metrics_family(out, "meshfit_health", METRIC_GAUGE, "1 for the agent's present health.");
     for (Health health = 0; report->learning.guard && HEALTH_NAMES[health]; health++) {
-        metrics_sample(out, "meshfit_health", present == health, "health", HEALTH_NAMES[health],
-                       NULL);
+        metrics_sample(out, "meshfit_health", report->health == health, "health",
+                       HEALTH_NAMES[health], NULL);
     }
     const char *name = "meshfit_series_unwell";
     metrics_family(out, name, METRIC_GAUGE, "1 for each series whose health is not ok.");
@@ -90,7 +78,7 @@ static void add_rows(const Withheld *latest, const ModelSpec *spec, cJSON *list)
     for (size_t i = 0; i < latest->rows.count; i++) {
         RowBlock row = block_view(&latest->rows, i, 1);
         cJSON *item = json_append_object(list);
-        cJSON_AddNumberToObject(item, "arrived", latest->notes[i].time_s);
+        cJSON_AddNumberToObject(item, "arrived", latest->notes[i].arrival_s);
         cJSON_AddStringToObject(item, "verdict", ROW_VERDICT_NAMES[latest->notes[i].verdict]);
         if (spec_has_series(spec)) {
             cJSON_AddStringToObject(item, "series", block_series(&row, 0));
@@ -132,6 +120,22 @@ void route_withheld(void *context, HttpRequest *request) {
     cJSON_Delete(json);
 }
 
+void route_incidents(void *context, HttpRequest *request) {
+    const Node *node = context;
+    Error error;
+    const Learner *learner = require_guard(node, request, &error);
+    if (!learner) {
+        http_answer_error(request, &error);
+        return;
+    }
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddItemToObject(json, "incidents",
+                          guard_view_incidents(learner_guard(learner), spec_of(learner),
+                                               node->member->id, GUARD_MAX_INCIDENTS));
+    http_answer_json(request, 200, json);
+    cJSON_Delete(json);
+}
+
 static void answer_release(void *request, const IngestResult *result) {
     if (result->failure) {
         http_answer_error(request, result->failure);
@@ -160,25 +164,5 @@ void route_release(void *context, HttpRequest *request) {
         ingest_submit(node->ingest, &submission);
     } else {
         http_answer_error(request, &error);
-    }
-}
-
-static void on_release_logged(void *context, const IngestResult *result) {
-    Node *node = context;
-    node->is_releasing = false;
-    node->release_retry_ms = result->failure ? clock_now().monotonic_ms + 1000 : 0;
-    if (!result->failure) {
-        log_info("the rest of the fleet bears out this agent's change, so its rows are learned");
-    }
-}
-
-void withheld_poll(Node *node) {
-    Error unready;
-    if (!node->is_releasing && learner_wants_release(agent_learner(node->agent, NULL, &unready)) &&
-        clock_now().monotonic_ms >= node->release_retry_ms && !ingest_is_closed(node->ingest)) {
-        node->is_releasing = true;
-        ingest_submit(node->ingest, &(Submission){.release = {.kind = RELEASE_CHANGE},
-                                                  .done = on_release_logged,
-                                                  .context = node});
     }
 }

@@ -3,14 +3,16 @@
 
 #include "proto/features/block.h"
 
-/* From well to worst. */
+#include <string.h>
+
+/* From well to worst. Any but the first is an alarm. */
 typedef enum {
     HEALTH_OK,
     HEALTH_SPIKING,     /* wild rows keep coming */
-    HEALTH_SHIFTED,     /* an input has left the sensor's past and the fleet's */
-    HEALTH_QUARANTINED, /* its errors have left their past, so its rows are withheld */
+    HEALTH_SHIFTED,     /* it has changed, but contradicts nobody */
+    HEALTH_QUARANTINED, /* its errors contradict the fleet, so its rows are withheld */
     HEALTH_FROZEN,      /* a column has stopped moving, so its rows are withheld */
-    HEALTH_INVALID,     /* readings are out of range, so they never reach the guard */
+    HEALTH_INVALID,     /* readings are missing or out of range */
 } Health;
 
 typedef enum {
@@ -27,7 +29,7 @@ extern const char *const ROW_VERDICT_NAMES[];
 
 typedef enum {
     RELEASE_NONE,
-    RELEASE_CHANGE, /* the change that goes on is the fleet's: its pending rows are judged afresh */
+    RELEASE_CHANGE, /* only in logs of release 0.2: the change that goes on is the fleet's */
     RELEASE_ALL,    /* an operator's word: every withheld row is learned */
 } ReleaseKind;
 
@@ -37,3 +39,7 @@ typedef struct {
     bool names_series; /* or else it is for all */
     SeriesName series;
 } Release;
+
+static inline bool release_covers(const Release *release, const char *series) {
+    return !release->names_series || strcmp(release->series.text, series) == 0;
+}

@@ -1,0 +1,71 @@
+#include "proto/health/finding.h"
+
+#include <time.h>
+
+const char *const HEALTH_NAMES[] = {"ok",     "spiking", "shifted", "quarantined",
+                                    "frozen", "invalid", NULL};
+const char *const ROW_VERDICT_NAMES[] = {"admitted", "wild", "frozen", "changed", "pending", NULL};
+
+bool finding_is_sound(const Finding *finding, const ModelSpec *spec) {
+    return finding->health <= HEALTH_INVALID && finding->sign <= SIGN_INHERITED &&
+           finding->column < spec->input_count + spec->target_count;
+}
+
+static void explain_size(const Finding *finding, const char *beside, Buffer *out) {
+    const char *side = finding->direction > 0   ? "above"
+                       : finding->direction < 0 ? "below"
+                                                : "to either side of";
+    buffer_printf(out, finding->size < 1000 ? "%.3g %s %s" : "%.0f %s %s", finding->size, side,
+                  beside);
+}
+
+static void explain_sign(const Finding *finding, Buffer *out) {
+    switch (finding->sign) {
+    case SIGN_SPIKES:
+        buffer_append_text(out, " keeps sending single wild readings, the last ");
+        explain_size(finding, "what was expected", out);
+        break;
+    case SIGN_INPUT:
+    case SIGN_ERRORS:
+        buffer_append_text(out, " reads ");
+        explain_size(finding,
+                     finding->sign == SIGN_INPUT ? "its usual level" : "what its inputs predict",
+                     out);
+        if (finding->usuals > 0) {
+            buffer_printf(out, " (%.1f times as far as usual)", finding->usuals);
+        }
+        break;
+    case SIGN_FROZEN:
+        buffer_printf(out, " has kept one reading for %.0f rows", finding->size);
+        break;
+    case SIGN_LACKING:
+        buffer_printf(out, " has been missing for %.0f rows", finding->size);
+        break;
+    case SIGN_OUT_OF_RANGE:
+        buffer_append_text(out, " keeps reading outside its min and max");
+        break;
+    case SIGN_INHERITED:
+    case SIGN_NONE:
+        break;
+    }
+}
+
+void finding_explain(const Finding *finding, const ModelSpec *spec, Buffer *out) {
+    if (finding->sign == SIGN_INHERITED) {
+        buffer_printf(out, "it was %s before the upgrade", HEALTH_NAMES[finding->health]);
+    } else if (finding->sign) {
+        const ColumnSpec *column = watched_column(spec, finding->column);
+        buffer_append_text(out, column_spec_source(column) ? column_spec_source(column) : "");
+        explain_sign(finding, out);
+        char text[32];
+        struct tm parts;
+        time_t start = fabs(finding->start_s) < INT32_MAX * 4.0 ? (time_t)finding->start_s : 0;
+        if (gmtime_r(&start, &parts) && strftime(text, sizeof text, "%F %T", &parts)) {
+            buffer_printf(out, ", since %s UTC", text);
+        }
+    }
+}
+
+bool finding_spoils_predictions(const Finding *finding) {
+    return finding->health > HEALTH_SPIKING && finding->sign != SIGN_LACKING;
+}
