@@ -1,6 +1,7 @@
 #include "proto/base/memory.h"
 #include "tests/support/test_agent.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,19 +44,18 @@ static void feed_file(const char *name, const char *rows) {
     a0_feed(rows);
 }
 
-Test(agent_rebuild, a_changed_model_is_refused_with_a_command_that_works) {
+Test(agent_rebuild, a_changed_file_alters_nothing_until_a_rebuild) {
     TestFleet fleet = start_narrow(1, "");
     feed_file("rows.csv", test_rows(1, 300));
     process_stop(fleet.agents[0], SIGKILL);
-    const char *digest = a0_state_digest();
     shell_ok("cp new.json fleet.json");
-    Outcome refusal = shell(A0_COMMAND);
-    cr_assert_eq(refusal.status, 1);
-    ASSERT_CONTAINS(refusal.err, "model.inputs");
-    ASSERT_CONTAINS(refusal.err, "model.features");
-    ASSERT_CONTAINS(refusal.err, "`" A0_COMMAND " --rebuild`");
-    cr_assert_str_eq(a0_state_digest(), digest);
+    test_fleet_start_agent(&fleet, 0);
+    const char *warnings = test_print_json(json_get(a0_status(), "warnings"));
+    ASSERT_CONTAINS(warnings, "model.inputs");
+    ASSERT_CONTAINS(warnings, "`meshfit rebuild`");
+    a0_assert_model(fit_model("old.json", "rows.csv"));
 
+    process_stop(fleet.agents[0], SIGKILL);
     cr_assert(a0_start_as(&fleet, A0_COMMAND " --rebuild"));
     await_rebuild();
     a0_assert_model(fit_model("new.json", "rows.csv"));
@@ -91,7 +91,7 @@ Test(agent_rebuild, a_killed_agent_resumes_under_either_fleet_file) {
 
     shell_ok("cp old.json fleet.json");
     a0_crash(&fleet);
-    ASSERT_CONTAINS(process_log(fleet.agents[0]), "a rebuild replaced");
+    ASSERT_CONTAINS(process_log(fleet.agents[0]), "stays in force");
     await_rebuild();
     a0_assert_model(expected);
     cr_assert_str_eq(shell_ok("ls " A0_STATE " | wc -l"), "2\n");
@@ -117,12 +117,13 @@ static void assert_every_way_predicts(double expected) {
 }
 
 Test(agent_rebuild, the_old_model_serves_until_the_new_one_has_every_member) {
-    TestFleet fleet = start_narrow(2, "");
+    TestFleet fleet = start_narrow(2, "'gossip': {'timeout_ms': 60000}");
     feed_file("a.csv", test_rows(1, 200));
     test_write("b.csv", slice_of(test_rows(2, 300)));
     shell_ok("meshfit feed -c fleet.json --agent a1 b.csv");
     a0_model(500);
     const char *before = a0_post("/v1/predict", NULL, "x1\n1\n").body;
+    kill(process_id(fleet.agents[1]), SIGSTOP); /* it is slow, and not yet taken to be down */
     ask_rebuild(0, "new.json", "");
     WAIT_UNTIL(strcmp(rebuild_field("state"), "gathering") == 0);
     cr_assert_str_eq(a0_post("/v1/predict", NULL, "x1\n1\n").body, before);
@@ -131,7 +132,7 @@ Test(agent_rebuild, the_old_model_serves_until_the_new_one_has_every_member) {
     a0_crash(&fleet);
     cr_assert_str_eq(a0_post("/v1/predict", NULL, "x1\n1\n").body, before);
 
-    ask_rebuild(1, "new.json", "");
+    kill(process_id(fleet.agents[1]), SIGCONT);
     await_rebuild();
     a0_assert_model(fit_model("new.json", "a.csv b.csv"));
     test_fleet_stop(&fleet);
@@ -162,6 +163,9 @@ Test(agent_rebuild, a_model_that_the_kept_rows_do_not_suit_changes_nothing) {
     ASSERT_CONTAINS(rebuild_field("error"), "x3");
     feed_file("b.csv", test_rows(2, 100));
     a0_crash(&fleet);
+    WAIT_UNTIL(strcmp(rebuild_field("state"), "failed") == 0);
+    a0_assert_model(fit_model("old.json", "a.csv b.csv"));
+    ask_rebuild(0, "old.json", "");
     await_rebuild();
     a0_assert_model(fit_model("old.json", "a.csv b.csv"));
     test_fleet_stop(&fleet);

@@ -129,7 +129,7 @@ Verdict oracle_check_verdict(Cluster *cluster) {
     Verdict verdict = cluster_verdict(cluster);
     const Machine *first = &cluster->machines[0];
     const Learning *learning = &first->fleet->recipe->learning;
-    if (verdict.converged && learning->method == METHOD_ADMM &&
+    if (verdict.converged && learning->method == METHOD_ADMM && first->map &&
         features_width(first->map) == SIM_WIDTH &&
         learning->half_life.rows + learning->half_life.seconds == 0) {
         double distance =
@@ -145,7 +145,8 @@ Verdict oracle_check_verdict(Cluster *cluster) {
 
 static bool has_batch_answer(const Machine *machine) {
     const Learning *learning = &machine->fleet->recipe->learning;
-    return learning->method == METHOD_EXACT && features_width(machine->map) == SIM_WIDTH &&
+    return learning->method == METHOD_EXACT && machine->map &&
+           features_width(machine->map) == SIM_WIDTH &&
            learning->half_life.rows + learning->half_life.seconds == 0;
 }
 

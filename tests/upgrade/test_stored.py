@@ -94,16 +94,18 @@ def go_on(fleet, seen):
     fleet.wait()
 
 
-def check_kept_rows(fleet):
+def check_kept_rows(fleet, case):
     """Other features make the agents learn every row anew."""
     rows = {agent: status(fleet, agent)["rows"] for agent in fleet.ids}
     before = status(fleet, "a0")["fingerprint"]
+    # 0.1 did not let the followed file take its two lags from the stream that it continues.
+    gained = 2 if case in ("0.1/exact", "0.1/live") else 0
     fleet.document["model"]["inputs"][0]["scale"] *= 2
     fleet.save()
     meshfit("rebuild", "-c", fleet.path, "--yes")
     for agent in fleet.ids:
         wait_until(lambda agent=agent: status(fleet, agent)["fingerprint"] != before)
-        assert status(fleet, agent)["rows"] == rows[agent]
+        assert status(fleet, agent)["rows"] == rows[agent] + gained
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -118,6 +120,6 @@ def test_state_folders_open_whole(fleets, case):
             fleet.start().wait()
             check_models(fleet, seen)
             go_on(fleet, seen)
-            check_kept_rows(fleet)
+            check_kept_rows(fleet, case)
         finally:
             fleet.stop()

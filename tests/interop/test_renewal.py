@@ -1,0 +1,140 @@
+"""A fleet that starts from nothing, and renews its model from rows that stay at home."""
+
+import json
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support.fleet import http, meshfit, meshfit_json, wait_until
+
+SHIFTS = {"day": 0.0, "night": 1.0, "storm": -3.0}
+
+
+def table(seed, count, shifts=("day", "night"), span=2.0):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({name: rng.uniform(-span, span, count).round(3) for name in ("a", "b")})
+    rows["shift"] = rng.choice(shifts, count)
+    truth = np.sin(2 * rows.a) + rows.b + rows["shift"].map(SHIFTS)
+    return rows.assign(y=(truth + rng.normal(0, 0.05, count)).round(3))
+
+
+def post(fleet, agent, rows, path="/v1/rows"):
+    status, body = http(fleet.url(agent, path), rows.to_csv(index=False).encode())
+    assert status == 200, body
+    return json.loads(body)
+
+
+def predict(fleet, agent, rows, target="y"):
+    answers = post(fleet, agent, rows.drop(columns="y"), "/v1/predict?trust=true")["predictions"]
+    return np.array([answer[target] for answer in answers])
+
+
+def rmse(fleet, agent, rows):
+    return np.sqrt(np.mean((predict(fleet, agent, rows) - rows.y) ** 2))
+
+
+def status(fleet, agent="a0"):
+    return fleet.get(agent, "/v1/status")
+
+
+def versions(fleet):
+    return {status(fleet, agent)["version"] for agent in fleet.ids}
+
+
+@pytest.fixture
+def bare(fleets):
+    def start(count, *flags, target="y"):
+        meshfit("init", "--target", target, "--agents", count, "-o", "made.json", *flags)
+        document = json.loads(Path("made.json").read_text())
+        return fleets(
+            {k: document[k] for k in ("model", "learning") if k in document}, count
+        ).start()
+
+    return start
+
+
+def test_a_fleet_finds_its_columns_and_grows_its_model_without_a_coordinator(bare):
+    fleet = bare(3)
+    fleet.stop(None)
+    for seed, agent in enumerate(fleet.ids):
+        assert post(fleet, agent, table(seed, 40))["accepted"] == 40
+    wait_until(lambda: all(status(fleet, agent)["model_rows"] for agent in fleet.ids))
+    fresh = table(99, 500)
+    first = rmse(fleet, "a1", fresh)
+    assert first < 0.85  # a straight line misses by 0.68, and the mean by 1.45
+    taken = wait_until(lambda: status(fleet)["renewal"]["last"])["columns"]
+    assert {column["name"] for column in taken} >= {"a", "b", "shift"}
+
+    for seed, agent in enumerate(fleet.ids):
+        post(fleet, agent, table(10 + seed, 1500))
+    fleet.start(None).wait()
+    assert len(versions(fleet)) == 1
+    assert [status(fleet, agent)["rows"] for agent in fleet.ids] == [1540] * 3
+    assert rmse(fleet, "a1", fresh) < 0.1
+
+
+def test_a_new_level_is_answered_and_doubted_and_then_learned(bare):
+    fleet = bare(2)
+    for seed, agent in enumerate(fleet.ids):
+        post(fleet, agent, table(seed, 1000))
+    fleet.wait()
+    storms = table(7, 300, ["storm"])
+    assert "ok" not in predict(fleet, "a1", storms, "trust")
+    assert np.isfinite(predict(fleet, "a1", storms)).all()
+    post(fleet, "a0", table(8, 600, ["storm"]))
+    wait_until(lambda: rmse(fleet, "a1", storms) < 0.3)
+    fleet.wait()
+    assert status(fleet)["rows"] == 1600
+
+
+def test_rows_of_a_new_class_are_kept_until_a_version_can_learn_them(bare):
+    def labelled(seed, count, labels):
+        rows = table(seed, count)
+        return rows.assign(y=np.where(rows.a > 0, *labels), b=rows.b + 9 * ("far" in labels))
+
+    fleet = bare(1)
+    post(fleet, "a0", labelled(1, 400, ["high", "low"]))
+    fleet.wait()
+    post(fleet, "a0", labelled(2, 100, ["far", "far"]))
+    wait_until(lambda: status(fleet)["rows"] == 500)
+    fleet.wait()
+    assert set(predict(fleet, "a0", labelled(3, 20, ["far", "far"]))) == {"far"}
+
+
+def test_an_agent_that_was_down_follows_a_renewal_that_the_owner_asked_for(bare):
+    fleet = bare(3, "--features", "linear")
+    for seed, agent in enumerate(fleet.ids):
+        post(fleet, agent, table(seed, 1000))
+    fleet.wait()
+    written = fleet.path.read_text()
+    fleet.stop("a0", how=signal.SIGKILL)
+    report = meshfit_json("retune", "-c", fleet.path, "--features", "auto")
+    assert (report["outcome"], report["agents"], report["rows"]) == ("renewed", 2, 2000)
+    fleet.start("a0").wait()
+    assert versions(fleet) == {report["version"]}
+    assert status(fleet)["model_rows"] == 3000
+    assert rmse(fleet, "a0", table(99, 500)) < 0.1
+    assert fleet.path.read_text() == written
+
+
+def test_a_version_that_loses_its_trial_does_not_take_over(bare):
+    fleet = bare(2)
+    for seed, agent in enumerate(fleet.ids):
+        post(fleet, agent, table(seed, 1000))
+    fleet.wait()
+    before = versions(fleet)
+    assert meshfit_json("retune", "-c", fleet.path, "--features", "linear")["outcome"] == "kept"
+    assert versions(fleet) == before
+
+
+def test_an_agent_that_is_cut_off_does_not_shape_the_model_for_all(bare):
+    fleet = bare(3)
+    for seed, agent in enumerate(fleet.ids):
+        post(fleet, agent, table(seed, 200))
+    fleet.wait()
+    fleet.stop("a1", "a2")
+    with pytest.raises(AssertionError, match="under half of the fleet's rows"):
+        meshfit("retune", "-c", fleet.path)

@@ -1,0 +1,137 @@
+/* Fleets that start from nothing, under seeded faults. SCHEDULES=n in the environment plays more.
+ */
+#include "daemon/learner/state.h"
+#include "tests/sim/cluster.h"
+#include "tests/support/harness.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+TestSuite(renewal, .timeout = 3000);
+
+enum { USUAL_SCHEDULES = 40, STEPS = 50, HEAL_LIMIT_MS = 120000 };
+
+/* Every third agent has no x2. The rows' numbers are in the text alone. */
+static void feed(Cluster *cluster, size_t index, size_t count) {
+    Machine *machine = &cluster->machines[index];
+    if (!machine->agent || !machine->snapshot.size) {
+        return;
+    }
+    bool has_x2 = index % 3 != 2;
+    Logged logged = {block_new(2, 1), "", .time_s = machine_now(cluster, index).wall_s};
+    buffer_append_text(&logged.csv, has_x2 ? "x1,y,x2\n" : "x1,y\n");
+    for (size_t i = 0; i < count; i++) {
+        double x1 = random_normal(&cluster->random);
+        double x2 = random_normal(&cluster->random);
+        double y = x1 + fabs(x1) - x2 / 2 + 0.1 * random_normal(&cluster->random);
+        buffer_printf(&logged.csv, "%.3f,%.3f", x1, y);
+        buffer_printf(&logged.csv, has_x2 ? ",%.3f\n" : "\n", x2);
+    }
+    block_extend(&logged.rows, count);
+    block_append(&cluster->lives[machine->life].rows, &logged.rows);
+    machine_commit(cluster, index, logged);
+}
+
+static void ask_for_renewal(Cluster *cluster, size_t index) {
+    Error error;
+    if (cluster->machines[index].agent) {
+        cr_assert(agent_renew(cluster->machines[index].agent, NULL, NULL,
+                              machine_now(cluster, index), &error));
+        machine_settle(cluster, index);
+    }
+}
+
+static void misbehave(Cluster *cluster) {
+    Random *random = &cluster->random;
+    size_t machine = random_below(random, cluster->count);
+    size_t dice = random_below(random, 100);
+    if (dice < 45) {
+        feed(cluster, machine, 1 + random_below(random, 40));
+    } else if (dice < 49) {
+        ask_for_renewal(cluster, machine);
+    } else if (dice < 70) {
+        machine_start(cluster, machine);
+    } else if (dice < 82) {
+        machine_crash(cluster, machine);
+        if (random_below(random, 2)) {
+            machine_start(cluster, machine);
+        }
+    } else {
+        cluster->machines[machine].side = dice < 90;
+    }
+}
+
+static void check_end(Cluster *cluster) {
+    const Learner *first = machine_learner(cluster, 0);
+    uint64_t total = 0;
+    for (size_t i = 0; i < cluster->count; i++) {
+        const Machine *machine = &cluster->machines[i];
+        const Learner *learner = machine_learner(cluster, i);
+        uint64_t fed = 0;
+        for (size_t k = 0; k < machine->log_count; k++) {
+            fed += machine->log[k].rows.count;
+        }
+        total += fed;
+        if (recipe_is_bare(learner->recipe) || learner->version != first->version ||
+            learner->recipe->fingerprint != first->recipe->fingerprint) {
+            cluster_fail(cluster, "a0 and %s do not end on one model", machine->id);
+        }
+        if (learner->rows_learned != fed) {
+            cluster_fail(cluster, "%s has learned %" PRIu64 " of its %" PRIu64 " rows", machine->id,
+                         learner->rows_learned, fed);
+        }
+    }
+    if (learner_estimate(first)->rows != total) {
+        cluster_fail(cluster, "the model has %" PRIu64 " of %" PRIu64 " rows",
+                     learner_estimate(first)->rows, total);
+    }
+}
+
+/* Returns the version that it ends on. */
+static uint64_t play(uint64_t seed) {
+    Random random = random_new(seed, 1);
+    size_t count = 2 + random_below(&random, 4);
+    Cluster *cluster = cluster_new(
+        seed, count,
+        test_format("{'model': {'targets': [{'name': 'y'}]}, 'topology': {'graph': '%s'},"
+                    " 'learning': {'method': '%s', 'min_new_rows': 1}}",
+                    seed % 4 < 2 ? "ring" : "path", seed % 2 ? "admm" : "exact"));
+    for (size_t i = 0; i < count; i++) {
+        machine_start(cluster, i);
+    }
+    cluster->faults = (Faults){.loss = 0.2 * random_uniform(&random) * random_uniform(&random),
+                               .repeats = 0.2 * random_uniform(&random),
+                               .failed_saves = 0.3 * random_uniform(&random),
+                               .max_delay_ms = UINT64_C(1) << random_below(&random, 9)};
+    for (size_t step = 0; step < STEPS; step++) {
+        misbehave(cluster);
+        cluster_run(cluster, random_below(&random, UINT64_C(1) << random_below(&random, 13)));
+    }
+    cluster->faults = (Faults){.max_delay_ms = 4};
+    for (size_t i = 0; i < count; i++) {
+        cluster->machines[i].side = 0;
+        machine_start(cluster, i);
+    }
+    cluster_run(cluster, 2000);
+    feed(cluster, 0, 30);
+    cluster_run(cluster, 2000);
+    if (cluster_converge(cluster, HEAL_LIMIT_MS)) {
+        check_end(cluster);
+    }
+    cr_expect_str_empty(cluster->failure, "seed %" PRIu64 ": %s", seed, cluster->failure);
+    uint64_t version = cluster->machines[0].agent ? machine_learner(cluster, 0)->version : 0;
+    cluster_free(cluster);
+    return version;
+}
+
+Test(renewal, a_fleet_ends_on_one_version_with_every_row_once) {
+    const char *wanted = getenv("SCHEDULES");
+    uint64_t count = wanted ? strtoull(wanted, NULL, 10) : USUAL_SCHEDULES;
+    uint64_t renewals = 0;
+    for (uint64_t seed = 0; seed < count; seed++) {
+        renewals += play(seed) - 1;
+    }
+    cr_log_info("%" PRIu64 " renewals", renewals);
+    cr_expect_gt(renewals, 2 * count);
+}
