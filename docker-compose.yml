@@ -5,7 +5,8 @@
 #   TOKEN=$(docker-compose exec -T sensors cat /var/lib/meshfit-secrets/token)
 #   curl -H "Authorization: Bearer $TOKEN" http://127.0.0.1:7400/v1/status
 #
-# With MESHFIT_FLEET=admm.json, the agents exchange only estimates.
+# The fleet starts with no model, and makes a better one whenever its rows have doubled. With
+# MESHFIT_FLEET=admm.json, it learns features that were written by hand.
 
 x-container: &container
   image: ${MESHFIT_IMAGE:-meshfit}

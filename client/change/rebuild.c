@@ -160,19 +160,23 @@ bool rebuild_plan(const Fleet *fleet, const RebuildScope *scope, RebuildPlan *pl
     return ok;
 }
 
+/* One that has just gone down hears of a new version from its neighbours, but not of a span. */
 bool rebuild_start(const RebuildPlan *plan, Error *error) {
+    bool is_heard = false;
     for (const RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {
         if (!part->request) {
             continue;
         }
         cJSON *answer = remote_send(part->remote, "POST", "/v1/rebuild", part->request, error);
-        if (!answer) {
+        bool can_follow = json_get(part->request, "version") && !json_get(part->request, "exclude");
+        if (!answer && !(can_follow && error->kind == ERROR_UNAVAILABLE)) {
             return error_prefix(error, "run this command again once agent %s is mended",
                                 part->member->id);
         }
+        is_heard |= answer != NULL;
         cJSON_Delete(answer);
     }
-    return true;
+    return is_heard;
 }
 
 /* A diverged agent learns no more, so its new model would never take over. */
@@ -200,7 +204,8 @@ static bool is_done(RebuildPart *part, Error *error) {
         return true;
     }
     const cJSON *rebuild = json_get(status, "rebuild");
-    bool done = status && !cJSON_IsObject(rebuild);
+    bool done = status && !cJSON_IsObject(rebuild) &&
+                json_get_count(status, "version") >= json_get_count(part->request, "version");
     part->is_gathering = strcmp(json_get_text(rebuild, "state"), "gathering") == 0;
     if (json_get_text(rebuild, "error")[0]) {
         error_format(error, ERROR_CONFLICT,
@@ -213,6 +218,8 @@ static bool is_done(RebuildPart *part, Error *error) {
         error_format(error, ERROR_UNAVAILABLE, "waiting until its new model covers the fleet");
     } else if (done) {
         note_outcome(part, json_get(status, "last_rebuild"));
+    } else if (status && !cJSON_IsObject(rebuild)) {
+        error_format(error, ERROR_UNAVAILABLE, "it has yet to hear of the new version");
     } else if (status) {
         error_format(error, ERROR_UNAVAILABLE, "%s, %" PRIu64 " of %" PRIu64 " rows",
                      json_get_text(rebuild, "state"), json_get_count(rebuild, "rows_done"),

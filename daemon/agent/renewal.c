@@ -22,6 +22,7 @@ enum {
     ROUND_LIMIT_MS = 900000, /* for a small device with a long log; a dead one is noticed sooner */
     FIRST_PAUSE_MS = 500,
     MAX_PAUSE_DOUBLINGS = 10,
+    MAX_LISTED_VERSIONS = 10,
     MAX_ANSWERS_BYTES = 256 << 20,
 };
 
@@ -274,6 +275,21 @@ static bool take_answers(Agent *agent, const Slot *slot, Slice packed) {
     return recipe_is_bare(renewal->recipe) || 2 * present.rows >= renewal->signs.rows;
 }
 
+/* For the dashboard: each version's rows, and its held-out error while it was tuned. */
+static void list_version(cJSON *state, const cJSON *last, double error) {
+    if (!cJSON_IsArray(json_get(state, "versions"))) {
+        json_set(state, "versions", cJSON_CreateArray());
+    }
+    cJSON *versions = json_get(state, "versions");
+    if (cJSON_GetArraySize(versions) >= MAX_LISTED_VERSIONS) {
+        cJSON_DeleteItemFromArray(versions, 0);
+    }
+    cJSON *entry = json_append_object(versions);
+    json_add_count(entry, "version", json_get_count(last, "version"));
+    json_add_count(entry, "rows", json_get_count(last, "rows"));
+    cJSON_AddNumberToObject(entry, "error", error);
+}
+
 static void conclude(Agent *agent, Slot *slot) {
     Renewal *renewal = slot->renewal;
     const cJSON *shaped = shaping_recipe(renewal->shaping);
@@ -283,6 +299,7 @@ static void conclude(Agent *agent, Slot *slot) {
     cJSON_AddStringToObject(last, "cause", json_get_text(renewal->state, "cause"));
     json_add_count(last, "version", edition_version(&slot->edition) + (shaped != NULL));
     json_add_count(last, "time", (uint64_t)agent->core.now.wall_s);
+    double error = shaping_scores(renewal->shaping).model;
     uint64_t rows = shaped && recipe_is_bare(renewal->recipe) ? 0 : renewal->signs.rows;
     if (shaped) {
         edition_publish_renewal(agent->mesh, slot->name, &slot->edition, shaped);
@@ -293,6 +310,9 @@ static void conclude(Agent *agent, Slot *slot) {
     count_up(state, "ended");
     json_set(state, "rows_at_last", cJSON_CreateNumber((double)rows));
     json_set(state, "last", last);
+    if (shaped) {
+        list_version(state, last, error);
+    }
     post_state(agent, slot, state);
 }
 
@@ -394,6 +414,8 @@ cJSON *renewal_status(const Slot *slot) {
     json_add_count(status, "ended", json_get_count(state, "ended"));
     const cJSON *last = json_get(state, "last");
     json_set(status, "last", last ? cJSON_Duplicate(last, true) : cJSON_CreateNull());
+    const cJSON *versions = json_get(state, "versions");
+    json_set(status, "versions", versions ? cJSON_Duplicate(versions, true) : cJSON_CreateArray());
     return status;
 }
 

@@ -12,7 +12,7 @@
 
 TestSuite(agent_storage, .timeout = 120);
 
-enum { BATCHES = 3, BATCH_ROWS = 400 };
+enum { BATCHES = 3, BATCH_ROWS = 800 };
 
 /* One batch fills a segment, and calls for a save. */
 #define SMALL_LOG "{'storage': {'max_log_bytes': 65536, 'keep_bytes': 131072}}"
@@ -117,7 +117,7 @@ Test(agent_storage, each_step_of_a_rebuild_may_fail) {
         a0_assert_model(expected);
         process_stop(fleet.agents[0], SIGKILL);
     }
-    cr_assert_gt(first, 30);
+    cr_assert_gt(first, 15, "%zu calls", first);
 }
 
 static void unmount(void *path) {

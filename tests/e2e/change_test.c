@@ -255,7 +255,6 @@ Test(change, a_wider_model_is_rebuilt_under_a_feed_and_a_kill) {
 
     edit_fleet(".model.inputs += [{name: \"x2\"}] | .model.features.count = 32");
     Process *rebuild = process_start("meshfit rebuild -c fleet.json");
-    /* Agents are started in order, so a1 has promised to rebuild once a2 has heard of it. */
     WAIT_UNTIL(cJSON_IsObject(json_get(http_get(agent_url(2, "/v1/status")).json, "rebuild")) ||
                !process_is_running(rebuild));
     process_stop(fleet.agents[1], SIGKILL);

@@ -56,7 +56,8 @@ TestFleet test_fleet_new(size_t count, const char *overrides) {
         " 'model': {'inputs': [{'name': 'x1'}, {'name': 'x2'}], 'targets': [{'name': 'y'}],"
         "           'features': {'kind': 'fourier', 'count': 16, 'seed': 1, 'lengthscale': 2,"
         "                        'linear': true}},"
-        " 'learning': {'method': 'exact', 'penalty': {'kind': 'ridge', 'lambda': 0.001}},"
+        " 'learning': {'method': 'exact', 'penalty': {'kind': 'ridge', 'lambda': 0.001},"
+        "              'guard': false, 'publish': false},"
         " 'topology': {'graph': 'ring', 'weights': 'metropolis'},"
         " 'coordinator': {'http': '%s:%d'}, 'agents': []}",
         host, COORDINATOR_PORT);
