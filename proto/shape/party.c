@@ -181,16 +181,15 @@ static bool answer_tuning(Party *party, const cJSON *question, Answer *answer, E
 static bool answer_trial(Party *party, const cJSON *question, Answer *answer, Error *error) {
     Recipe *old = recipe_from_json(json_get(question, "old"), "", error);
     Recipe *next = old ? recipe_from_json(json_get(question, "new"), "", error) : NULL;
-    double all_rows = (double)json_get_count(question, "rows");
     Sample old_sample = {0};
     bool ok = next &&
-              ((old->model.input_count && next->model.input_count && all_rows > 0) ||
-               error_set(error, ERROR_MALFORMED, "a trial needs two whole models, and rows")) &&
+              ((old->model.input_count && next->model.input_count) ||
+               error_set(error, ERROR_MALFORMED, "a trial needs two whole models")) &&
               have_sample(party, &next->model, error) &&
               read_sample(party, &old->model, &old_sample, error);
     if (ok && party->sample.total_rows >= least_rows(party)) {
         TrialSums sums = trial_sums((const Recipe *[]){old, next},
-                                    (const Sample *[]){&old_sample, &party->sample}, all_rows);
+                                    (const Sample *[]){&old_sample, &party->sample});
         *answer = (Answer){party->sample.total_rows, mem_copy(&sums, 1, sizeof sums),
                            sizeof sums / sizeof(double), NULL};
     }

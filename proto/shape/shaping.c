@@ -311,7 +311,6 @@ bool shaping_advance(Shaping *shaping) {
     cJSON *body = cJSON_CreateObject();
     json_set(body, "old", cJSON_Duplicate(shaping->present->document, true));
     json_set(body, "new", cJSON_Duplicate(shaping->recipe, true));
-    json_add_count(body, "rows", (uint64_t)terms->rows);
     return ask(shaping, STAGE_TRIAL, body);
 }
 

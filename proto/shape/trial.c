@@ -41,14 +41,14 @@ Familiar familiar_rows(const ModelSpec *spec, const RowBlock *rows) {
     return familiar;
 }
 
-static Model *fit(const Recipe *recipe, const Sample *learned, double all_rows) {
+static Model *fit(const Recipe *recipe, const Sample *learned) {
     Sample kept = sample_without_far_off(learned, &recipe->model);
     Sample few = sample_thin(&kept, FITTED_ROWS);
     Learning learning = {.penalty = recipe->learning.penalty};
     if (!method_traits(&recipe->learning)->fits_pooled) {
         learning.penalty.kind = PENALTY_RIDGE;
     }
-    learning.penalty.lambda /= sqrt(all_rows / (double)few.rows.count);
+    learning.penalty.lambda /= sample_penalty_factor(&few, 0);
     Error ignored;
     FeatureMap *map = features_new(&recipe->model, &ignored);
     Model *model = NULL;
@@ -91,7 +91,7 @@ static double loss_on(const Model *model, const ModelSpec *judge, const RowBlock
 }
 
 static double score_side(const Recipe *recipe, const ModelSpec *judge, const Sample *sample,
-                         double all_rows, double *scored_rows) {
+                         double *scored_rows) {
     size_t count = sample->rows.count;
     bool *marks = mem_alloc(2 * count, sizeof *marks);
     for (size_t i = 0; i < count; i++) {
@@ -101,7 +101,7 @@ static double score_side(const Recipe *recipe, const ModelSpec *judge, const Sam
     Sample held = sample_select(sample, marks);
     Sample learned = sample_select(sample, marks + count);
     *scored_rows = held.rows.count >= SAMPLE_LEAST_SHARED ? (double)held.rows.count : 0;
-    Model *model = *scored_rows > 0 ? fit(recipe, &learned, all_rows) : NULL;
+    Model *model = *scored_rows > 0 ? fit(recipe, &learned) : NULL;
     double loss = *scored_rows > 0 ? loss_on(model, judge, &held.rows) : 0;
     model_release(model);
     sample_free(&learned);
@@ -111,7 +111,7 @@ static double score_side(const Recipe *recipe, const ModelSpec *judge, const Sam
 }
 
 TrialSums trial_sums(const Recipe *const sides[TRIAL_SIDES],
-                     const Sample *const samples[TRIAL_SIDES], double all_rows) {
+                     const Sample *const samples[TRIAL_SIDES]) {
     const ModelSpec *old = &sides[TRIAL_OLD]->model;
     const ModelSpec *judge = &sides[TRIAL_NEW]->model;
     bool is_alike = samples[TRIAL_OLD]->total_rows == samples[TRIAL_NEW]->total_rows &&
@@ -125,7 +125,7 @@ TrialSums trial_sums(const Recipe *const sides[TRIAL_SIDES],
         sums.known[side] = round(each * (double)familiar.known);
         sums.within[side] = round(each * (double)familiar.within);
         if (is_alike) {
-            sums.loss[side] = score_side(sides[side], judge, sample, all_rows, &sums.scored_rows);
+            sums.loss[side] = score_side(sides[side], judge, sample, &sums.scored_rows);
         }
     }
     return sums;

@@ -22,10 +22,9 @@ typedef struct {
     double scored_rows; /* 0, or at least SAMPLE_LEAST_SHARED */
 } TrialSums;
 
-/* Each sample is of the same records, read under its side's model. `all_rows` are those of all
- * sites. */
+/* Each sample is of the same records, read under its side's model. */
 TrialSums trial_sums(const Recipe *const sides[TRIAL_SIDES],
-                     const Sample *const samples[TRIAL_SIDES], double all_rows);
+                     const Sample *const samples[TRIAL_SIDES]);
 void trial_add(TrialSums *total, const TrialSums *more);
 /* Appends why. */
 bool trial_is_won(const TrialSums *total, const ModelSpec *spec, Buffer *why);

@@ -138,6 +138,15 @@ Sample sample_thin(const Sample *sample, size_t limit) {
     return few;
 }
 
+/* Were the rows independent and the model true, the penalty would not depend on their number; were
+ * the extra rows mere repeats, it would grow in proportion. A stream lies between, so it grows with
+ * the square root. Other sites' rows are no repeats, and add nothing. */
+double sample_penalty_factor(const Sample *sample, double half_life_rows) {
+    double all = (double)sample->total_rows;
+    return sqrt((half_life_rows > 0 ? fmin(all, half_life_rows / M_LN2) : all) /
+                (double)sample->rows.count);
+}
+
 double sample_value(const Sample *sample, size_t row, size_t column) {
     const RowBlock *rows = &sample->rows;
     return column < rows->input_count

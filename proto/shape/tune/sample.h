@@ -48,6 +48,9 @@ Sample sample_without_far_off(const Sample *sample, const ModelSpec *spec);
 Sample sample_select(const Sample *sample, const bool *is_kept);
 /* Such a copy of about `limit` rows at most, from all over the sample. */
 Sample sample_thin(const Sample *sample, size_t limit);
+/* From the best penalty for the rows that it holds to that for all it has seen. `half_life_rows`
+ * may be 0. */
+double sample_penalty_factor(const Sample *sample, double half_life_rows);
 /* Columns count through the inputs, then the targets. */
 double sample_value(const Sample *sample, size_t row, size_t column);
 void sample_free(Sample *sample);

@@ -259,7 +259,7 @@ static Folds choose_folds(const Sample *sample, const Terms *terms) {
     return (Folds){folds.of_row, 2, 1};
 }
 
-/* The caller frees them. NULL after an error. */
+/* NULL after an error. */
 static FoldSums *linear_sums(const Search *plain, Error *error) {
     FeatureMap *map = features_new(&plain->spec, error);
     FoldSums *folds = map ? fold_sums_new(map, &plain->rows) : NULL;
@@ -328,7 +328,9 @@ bool search_open(Search *search, const Site *site, const Terms *terms, Error *er
                        .sample = sample_thin(&site->kept, row_limit(&site->kept, terms)),
                        .spec = terms->spec};
     search->spec.features = feature_spec_copy(&terms->spec.features);
-    search->factor = terms_rows_factor(terms, search->sample.rows.count);
+    double agents = terms->goal.is_shared ? 1 : (double)terms->goal.agent_count;
+    search->factor =
+        sample_penalty_factor(&search->sample, terms->learning.half_life.rows * agents);
     search->fixed_lambda = search_fixed_lambda(terms) / search->factor;
     search->folds = choose_folds(&search->sample, terms);
     if (spec_class_count(&terms->spec)) {

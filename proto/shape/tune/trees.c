@@ -1,6 +1,7 @@
 /* The trees that the model keeps. Sites grow them in a few turns, each on what the trees so far
  * leave over in its own rows, and the merge takes one from each site in rotation. */
 #include "proto/base/memory.h"
+#include "proto/base/sort.h"
 #include "proto/features/kinds/auto.h"
 #include "proto/fit/method.h"
 #include "proto/shape/tune/grower.h"
@@ -8,7 +9,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TURNS = 4 };
+enum { TURNS = 4, OUTSIDE_ONE_IN = 20 };
+
+/* In deviations: how far a site's mean lies from that of all, for it to have a place of its own. */
+static const double APART = 0.5;
 
 static size_t part_size(const Terms *terms) {
     (void)terms;
@@ -60,35 +64,91 @@ void begin_trees(Tuning *tuning) {
     next_turn(tuning);
 }
 
+/* A split with nearly all of a site's rows on one side, and many of the others' on the other. */
+typedef struct {
+    int side; /* of the site's rows: -1 or 1. 0 if there is no such split. */
+    size_t input;
+    double threshold;
+} Gate;
+
+/* Scaled inputs have a mean of 0 and a deviation of 1 over all sites. */
+static Gate find_gate(const Grower *grower, const ModelSpec *spec) {
+    size_t count = grower->binned.count;
+    size_t dimension = grower->binned.dimension;
+    size_t outer = size_max(count / OUTSIDE_ONE_IN, SAMPLE_LEAST_SHARED);
+    double *values = mem_alloc(count, sizeof *values);
+    Gate gate = {0};
+    double furthest = -APART;
+    for (size_t i = 0, j = 0; 2 * outer < count && i < spec->input_count; i++) {
+        double mean = 0;
+        for (size_t row = 0; !spec->inputs[i].level_count && row < count; row++) {
+            values[row] = grower->scaled[row * dimension + j];
+            mean += values[row] / (double)count;
+        }
+        if (fabs(mean) >= APART) {
+            sort_numbers(values, count);
+            int side = mean > 0 ? 1 : -1;
+            double start =
+                floor(10 * side * values[side > 0 ? outer : count - 1 - outer] - 0.5) / 10;
+            gate = start > furthest ? (Gate){side, j, side * start} : gate;
+            furthest = fmax(furthest, start);
+        }
+        j += size_max(spec->inputs[i].level_count, 1);
+    }
+    free(values);
+    return gate;
+}
+
+/* Behind a gate, the rows of the other side are one leaf. */
+static void append_tree(Forest *forest, const Forest *other, size_t tree, Gate gate) {
+    size_t first = other->trees[tree].first_node;
+    size_t count = 2 * (forest_leaves_of(other, tree + 1) - forest_leaves_of(other, tree)) - 1;
+    int *inputs = mem_alloc(count + 2, sizeof *inputs);
+    double *thresholds = mem_alloc(count + 1, sizeof *thresholds);
+    size_t nodes = 0;
+    size_t splits = 0;
+    if (gate.side) {
+        inputs[nodes++] = (int)gate.input;
+        thresholds[splits++] = gate.threshold;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const TreeNode *node = &other->nodes[first + i];
+        if (gate.side && i == (gate.side < 0)) {
+            inputs[nodes++] = TREE_LEAF;
+        }
+        inputs[nodes] = node->next == first + i ? TREE_LEAF : (int)node->input;
+        thresholds[splits] = node->threshold;
+        splits += inputs[nodes++] != TREE_LEAF;
+    }
+    forest_add(forest, inputs, nodes, thresholds);
+    free(inputs);
+    free(thresholds);
+}
+
+/* No site can split on what is constant at home, such as the year. But the sites' first trees are
+ * much alike, so each goes behind a gate to where its site's rows lie. The main effects can then
+ * differ from place to place, and the later turns find what holds everywhere. */
 static bool answer(Site *site, const Terms *terms, Part *part, Error *error) {
     Search search;
     bool ok = search_open(&search, site, terms, error);
     if (ok) {
         Grower grower = grower_new(&search);
         Growth growth = growth_of(terms->mixes, SIZE_MAX);
-        growth.tree_count = terms->tree_count;
         growth.before = &((const AutoFeatures *)terms->spec.features.learned)->forest;
-        part->forest = grower_grow(&grower, growth);
+        bool is_first = 2 * growth.before->tree_count + terms->tree_count < growth.tree_count;
+        Gate gate =
+            is_first && growth.tree_leaves > 2 ? find_gate(&grower, &terms->spec) : (Gate){0};
+        growth.tree_count = terms->tree_count;
+        growth.tree_leaves -= gate.side != 0;
+        Forest forest = grower_grow(&grower, growth);
+        for (size_t tree = 0; tree < forest.tree_count; tree++) {
+            append_tree(&part->forest, &forest, tree, gate);
+        }
+        forest_free(&forest);
         grower_free(&grower);
     }
     search_close(&search);
     return ok;
-}
-
-static void append_tree(Forest *forest, const Forest *other, size_t tree) {
-    size_t first = other->trees[tree].first_node;
-    size_t count = 2 * (forest_leaves_of(other, tree + 1) - forest_leaves_of(other, tree)) - 1;
-    int *inputs = mem_alloc(count, sizeof *inputs);
-    double *thresholds = mem_alloc(count, sizeof *thresholds);
-    for (size_t i = 0, splits = 0; i < count; i++) {
-        const TreeNode *node = &other->nodes[first + i];
-        inputs[i] = node->next == first + i ? TREE_LEAF : (int)node->input;
-        thresholds[splits] = node->threshold;
-        splits += inputs[i] != TREE_LEAF;
-    }
-    forest_add(forest, inputs, count, thresholds);
-    free(inputs);
-    free(thresholds);
 }
 
 static bool merge(Tuning *tuning, const Part *parts, size_t count, Error *error) {
@@ -101,7 +161,7 @@ static bool merge(Tuning *tuning, const Part *parts, size_t count, Error *error)
             if (tree < own->tree_count &&
                 forest_leaves_of(own, tree + 1) - forest_leaves_of(own, tree) <=
                     terms->mixes->tree_leaves) {
-                append_tree(forest, own, tree);
+                append_tree(forest, own, tree, (Gate){0});
                 break;
             }
         }

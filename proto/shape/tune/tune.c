@@ -86,17 +86,6 @@ void set_lambda(Terms *terms, double lambda) {
     }
 }
 
-/* Were the rows independent and the model true, the penalty would not depend on their number; were
- * the extra rows mere repeats, it would grow in proportion. Sensor streams lie between, so it grows
- * with the square root. */
-double terms_rows_factor(const Terms *terms, size_t rows) {
-    double all = terms->rows;
-    if (terms->learning.half_life.rows > 0) {
-        all = fmin(all, (double)terms->goal.agent_count * terms->learning.half_life.rows / M_LN2);
-    }
-    return sqrt(all / (double)rows);
-}
-
 size_t terms_part_size(const Terms *terms) {
     return STEPS[terms->step]->size(terms);
 }

@@ -95,8 +95,6 @@ void site_free(Site *site);
 bool site_answer(Site *site, const Terms *terms, Part *part, Error *error);
 /* Whether the sample's row is set aside for the trial. */
 bool site_sets_aside(const Sample *sample, size_t row);
-/* From the best penalty for so many rows to that for the rows of all sites. */
-double terms_rows_factor(const Terms *terms, size_t rows);
 
 /* Held-out errors over all targets, in their own units. For classes, log losses. */
 typedef struct {
