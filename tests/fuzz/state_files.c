@@ -1,10 +1,10 @@
 /* The files of a state folder. The first byte says what the rest is: a whole segment, or one of
  * the things that lie behind a checksum. */
-#include "daemon/node/store/kept_text.h"
 #include "daemon/node/store/manifest.h"
 #include "daemon/node/store/record_log.h"
 #include "daemon/node/store/segment.h"
 #include "proto/base/memory.h"
+#include "proto/wire/kept_text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,9 +19,9 @@ static void read_kept_text(Slice bytes) {
     free(kept.pieces);
 }
 
-static void count_record(void *count, LogRecord *record) {
+static void count_record(void *count, const LogRecord *record) {
     ++*(size_t *)count;
-    read_kept_text(record->raw);
+    read_kept_text(record->text);
 }
 
 /* A log that opens must read back the records that it reported. */
@@ -29,8 +29,6 @@ static void open_log(const char *folder) {
     size_t recovered = 0;
     RecordLogOptions options = {.folder = folder,
                                 .storage = {1 << 20, 1 << 20},
-                                .input_count = 2,
-                                .target_count = 1,
                                 .visit = count_record,
                                 .context = &recovered};
     Error error;
@@ -40,11 +38,11 @@ static void open_log(const char *folder) {
     }
     size_t reread = 0;
     for (LogCursor cursor = record_log_stats(log).uncovered; reread < recovered;) {
-        if (!record_log_read(log, &cursor, 256, count_record, &reread, &error)) {
+        if (!record_log_read(log, &cursor, recovered, 256, count_record, &reread, &error)) {
             abort();
         }
     }
-    if (reread != recovered || !record_log_trim(log, recovered / 2, &error)) {
+    if (reread != recovered || !record_log_trim(log, recovered / 2, 0, &error)) {
         abort();
     }
     record_log_close(log);
@@ -68,19 +66,20 @@ static void read_segment(Slice bytes) {
 
 static void read_record(Slice bytes) {
     Error error;
-    LogRecord record = {.rows = block_new(2, 1)};
+    LogRecord record;
     if (record_decode(bytes, &record, &error)) {
         Buffer frame = {0};
         FrameHeader header;
         Slice again;
+        LogRecord copy;
         segment_frame_encode(&record, 0, &frame);
         if (!segment_frame_decode(buffer_slice(&frame), record.sequence, &header, &again) ||
-            again.size != bytes.size) {
+            !record_decode(again, &copy, &error) || !slice_equal(copy.text, record.text)) {
             abort();
         }
         buffer_free(&frame);
-        read_kept_text(record.raw);
-        block_free(&record.rows);
+        read_kept_text(record.text);
+        record_free(&record);
     }
 }
 
