@@ -33,18 +33,41 @@ refuse 'proto uses neither program' '(daemon|client|tests)/' proto
 refuse 'shaping does no I/O and reads no clock' 'proto/base/(file|clock)\.h|(unistd|fcntl)\.h|sys/' proto/shape
 refuse 'the client never uses the daemon' '(daemon|tests)/' client
 refuse 'the daemon never uses the client' '(client|tests)/' daemon
-refuse 'the agent core does no I/O' \
-    'daemon/(io|node|coordinator)/|proto/base/file\.h|(unistd|fcntl|time)\.h|sys/' daemon/agent
-for folder in daemon/agent/*/; do
-    learner=$(basename "$folder")
-    refuse "the $learner learner is seen only through its table" "daemon/agent/$learner/" \
-        --exclude-dir="$learner" daemon
+
+# The agent's state machine, lowest first. Of sys/ it may use queue.h, which is only macros.
+machine='daemon/core daemon/mesh daemon/learner daemon/agent'
+# shellcheck disable=SC2086 # a list of folders
+refuse 'the state machine does no I/O' \
+    'daemon/(io|node|coordinator)/|proto/base/file\.h|(unistd|fcntl|time)\.h|sys/[^q]' $machine
+# shellcheck disable=SC2086
+if grep -rnE '\bclock_(now|seconds|sleep_ms)\(' $machine; then
+    echo "$0: the state machine reads no clock" >&2
+    status=1
+fi
+refuse 'the core uses nothing above it' 'daemon/(mesh|learner|agent)/' daemon/core
+refuse 'a learner knows nothing of the agent that holds it' 'daemon/agent/' daemon/learner
+# Through any chain of includes.
+if ${CC:-cc} -MM -MG -I. daemon/mesh/*.c | tr ' ' '\n' | sort -u |
+    grep -E '^(daemon/(learner|agent)/|proto/(features|health|fit|model|shape)/|proto/fleet/(fleet|recipe|report)\.h)'; then
+    echo "$0: the mesh knows no model" >&2
+    status=1
+fi
+refuse 'the inside of the mesh is its own' 'daemon/mesh/state\.h' --exclude-dir=mesh daemon
+refuse 'the inside of a learner is its own' 'daemon/learner/(state|method)\.h' \
+    --exclude-dir=learner daemon
+for folder in daemon/learner/*/; do
+    method=$(basename "$folder")
+    refuse "the method $method is seen only through its table" "daemon/learner/$method/" \
+        --exclude-dir="$method" daemon
 done
-refuse 'io knows nothing of what it carries' 'daemon/(agent|node|coordinator)/' daemon/io
-refuse 'the coordinator knows agents by their reports only' 'daemon/(agent|node)/' daemon/coordinator
+
+refuse 'io knows nothing of what it carries' 'daemon/(core|mesh|learner|agent|node|coordinator)/' \
+    daemon/io
+refuse 'the coordinator knows agents by their reports only' 'daemon/(core|mesh|learner|agent|node)/' \
+    daemon/coordinator
 refuse 'an agent works without the coordinator' 'daemon/coordinator/' daemon/node
 refuse 'only daemon/io and the HTTP and supervisor files of the client name an I/O library' \
     'uv\.h|nng/|curl/|microhttpd\.h|mosquitto\.h' \
-    --exclude-dir=io --exclude=http.c --exclude='supervisor*' proto daemon client
+    --exclude-dir=io --exclude=http.c --exclude='identify.*' --exclude='supervisor*' proto daemon client
 
 exit $status
