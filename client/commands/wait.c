@@ -43,7 +43,7 @@ static bool wait_and_report(const Arguments *arguments, const Fleet *fleet,
 }
 
 static bool run(const Arguments *arguments, Error *error) {
-    WaitOptions options = {0};
+    WaitOptions options = {.model = cli_text(arguments, "name")};
     if (!cli_number(arguments, "timeout", 0, 1e9, &options.timeout_s, error)) {
         return false;
     }
@@ -63,7 +63,8 @@ const Command command_wait = {
     .name = "wait",
     .summary = "Wait until the fleet has converged on every row accepted so far",
     .synopsis = "-c FLEET [--timeout SECONDS]",
-    .details = "Exits 0 once every agent is up and has learned all rows that were acknowledged "
+    .details = "Exits 0 once every agent is up and has learned, in every model or the one named, "
+               "all rows that were acknowledged "
                "before the call; later rows do not prolong the wait. It says how many rows stay "
                "home for want of a full batch. It fails at once if the fleet "
                "has diverged. While the coordinator is away, it asks the agents directly.",

@@ -186,6 +186,9 @@ static Remote *open_named(const Arguments *arguments, bool is_agent, Error *erro
     const Address *address = is_agent ? agent_address(fleet, cli_text(arguments, "agent"), error)
                                       : coordinator_address(fleet, error);
     Remote *remote = address ? open_member(fleet, address, token_file, ca_file, error) : NULL;
+    if (remote) {
+        remote_set_model(remote, cli_text(arguments, "name"));
+    }
     fleet_free(fleet);
     return remote;
 }
@@ -196,6 +199,11 @@ Remote *remote_open_agent(const Arguments *arguments, Error *error) {
 
 Remote *remote_open_coordinator(const Arguments *arguments, Error *error) {
     return open_named(arguments, false, error);
+}
+
+void remote_set_model(Remote *remote, const char *name) {
+    free(remote->model);
+    remote->model = name ? mem_strdup(name) : NULL;
 }
 
 void remote_close(Remote *remote) {

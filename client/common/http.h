@@ -29,6 +29,8 @@ Remote *remote_open_fleet_coordinator(const Fleet *fleet, Error *error);
 /* The daemon that the command line names. */
 Remote *remote_open_agent(const Arguments *arguments, Error *error);
 Remote *remote_open_coordinator(const Arguments *arguments, Error *error);
+/* Which model its calls to /v1 name, or NULL for none. */
+void remote_set_model(Remote *remote, const char *name);
 void remote_close(Remote *remote);
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "client/watch/status_table.h"
 
 #include "client/common/console.h"
+#include "proto/fleet/recipe.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -30,12 +31,19 @@ static void print_headline(const cJSON *status, LinePrinter print) {
         print("Not converged: %s.", json_get_text(status, "reason"));
     }
     Buffer line = {0};
+    if (strcmp(json_get_text(status, "model"), DEFAULT_MODEL_NAME) != 0 ||
+        json_get(status, "other_models")) {
+        buffer_printf(&line, "Model %s: ", json_get_text(status, "model"));
+    }
     buffer_append_text(&line, json_get_text(status, "method"));
     if (json_get(status, "schedule") != NULL) {
         buffer_printf(&line, " (%s)", json_get_text(status, "schedule"));
     }
     buffer_printf(&line, ", %" PRIu64 " rows, topology %" PRIu64, json_get_count(status, "rows"),
                   json_get_count(status, "topology_version"));
+    if (json_get_count(status, "version") > 1) {
+        buffer_printf(&line, ", version %" PRIu64, json_get_count(status, "version"));
+    }
     if (!isnan(json_get_number(status, "disagreement"))) {
         buffer_printf(&line, ", disagreement %.2g", json_get_number(status, "disagreement"));
     }
@@ -110,7 +118,7 @@ static void print_remarks(const cJSON *agent, LinePrinter print) {
     }
 }
 
-void status_table_print(const cJSON *status, bool as_note) {
+static void print_model(const cJSON *status, bool as_note) {
     static const char *const headers[] = {"AGENT",   "STATE",    "HEALTH", "ROWS",
                                           "LEARNED", "ROWS/S",   "ROUND",  "RMSE",
                                           "LINKS",   "TOPOLOGY", NULL};
@@ -130,5 +138,15 @@ void status_table_print(const cJSON *status, bool as_note) {
     table_print(&table, as_note);
     cJSON_ArrayForEach(agent, agents) {
         print_remarks(agent, print);
+    }
+}
+
+void status_table_print(const cJSON *status, bool as_note) {
+    print_model(status, as_note);
+    const cJSON *others = json_get(status, "other_models");
+    const cJSON *other = NULL;
+    cJSON_ArrayForEach(other, others) {
+        (as_note ? console_note : console_line)("%s", "");
+        print_model(other, as_note);
     }
 }

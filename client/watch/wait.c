@@ -3,7 +3,7 @@
 #include "client/common/console.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/fleet/fleet_view.h"
+#include "proto/fleet/fleet_models.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -18,6 +18,7 @@ static const double MAX_CALL_TIMEOUT_S = 30;
 typedef struct {
     Remote *coordinator;
     const Fleet *fleet;
+    const char *model; /* NULL for all */
     uint64_t started_ms;
     double deadline_s;
     FleetView *view; /* made when the agents are first asked directly */
@@ -54,6 +55,7 @@ static bool ask_agent(const Wait *wait, const Member *member, Request request, B
     if (remote == NULL) {
         return false;
     }
+    remote_set_model(remote, NULL);
     request.timeout_s = request.timeout_s > 0 ? request.timeout_s : call_timeout_s(wait);
     bool answered = remote_call(remote, &request, body, error);
     remote_close(remote);
@@ -142,7 +144,7 @@ static void gather_reports(Wait *wait) {
     cJSON_Delete(plan);
 }
 
-static cJSON *ask_agents(Wait *wait) {
+static cJSON *ask_agents(Wait *wait, Error *error) {
     uint64_t began_ms = clock_now().monotonic_ms;
     if (wait->view == NULL) {
         wait->topology = topology_retain(wait->fleet->topology);
@@ -158,14 +160,15 @@ static cJSON *ask_agents(Wait *wait) {
     for (size_t i = 0; i < wait->topology->count; i++) {
         fleet_view_note_delay(wait->view, i, now_ms - began_ms);
     }
-    return fleet_view_wait_status(wait->view, now_ms, now_ms - wait->started_ms);
+    StatusQuery query = {wait->model, now_ms, now_ms - wait->started_ms, .is_waiting = true};
+    return fleet_models_status(wait->view, query, error);
 }
 
 static cJSON *look(Wait *wait, Error *error) {
     cJSON *status = wait->coordinator != NULL ? ask_coordinator(wait, error) : NULL;
     bool is_out_of_reach =
         wait->coordinator == NULL || (!status && error->kind == ERROR_UNAVAILABLE);
-    return is_out_of_reach && wait->fleet != NULL ? ask_agents(wait) : status;
+    return is_out_of_reach && wait->fleet != NULL ? ask_agents(wait, error) : status;
 }
 
 /* False, with the error, when waiting longer is of no use. `status` is NULL after `cause`. */
@@ -193,6 +196,7 @@ cJSON *wait_for_convergence(Remote *coordinator, const Fleet *fleet, const WaitO
     Wait wait = {
         .coordinator = coordinator,
         .fleet = fleet,
+        .model = fleet && fleet->recipe != fleet->recipes[0] ? fleet->recipe->name : options->model,
         .started_ms = clock_now().monotonic_ms,
         .deadline_s = options->timeout_s > 0 ? clock_seconds() + options->timeout_s : INFINITY,
     };

@@ -4,8 +4,9 @@
 #include "client/common/http.h"
 
 typedef struct {
-    double timeout_s; /* 0 for none */
-    bool quiet;       /* no progress on stderr */
+    const char *model; /* NULL for all, unless the fleet has selected a further one */
+    double timeout_s;  /* 0 for none */
+    bool quiet;        /* no progress on stderr */
     /* Called on the waiting thread after each look at the fleet, about ten times a second, with a
      * borrowed status, or NULL when there was no answer. False ends the wait with that error. */
     bool (*on_status)(void *context, const cJSON *status, Error *error);

@@ -26,7 +26,7 @@ Agent *agent_create(const AgentHost *host, uint64_t salt, Instant now) {
     const Fleet *fleet = host->fleet;
     Agent *agent = mem_alloc(1, sizeof *agent);
     *agent = (Agent){*host, .core.now = now, .first_record = 1, .answers = answers_new()};
-    MeshConfig config = {host->id, fleet->topology, fleet->path, fleet->gossip.heartbeat_ms,
+    MeshConfig config = {host->id, fleet->topology, fleet->path, fleet->gossip.heartbeat,
                          fleet->gossip.max_bytes_per_second};
     agent->mesh = mesh_new(&agent->core, &config, salt);
     agent->home = (LearnerHome){&agent->core, agent->mesh, host->log, host->id};
@@ -167,6 +167,10 @@ bool agent_offer_topology(Agent *agent, Topology *topology, Instant now, Error *
     bool is_taken = mesh_offer_topology(agent->mesh, topology, error);
     agent_settle(agent);
     return is_taken;
+}
+
+void agent_note_watcher(Agent *agent) {
+    mesh_note_watcher(agent->mesh);
 }
 
 void agent_flush(Agent *agent, uint64_t id, Instant now) {

@@ -85,6 +85,8 @@ void agent_job_done(Agent *agent, Job *job, Instant now);
 void agent_save_done(Agent *agent, bool durable, Instant now);
 /* Asks for an EFFECT_SAVE soon: before a stop, or to free log space. */
 void agent_request_save(Agent *agent);
+/* As mesh_note_watcher(). It takes effect at the next event. */
+void agent_note_watcher(Agent *agent);
 /* As learner_flush(), for every model. */
 void agent_flush(Agent *agent, uint64_t id, Instant now);
 

@@ -1,5 +1,6 @@
 /* What an agent says of its models. */
 #include "daemon/agent/state.h"
+#include "proto/fleet/targets.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -75,11 +76,7 @@ static cJSON *status_of(const Agent *agent, const Slot *slot) {
     cJSON *status = report_to_json(&report);
     report_free(&report);
     cJSON_AddStringToObject(status, "model", slot->name);
-    cJSON *targets = cJSON_AddArrayToObject(status, "targets");
-    const ModelSpec *spec = &learner_recipe(reporter(slot))->model;
-    for (size_t i = 0; i < spec->target_count; i++) {
-        cJSON_AddItemToArray(targets, cJSON_CreateString(spec->targets[i].name));
-    }
+    targets_describe(&learner_recipe(reporter(slot))->model, status);
     json_set(status, "ingest", row_counts_to_json(&slot->counts));
     json_set(status, "rebuild", succession_status(agent, slot));
     json_set(status, "last_rebuild",
@@ -113,6 +110,7 @@ cJSON *agent_status(const Agent *agent, const char *name, Error *error) {
 void status_answer(Agent *agent, uint64_t inquiry, WireReader *question) {
     /* It travels in JSON, whose numbers hold 53 bits. */
     uint64_t flush = wire_get_u64(question) % (UINT64_C(1) << 54);
+    agent_note_watcher(agent);
     if (flush) {
         agent_note_flush(agent, flush);
     }

@@ -41,8 +41,11 @@ static void log_agent_changes(const cJSON *before, const cJSON *after) {
 static void on_sample(void *context) {
     Coordinator *coordinator = context;
     Instant now = clock_now();
-    cJSON *status =
-        fleet_view_status(coordinator->services.view, now.monotonic_ms, FLEET_VIEW_LAG_MS);
+    StatusQuery query = {.now_ms = now.monotonic_ms,
+                         .lag_ms = poller_lag_ms(coordinator->services.poller)};
+    Error never;
+    cJSON *status = fleet_models_status(coordinator->services.view, query, &never);
+    history_add_others(coordinator->services.history, now.wall_s, status);
     history_add(coordinator->services.history, now.wall_s, status);
     log_agent_changes(json_get(coordinator->logged, "agents"), json_get(status, "agents"));
     bool converged = cJSON_IsTrue(json_get(status, "converged"));
@@ -50,10 +53,8 @@ static void on_sample(void *context) {
         log_info("%s%s",
                  converged ? "converged" : "not converged: ", json_get_text(status, "reason"));
     }
-    /* Where agents are not polled, bytes are dear, and only a real wait may spend them. */
-    if (cJSON_IsTrue(json_get(status, "needs_exchanges")) &&
-        !coordinator->fleet->gossip.report_ms) {
-        poller_note_wait(coordinator->services.poller, now.monotonic_ms);
+    if (cJSON_IsTrue(json_get(status, "needs_exchanges"))) {
+        poller_ask_for_exchanges(coordinator->services.poller);
     }
     cJSON_Delete(coordinator->logged);
     coordinator->logged = status;
@@ -100,6 +101,7 @@ static bool start_services(Coordinator *coordinator, const Fleet *fleet, const c
     services->view = fleet_view_new(fleet, topology);
     services->poller = poller_new(coordinator->loop, coordinator->client, services->view, topology,
                                   fleet->gossip.report_ms);
+    services->watchers = watchers_new(coordinator->loop, services->poller, services);
     PublisherConfig publishing = {.loop = coordinator->loop,
                                   .client = coordinator->client,
                                   .poller = services->poller,
@@ -121,6 +123,7 @@ static bool start_services(Coordinator *coordinator, const Fleet *fleet, const c
 
 static void close_all(Coordinator *coordinator) {
     Services *services = &coordinator->services;
+    watchers_free(services->watchers);
     if (services->server != NULL) {
         http_server_free(services->server);
     }

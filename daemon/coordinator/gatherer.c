@@ -7,12 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    CALM_PAUSE_MS = 1000,
-    HURRIED_PAUSE_MS = 100,
-    METERED_PAUSE_MS = 500,
-    CALL_SLACK_MS = 10000
-};
+enum { MIN_PAUSE_MS = 1000, HURRIED_PAUSE_MS = 100, METERED_PAUSE_MS = 500, CALL_SLACK_MS = 10000 };
 
 typedef struct Errand {
     Gatherer *gatherer;
@@ -54,9 +49,9 @@ static void on_answer(void *context, const HttpResult *result) {
 
 /* Rounds keep a slow link busy at most half the time. Where bytes cost, they come ever more seldom
  * while a wait or a fault lasts. */
-static uint64_t pause_ms(const Gatherer *gatherer, uint64_t hurried_ms) {
+static uint64_t pause_ms(const Gatherer *gatherer, uint64_t paced_ms, uint64_t hurried_ms) {
     uint64_t ended_ms = gatherer->ended_ms;
-    uint64_t pause = hurried_ms ? HURRIED_PAUSE_MS : CALM_PAUSE_MS;
+    uint64_t pause = hurried_ms ? HURRIED_PAUSE_MS : u64_max(paced_ms, MIN_PAUSE_MS);
     if (gatherer->report_ms) {
         uint64_t lasted_ms = gatherer->report_ms;
         if (hurried_ms) {
@@ -71,11 +66,12 @@ static uint64_t pause_ms(const Gatherer *gatherer, uint64_t hurried_ms) {
     return took_ms > pause ? took_ms : pause;
 }
 
-void gatherer_tick(Gatherer *gatherer, const Topology *topology, uint64_t hurried_ms,
-                   uint64_t flush) {
+void gatherer_tick(Gatherer *gatherer, const Topology *topology, uint64_t paced_ms,
+                   uint64_t hurried_ms, uint64_t flush) {
     uint64_t now_ms = clock_now().monotonic_ms;
     if (gatherer->plan ||
-        (gatherer->ended_ms && now_ms < gatherer->ended_ms + pause_ms(gatherer, hurried_ms))) {
+        (gatherer->ended_ms &&
+         now_ms < gatherer->ended_ms + pause_ms(gatherer, paced_ms, hurried_ms))) {
         return;
     }
     gatherer->plan = fleet_view_plan_relays(gatherer->view);

@@ -21,8 +21,9 @@ typedef struct {
     uint64_t troubled_ms; /* since when rounds have found something amiss, or 0 */
 } Gatherer;
 
-/* Starts a round if one is due. `hurried_ms` is when someone began to wait, or 0 if none does. */
-void gatherer_tick(Gatherer *gatherer, const Topology *topology, uint64_t hurried_ms,
-                   uint64_t flush);
+/* Starts a round if one is due. `hurried_ms` is when someone began to wait, or 0 if none does.
+ * `paced_ms` is the pause between polls. */
+void gatherer_tick(Gatherer *gatherer, const Topology *topology, uint64_t paced_ms,
+                   uint64_t hurried_ms, uint64_t flush);
 /* Free the client first. */
 void gatherer_free(Gatherer *gatherer);

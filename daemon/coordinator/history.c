@@ -14,6 +14,8 @@ typedef struct {
 } Point;
 
 struct History {
+    char *model; /* NULL for the default, which comes first */
+    History *next;
     Point points[HISTORY_MAX_POINTS]; /* point k is at k % HISTORY_MAX_POINTS */
     uint64_t end;
     uint64_t first_with_agents;
@@ -33,6 +35,10 @@ void history_free(History *history) {
     for (size_t i = 0; history != NULL && i < HISTORY_MAX_POINTS; i++) {
         free(history->points[i].fleet);
         free(history->points[i].agents);
+    }
+    if (history != NULL) {
+        history_free(history->next);
+        free(history->model);
     }
     free(history);
 }
@@ -91,11 +97,44 @@ void history_add(History *history, double time_s, const cJSON *status) {
     *slot = point;
 }
 
+History *history_of_other(const History *history, const char *name) {
+    History *other = history->next;
+    while (other && strcmp(other->model, name) != 0) {
+        other = other->next;
+    }
+    return other;
+}
+
+/* Takes it out of the list, or else makes it. */
+static History *take_other(History **list, const char *name) {
+    while (*list && strcmp((*list)->model, name) != 0) {
+        list = &(*list)->next;
+    }
+    History *other = *list ? *list : history_new();
+    other->model = other->model ? other->model : mem_strdup(name);
+    *list = other->next;
+    return other;
+}
+
+void history_add_others(History *history, double time_s, const cJSON *status) {
+    History *old = history->next;
+    history->next = NULL;
+    const cJSON *others = json_get(status, "other_models");
+    const cJSON *other = NULL;
+    cJSON_ArrayForEach(other, others) {
+        History *own = take_other(&old, json_get_text(other, "model"));
+        history_add(own, time_s, other);
+        own->next = history->next;
+        history->next = own;
+    }
+    history_free(old);
+}
+
 void history_print(const History *history, double since_s, bool with_agents, Buffer *out) {
     const char *separator = "";
+    uint64_t end = history ? history->end : 0;
     buffer_append_text(out, "{\"points\":[");
-    for (uint64_t k = history->end - size_min(history->end, HISTORY_MAX_POINTS); k < history->end;
-         k++) {
+    for (uint64_t k = end - size_min(end, HISTORY_MAX_POINTS); k < end; k++) {
         const Point *point = &history->points[k % HISTORY_MAX_POINTS];
         if (point->time_s > since_s) {
             bool agents = with_agents && point->agents != NULL;

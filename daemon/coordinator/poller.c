@@ -20,12 +20,14 @@ enum {
     MAX_CALL_TIMEOUT_MS = 32000,
     HURRY_MS = 1000,
     FLUSH_MS = 1500, /* after the last sign of a wait */
-    /* Between two polls of one agent: so much for each member, within these bounds. */
-    CALM_MS_PER_AGENT = 10,
+    CALM_MS = 50000, /* between two polls of one agent, once the fleet has long been left alone */
+    /* The same while someone watches or waits: so much for each member, within these bounds. */
+    BRISK_MS_PER_AGENT = 10,
     HURRIED_MS_PER_AGENT = 4,
-    MIN_CALM_MS = 500,
+    MIN_BRISK_MS = 500,
     MIN_HURRIED_MS = 40,
     MAX_INTERVAL_MS = 2000,
+    LAG_POLLS = 2,
     MAX_OFFERS = 32, /* under way at once; each holds a copy of the topology */
 };
 
@@ -45,6 +47,7 @@ typedef struct Contact {
     uint64_t timeout_ms;
     uint64_t took_ms;  /* the last poll that was answered */
     uint64_t delay_ms; /* between polls on a slow link; else 0 */
+    uint64_t lag_ms;   /* that its reports have on a slow link; else 0 */
     uint64_t heard_ms; /* when the last answered poll was sent, or the last failure came */
 } Contact;
 
@@ -56,6 +59,8 @@ struct Poller {
     Contact *contacts;
     size_t offers;
     Gatherer gatherer;
+    uint64_t stirred_ms; /* someone last looked, or an agent came or went */
+    uint64_t woken_ms;   /* the last stir that ended a lull */
     uint64_t hurried_ms; /* since when */
     uint64_t hurry_until_ms;
     uint64_t flush_until_ms;
@@ -63,6 +68,34 @@ struct Poller {
     LoopCallback on_news;
     void *context;
 };
+
+static Pace pace_of(const Poller *poller) {
+    size_t brisk_ms = size_max(MIN_BRISK_MS, BRISK_MS_PER_AGENT * poller->topology->count);
+    return (Pace){size_min(brisk_ms, MAX_INTERVAL_MS), CALM_MS};
+}
+
+/* The pause after a poll that was sent then, unless someone waits. */
+static uint64_t paced_ms(const Poller *poller, uint64_t asked_ms) {
+    return pace_pause_ms(pace_of(poller), poller->stirred_ms, asked_ms);
+}
+
+static uint64_t interval_ms(const Poller *poller, uint64_t asked_ms, uint64_t now_ms) {
+    size_t hurried_ms = size_max(MIN_HURRIED_MS, HURRIED_MS_PER_AGENT * poller->topology->count);
+    return now_ms < poller->hurry_until_ms ? size_min(hurried_ms, MAX_INTERVAL_MS)
+                                           : paced_ms(poller, asked_ms);
+}
+
+static bool is_lull(const Poller *poller, uint64_t now_ms) {
+    return paced_ms(poller, now_ms) > pace_of(poller).brisk_ms;
+}
+
+static void stir(Poller *poller) {
+    uint64_t now_ms = clock_now().monotonic_ms;
+    if (is_lull(poller, now_ms)) {
+        poller->woken_ms = now_ms;
+    }
+    poller->stirred_ms = now_ms;
+}
 
 static void on_offer_answered(void *context, const HttpResult *result) {
     Contact *contact = context;
@@ -110,8 +143,8 @@ static void follow_pace(Contact *contact, bool is_answered) {
         size_t usual_ms = size_min(took_ms, contact->took_ms);
         contact->took_ms = took_ms;
         contact->delay_ms = usual_ms > SLOW_POLL_MS ? SLOW_POLL_SPAN * usual_ms : 0;
-        fleet_view_note_delay(contact->poller->view, contact->index,
-                              took_ms > SLOW_POLL_MS ? contact->delay_ms + 2 * took_ms : 0);
+        contact->lag_ms = took_ms > SLOW_POLL_MS ? contact->delay_ms + 2 * took_ms : 0;
+        fleet_view_note_delay(contact->poller->view, contact->index, contact->lag_ms);
     }
     contact->timeout_ms =
         size_min(size_max((is_answered ? SLOW_POLL_SPAN : 2) * took_ms, CALL_TIMEOUT_MS),
@@ -125,6 +158,9 @@ static void on_poll_answered(void *context, const HttpResult *result) {
     contact->is_polling = false;
     if (!contact->is_member) {
         return;
+    }
+    if (contact->is_failing != (result->error != NULL)) {
+        stir(poller);
     }
     contact->is_failing = result->error != NULL;
     follow_pace(contact, !contact->is_failing);
@@ -155,11 +191,15 @@ static void poll_status(Contact *contact, uint64_t now_ms) {
     http_client_call(contact->poller->client, &call, on_poll_answered, contact);
 }
 
-static uint64_t interval_ms(const Poller *poller, uint64_t now_ms) {
-    size_t count = poller->topology->count;
-    return size_min(MAX_INTERVAL_MS, now_ms < poller->hurry_until_ms
-                                         ? size_max(MIN_HURRIED_MS, HURRIED_MS_PER_AGENT * count)
-                                         : size_max(MIN_CALM_MS, CALM_MS_PER_AGENT * count));
+/* A report does not go stale while nobody asks for the next. */
+static bool is_poll_due(Contact *contact, uint64_t now_ms) {
+    const Poller *poller = contact->poller;
+    uint64_t rested_ms = now_ms - contact->asked_ms;
+    if (contact->asked_ms && rested_ms > MAX_INTERVAL_MS) {
+        fleet_view_note_delay(poller->view, contact->index, contact->lag_ms + rested_ms);
+    }
+    return contact->asked_ms == 0 ||
+           rested_ms >= interval_ms(poller, contact->asked_ms, now_ms) + contact->delay_ms;
 }
 
 static bool is_polled(const Contact *contact) {
@@ -184,7 +224,7 @@ static void follow_gateway(Contact *contact) {
 static void on_tick(void *context) {
     Poller *poller = context;
     uint64_t now_ms = clock_now().monotonic_ms;
-    uint64_t interval = interval_ms(poller, now_ms);
+    uint64_t interval = interval_ms(poller, 0, now_ms);
     /* Polls go out in small groups, so that their answers never hold up the loop for long. */
     uint64_t allowance = size_max(16, (size_t)2 * TICK_MS * poller->topology->count / interval);
     for (Contact **link = &poller->contacts; *link != NULL;) {
@@ -193,9 +233,8 @@ static void on_tick(void *context) {
         if (contact->needs_topology && !contact->is_offering && poller->offers < MAX_OFFERS) {
             offer_topology(contact);
         }
-        if (is_polled(contact) && !contact->is_polling && allowance > 0 &&
-            (contact->asked_ms == 0 ||
-             now_ms >= contact->asked_ms + interval + contact->delay_ms)) {
+        if (is_polled(contact) && !contact->is_polling && is_poll_due(contact, now_ms) &&
+            allowance > 0) {
             poll_status(contact, now_ms);
             allowance--;
         }
@@ -207,7 +246,7 @@ static void on_tick(void *context) {
             free(contact);
         }
     }
-    gatherer_tick(&poller->gatherer, poller->topology,
+    gatherer_tick(&poller->gatherer, poller->topology, paced_ms(poller, poller->gatherer.ended_ms),
                   now_ms < poller->hurry_until_ms ? poller->hurried_ms : 0,
                   flush_at(poller, now_ms));
     poller->on_news(poller->context);
@@ -245,6 +284,7 @@ Poller *poller_new(Loop *loop, HttpClient *client, FleetView *view, Topology *to
     Poller *poller = mem_alloc(1, sizeof *poller);
     poller->client = client;
     poller->view = view;
+    poller->stirred_ms = poller->woken_ms = clock_now().monotonic_ms;
     poller->gatherer = (Gatherer){.client = client, .view = view, .report_ms = report_ms};
     poller->topology = topology_retain(topology);
     poller->timer = timer_new(loop, on_tick, poller);
@@ -294,10 +334,40 @@ bool poller_is_announcing(const Poller *poller) {
     return false;
 }
 
-void poller_hurry(Poller *poller) {
-    uint64_t now_ms = clock_now().monotonic_ms;
+static void hurry(Poller *poller, uint64_t now_ms) {
     poller->hurried_ms = now_ms < poller->hurry_until_ms ? poller->hurried_ms : now_ms;
     poller->hurry_until_ms = now_ms + HURRY_MS;
+}
+
+void poller_hurry(Poller *poller) {
+    hurry(poller, clock_now().monotonic_ms);
+    stir(poller);
+}
+
+uint64_t poller_note_watcher(Poller *poller) {
+    if (poller->gatherer.report_ms) {
+        return 0;
+    }
+    stir(poller);
+    return poller->woken_ms;
+}
+
+void poller_ask_for_exchanges(Poller *poller) {
+    uint64_t now_ms = clock_now().monotonic_ms;
+    if (poller->gatherer.report_ms) {
+        return;
+    }
+    if (!is_lull(poller, now_ms)) {
+        hurry(poller, now_ms);
+    }
+    fleet_view_note_wait(poller->view, now_ms, now_ms);
+    poller->flush_until_ms = now_ms + FLUSH_MS;
+}
+
+uint64_t poller_lag_ms(const Poller *poller) {
+    uint64_t pause_ms = paced_ms(poller, clock_now().monotonic_ms);
+    return poller->gatherer.report_ms ? FLEET_VIEW_LAG_MS
+                                      : u64_max(FLEET_VIEW_LAG_MS, LAG_POLLS * pause_ms);
 }
 
 void poller_note_wait(Poller *poller, uint64_t waited_ms) {
@@ -317,5 +387,7 @@ bool poller_has_heard_since(const Poller *poller, uint64_t since_ms) {
 }
 
 PollerCounters poller_counters(const Poller *poller) {
-    return poller->counters;
+    PollerCounters counters = poller->counters;
+    counters.interval_ms = paced_ms(poller, clock_now().monotonic_ms);
+    return counters;
 }

@@ -1,5 +1,6 @@
 /* Keeps a view fresh by asking every member for its status, and hands the topology to members
- * that lack it. Everything here runs on the loop's thread. */
+ * that lack it. It asks ever less often while nobody watches and no agent comes or goes. Everything
+ * here runs on the loop's thread. */
 #pragma once
 
 #include "daemon/io/http/client.h"
@@ -10,6 +11,7 @@ typedef struct Poller Poller;
 typedef struct {
     uint64_t polls;
     uint64_t failed_polls;
+    uint64_t interval_ms; /* at the present pace, with nobody waiting */
 } PollerCounters;
 
 /* `client` and `view` must outlive the poller; free the client first, which ends its calls. */
@@ -23,6 +25,15 @@ void poller_on_news(Poller *poller, LoopCallback callback, void *context);
 void poller_set_topology(Poller *poller, Topology *topology, bool announce);
 bool poller_is_announcing(const Poller *poller);
 
+/* Polls briskly again. Returns when the last lull ended: reports from before then are old. Where
+ * reports ride on gossip, bytes are dear: this does nothing, and returns 0. */
+uint64_t poller_note_watcher(Poller *poller);
+/* Call every second while more gossip is all that a model lacks. Polls then tell the agents so,
+ * unless bytes are dear. */
+void poller_ask_for_exchanges(Poller *poller);
+/* How old a moment a verdict must be about, for there to be a poll to note the rows and a later one
+ * to find them learned. */
+uint64_t poller_lag_ms(const Poller *poller);
 /* Polls faster for the next second, since someone is waiting. */
 void poller_hurry(Poller *poller);
 /* Also has the agents flush, for someone who has been waiting so long. */

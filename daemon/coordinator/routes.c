@@ -7,6 +7,7 @@
 #include "proto/base/metrics.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 /* The whole matrix of the largest fleet, when most of it is zeros. */
@@ -17,7 +18,24 @@ static void get_health(void *context, HttpRequest *request) {
     http_answer(request, 200, "application/json", slice_of("{\"status\":\"ok\"}\n"));
 }
 
-static void get_status(void *context, HttpRequest *request) {
+/* NULL once it has answered that the fleet has no such model. */
+static const FleetView *named_view(const Services *services, HttpRequest *request) {
+    Error error;
+    const FleetView *view = fleet_models_find(services->view, http_query(request, "model"), &error);
+    if (!view) {
+        http_answer_error(request, &error);
+    }
+    return view;
+}
+
+/* A model that is not known may have just been published. */
+static void watch(const Services *services, HttpRequest *request, WatchHandler handle) {
+    Error ignored;
+    bool is_unknown = !fleet_models_find(services->view, http_query(request, "model"), &ignored);
+    watchers_serve(services->watchers, request, is_unknown, handle);
+}
+
+static void answer_status(void *context, HttpRequest *request) {
     const Services *services = context;
     double lag_s = FLEET_VIEW_LAG_MS / 1000.0;
     Error error;
@@ -31,18 +49,37 @@ static void get_status(void *context, HttpRequest *request) {
     if (is_waiting) {
         poller_note_wait(services->poller, lag_ms);
     }
-    cJSON *status = is_waiting ? fleet_view_wait_status(services->view, now_ms, lag_ms)
-                               : fleet_view_status(services->view, now_ms, lag_ms);
-    http_answer_json(request, 200, status);
+    StatusQuery query = {http_query(request, "model"), now_ms, lag_ms, is_waiting};
+    cJSON *status = fleet_models_status(services->view, query, &error);
+    if (status) {
+        http_answer_json(request, 200, status);
+    } else {
+        http_answer_error(request, &error);
+    }
     cJSON_Delete(status);
 }
 
+/* A wait judges the age of the reports itself. */
+static void get_status(void *context, HttpRequest *request) {
+    if (http_query(request, "lag")) {
+        answer_status(context, request);
+    } else {
+        watch(context, request, answer_status);
+    }
+}
+
+static void answer_incidents(void *context, HttpRequest *request) {
+    const FleetView *view = named_view(context, request);
+    if (view) {
+        cJSON *json = cJSON_CreateObject();
+        cJSON_AddItemToObject(json, "incidents", fleet_view_incidents(view));
+        http_answer_json(request, 200, json);
+        cJSON_Delete(json);
+    }
+}
+
 static void get_incidents(void *context, HttpRequest *request) {
-    const Services *services = context;
-    cJSON *json = cJSON_CreateObject();
-    cJSON_AddItemToObject(json, "incidents", fleet_view_incidents(services->view));
-    http_answer_json(request, 200, json);
-    cJSON_Delete(json);
+    watch(context, request, answer_incidents);
 }
 
 static void get_history(void *context, HttpRequest *request) {
@@ -55,8 +92,16 @@ static void get_history(void *context, HttpRequest *request) {
         http_answer_error(request, &error);
         return;
     }
+    const FleetView *view = named_view(services, request);
+    if (!view) {
+        return;
+    }
+    poller_note_watcher(services->poller);
+    const History *history =
+        view == services->view ? services->history
+                               : history_of_other(services->history, http_query(request, "model"));
     Buffer body = {0};
-    history_print(services->history, since_s, with_agents, &body);
+    history_print(history, since_s, with_agents, &body);
     http_answer_buffer(request, 200, "application/json", &body);
 }
 
@@ -80,10 +125,16 @@ static void get_recent(void *context, HttpRequest *request) {
     const Services *services = context;
     const Topology *topology = publisher_served(services->publisher)->topology;
     const char *id = http_query(request, "agent");
+    const char *model = http_query(request, "model");
+    if (!named_view(services, request)) {
+        return;
+    }
+    char path[32 + MODEL_NAME_SIZE];
+    snprintf(path, sizeof path, "/v1/recent?model=%s", model ? model : DEFAULT_MODEL_NAME);
     for (const Member *member = topology->members;
          id && member < topology->members + topology->count; member++) {
         if (strcmp(member->id, id) == 0 && member->http.port != 0) {
-            HttpCall call = {.agent = member, .path = "/v1/recent", .viewer = http_token(request)};
+            HttpCall call = {.agent = member, .path = path, .viewer = http_token(request)};
             http_client_call(services->client, &call, pass_answer_on, request);
             return;
         }

@@ -3,6 +3,8 @@
 
 #include "daemon/coordinator/history.h"
 #include "daemon/coordinator/publisher.h"
+#include "daemon/coordinator/watchers.h"
+#include "proto/fleet/fleet_models.h"
 
 /* What the handlers work on; it is their context. */
 typedef struct {
@@ -10,6 +12,7 @@ typedef struct {
     FleetView *view;
     Poller *poller;
     Publisher *publisher;
+    Watchers *watchers;
     History *history;
     HttpServer *server;
 } Services;

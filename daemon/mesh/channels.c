@@ -264,7 +264,7 @@ static void set_down(const Channel *channel, Peer *peer, PeerState state, const 
     }
     peer->report.state = state;
     snprintf(peer->report.reason, sizeof peer->report.reason, "%s", reason);
-    back_off(channel, peer, channel->mesh->config.heartbeat_ms);
+    back_off(channel, peer, channel->mesh->config.heartbeat.calm_ms);
 }
 
 static bool have_same_terms(const Channel *channel, const Section *section) {

@@ -3,16 +3,27 @@
 
 #include <string.h>
 
+static uint64_t heartbeat_at_ms(const Neighbour *neighbour) {
+    Pace pace = neighbour->mesh->config.heartbeat;
+    return neighbour->ended_ms + (neighbour->is_watched ? pace.brisk_ms
+                                                        : pace_pause_ms(pace, neighbour->stirred_ms,
+                                                                        neighbour->ended_ms));
+}
+
+/* A heartbeat also ends the pause after a failure. */
 static bool is_due(const Neighbour *neighbour) {
     const Mesh *mesh = neighbour->mesh;
     uint64_t now_ms = mesh_now_ms(mesh);
-    if (neighbour->is_dialling || now_ms < neighbour->not_before_ms) {
+    if (neighbour->is_dialling || now_ms >= heartbeat_at_ms(neighbour)) {
+        return !neighbour->is_dialling;
+    }
+    if (now_ms < neighbour->not_before_ms) {
         return false;
     }
     return neighbour->is_urgent || neighbour->report.state != PEER_UP ||
-           now_ms >= neighbour->heartbeat_at_ms || membership_has_news(neighbour) ||
-           inquiries_have_news(neighbour) || neighbour->inbox.bytes.size > 0 ||
-           board_has_news(mesh, neighbour) || channels_have_news(neighbour);
+           membership_has_news(neighbour) || inquiries_have_news(neighbour) ||
+           neighbour->inbox.bytes.size > 0 || board_has_news(mesh, neighbour) ||
+           channels_have_news(neighbour);
 }
 
 static void write_body(Neighbour *neighbour, Buffer *out) {
@@ -46,6 +57,12 @@ static void ask(Neighbour *neighbour) {
     neighbour->board.told = mesh->board.changes;
     bandwidth_note_sent(neighbour, effect.bytes.size);
     core_emit(mesh->core, &effect);
+}
+
+void mesh_note_watcher(Mesh *mesh) {
+    for (size_t i = 0; i < mesh->neighbour_count; i++) {
+        mesh->neighbours[i]->is_watched = true;
+    }
 }
 
 void gossip_dial(Mesh *mesh) {
@@ -158,8 +175,8 @@ static Neighbour *end_exchange(const Mesh *mesh, const char *id) {
     if (!neighbour || !neighbour->is_dialling) {
         return NULL;
     }
-    neighbour->is_dialling = false;
-    neighbour->heartbeat_at_ms = mesh_now_ms(mesh) + mesh->config.heartbeat_ms;
+    neighbour->is_dialling = neighbour->is_watched = false;
+    neighbour->ended_ms = mesh_now_ms(mesh);
     return neighbour;
 }
 

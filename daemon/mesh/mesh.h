@@ -10,6 +10,7 @@
 
 #include "daemon/core/core.h"
 #include "proto/base/wire.h"
+#include "proto/fleet/pace.h"
 #include "proto/fleet/peer_report.h"
 #include "proto/fleet/topology.h"
 
@@ -22,7 +23,7 @@ typedef struct {
     const char *id;
     Topology *seed;   /* that of the fleet file */
     const char *path; /* of that file, for messages */
-    uint64_t heartbeat_ms;
+    Pace heartbeat;
     uint64_t max_bytes_per_second; /* 0 for no cap */
 } MeshConfig;
 
@@ -59,6 +60,8 @@ void mesh_on_link_failure(Mesh *mesh, const char *id, const Error *cause);
 void mesh_on_line(Mesh *mesh, const char *id, bool is_borrowed);
 /* Ends the pauses after failures, since someone waits for the fleet. */
 void mesh_retry_failed(Mesh *mesh);
+/* Someone has asked how the links fare, so the next heartbeat on each is a brisk one. */
+void mesh_note_watcher(Mesh *mesh);
 
 /* The callers lately refused that are no neighbours, for free(). */
 PeerReport *mesh_strangers(const Mesh *mesh, size_t *count);

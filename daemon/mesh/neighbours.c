@@ -37,13 +37,14 @@ uint64_t next_backoff_ms(uint64_t last_ms, uint64_t max_ms) {
 
 void neighbour_back_off(Neighbour *neighbour) {
     const Mesh *mesh = neighbour->mesh;
-    neighbour->backoff_ms = next_backoff_ms(neighbour->backoff_ms, mesh->config.heartbeat_ms);
+    neighbour->backoff_ms = next_backoff_ms(neighbour->backoff_ms, mesh->config.heartbeat.calm_ms);
     neighbour->not_before_ms = mesh_now_ms(mesh) + neighbour->backoff_ms;
 }
 
 void mesh_retry_failed(Mesh *mesh) {
     for (size_t i = 0; i < mesh->neighbour_count; i++) {
         Neighbour *neighbour = mesh->neighbours[i];
+        neighbour->stirred_ms = mesh_now_ms(mesh);
         channels_retry_failed(neighbour);
         if (neighbour->report.state != PEER_UP) {
             neighbour->not_before_ms = neighbour->backoff_ms = 0;
@@ -88,7 +89,8 @@ static Neighbour *carry_over(Mesh *mesh, Member member) {
     Neighbour *neighbour = neighbours_find(mesh, member.id);
     if (!neighbour || !address_equal(&neighbour->member.gossip, &member.gossip)) {
         neighbour = mem_alloc(1, sizeof *neighbour);
-        *neighbour = (Neighbour){mesh, .piece_bytes = FIRST_PIECE_BYTES};
+        *neighbour =
+            (Neighbour){mesh, .stirred_ms = mesh_now_ms(mesh), .piece_bytes = FIRST_PIECE_BYTES};
         memcpy(neighbour->report.id, member.id, AGENT_ID_SIZE);
         snprintf(neighbour->report.reason, REASON_SIZE, "no answer yet");
     }
@@ -148,7 +150,7 @@ void neighbours_follow_topology(Mesh *mesh) {
     free(old.items);
 }
 
-/* A second agent with that id calls again within a second, and is then listed anew. */
+/* A second agent with that id calls again soon, and is then listed anew. */
 static void forgive_stranger(Mesh *mesh, const char *id) {
     for (size_t i = 0; i < MAX_STRANGERS; i++) {
         if (strcmp(mesh->strangers[i].report.id, id) == 0) {
@@ -165,6 +167,7 @@ void neighbour_set_state(Neighbour *neighbour, PeerState state, const char *reas
         core_notice(mesh->core, state != PEER_UP, "peer %s is %s%s%s", report->id,
                     PEER_STATE_NAMES[state], *reason ? ": " : "", reason);
     }
+    neighbour->stirred_ms = is_change ? mesh_now_ms(mesh) : neighbour->stirred_ms;
     report->state = state;
     snprintf(report->reason, sizeof report->reason, "%s", reason);
     if (state != PEER_UP) {
@@ -189,8 +192,13 @@ void mesh_note_stranger(Mesh *mesh, const char *id, const char *reason) {
         core_notice(mesh->core, true, "refused a call from %s: %s", *id ? id : "an unknown sender",
                     reason);
     }
+    /* It calls ever less often, and stays listed between its calls. */
+    uint64_t now_ms = mesh_now_ms(mesh);
+    bool is_listed = slot->expires_ms > now_ms && strcmp(slot->report.id, id) == 0;
+    uint64_t pause_ms = is_listed ? now_ms - slot->called_ms : 0;
     *slot = (Stranger){.report.state = PEER_REFUSED,
-                       .expires_ms = mesh_now_ms(mesh) + STRANGER_MEMORY_MS};
+                       .called_ms = now_ms,
+                       .expires_ms = now_ms + STRANGER_MEMORY_MS + 2 * pause_ms};
     snprintf(slot->report.id, AGENT_ID_SIZE, "%s", id);
     snprintf(slot->report.reason, REASON_SIZE, "%s", reason);
 }

@@ -29,8 +29,10 @@ struct Neighbour {
     PeerReport report;
 
     bool is_dialling;
-    bool is_urgent; /* dial though there is no news */
-    uint64_t heartbeat_at_ms;
+    bool is_urgent;      /* dial though there is no news */
+    uint64_t ended_ms;   /* the last exchange */
+    uint64_t stirred_ms; /* its state last changed, or a wait began */
+    bool is_watched;     /* since the last exchange */
     uint64_t not_before_ms;
     uint64_t backoff_ms;
     uint64_t starved_since_ms; /* when the cap first denied it; 0 when it is not waiting */
@@ -59,6 +61,7 @@ struct Neighbour {
 
 typedef struct {
     PeerReport report;
+    uint64_t called_ms;
     uint64_t expires_ms;
 } Stranger;
 

@@ -108,7 +108,7 @@ static bool open_ports(Node *node, Error *error) {
                          .on_failure = on_link_failure,
                          .on_line = on_line,
                          .id = node->options.id,
-                         .heartbeat_ms = node->options.fleet->gossip.heartbeat_ms};
+                         .heartbeat_ms = node->options.fleet->gossip.heartbeat.calm_ms};
     HttpServerConfig http = {.address = node->member->http,
                              .listen = node->config->listen,
                              .credentials = node->credentials,

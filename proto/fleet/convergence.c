@@ -161,6 +161,13 @@ static bool find_change_of_model(Trial *trial) {
             buffer_printf(&trial->reason, "%s %s", report->id, report->change);
             return true;
         }
+        const AgentReport *first = trial->sightings[0].report;
+        if (report->version != first->version) {
+            buffer_printf(&trial->reason,
+                          "%s has version %" PRIu64 " of the model, and %s version %" PRIu64,
+                          first->id, first->version, report->id, report->version);
+            return true;
+        }
     }
     return false;
 }

@@ -11,7 +11,8 @@
 enum {
     MAX_RECENT_ROWS = 2000,
     DEFAULT_TIMEOUT_MS = 3000,
-    DEFAULT_HEARTBEAT_MS = 1000,
+    BRISK_HEARTBEAT_MS = 1000,
+    CALM_HEARTBEAT_MS = 60000,
     DAY_MS = 86400000,
     DEFAULT_MAX_LOG_BYTES = 1 << 30,
     DEFAULT_KEEP_BYTES = 1 << 30,
@@ -41,8 +42,9 @@ static GossipConfig read_gossip(JsonNode node) {
     gossip.max_bytes_per_second =
         json_count(json_member(node, "max_bytes_per_second"), 0, 0, UINT64_MAX);
     gossip.timeout_ms = json_count(json_member(node, "timeout_ms"), DEFAULT_TIMEOUT_MS, 10, 600000);
-    gossip.heartbeat_ms =
-        json_count(json_member(node, "heartbeat_ms"), DEFAULT_HEARTBEAT_MS, 100, DAY_MS);
+    uint64_t fixed_ms = json_count(json_member(node, "heartbeat_ms"), 0, 100, DAY_MS);
+    gossip.heartbeat =
+        fixed_ms ? (Pace){fixed_ms, fixed_ms} : (Pace){BRISK_HEARTBEAT_MS, CALM_HEARTBEAT_MS};
     gossip.report_ms = json_count(json_member(node, "report_ms"), 0, 1000, DAY_MS);
     return gossip;
 }

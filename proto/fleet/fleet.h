@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/fleet/mqtt_config.h"
+#include "proto/fleet/pace.h"
 #include "proto/fleet/recipe.h"
 #include "proto/fleet/security.h"
 #include "proto/fleet/topology.h"
@@ -11,7 +12,7 @@ enum { FLEET_VERSION = 1, FLEET_MAX_BYTES = 64 << 20 };
 typedef struct {
     uint64_t max_bytes_per_second; /* that one agent sends; 0 for no cap */
     uint64_t timeout_ms;           /* the least that a link may be silent */
-    uint64_t heartbeat_ms;
+    Pace heartbeat;
     uint64_t report_ms; /* between reports that ride on gossip; 0 when agents are polled */
 } GossipConfig;
 

@@ -1,23 +1,41 @@
 #include "proto/base/memory.h"
 #include "proto/fleet/fleet_view_private.h"
+#include "proto/fleet/targets.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { RATE_SPAN_MS = 2000 };
 
-FleetView *fleet_view_new(const Fleet *fleet, Topology *topology) {
+FleetView *fleet_view_of_one_model(const Fleet *fleet, Topology *topology, const char *name) {
     FleetView *view = mem_alloc(1, sizeof *view);
     view->fleet = fleet;
+    snprintf(view->model, sizeof view->model, "%s", name);
     view->topology = topology_retain(topology);
     view->entries = mem_alloc(topology->count, sizeof *view->entries);
+    return view;
+}
+
+FleetView *fleet_view_new(const Fleet *fleet, Topology *topology) {
+    FleetView *view = fleet_view_of_one_model(fleet, topology, DEFAULT_MODEL_NAME);
+    for (size_t i = 0; i < fleet->recipe_count; i++) {
+        fleet_models_add(view, fleet->recipes[i]->name);
+    }
     return view;
 }
 
 static void drop_report(AgentView *entry) {
     report_free(&entry->report);
     cJSON_Delete(entry->warnings);
+    cJSON_Delete(entry->targets);
+    cJSON_Delete(entry->renewal);
+}
+
+void fleet_view_clear_entry(AgentView *entry) {
+    drop_report(entry);
+    *entry = (AgentView){0};
 }
 
 static void drop_entries(FleetView *view) {
@@ -30,6 +48,10 @@ static void drop_entries(FleetView *view) {
 
 void fleet_view_free(FleetView *view) {
     if (view != NULL) {
+        for (size_t i = 0; i < view->other_count; i++) {
+            fleet_view_free(view->others[i]);
+        }
+        free(view->others);
         drop_entries(view);
         free(view);
     }
@@ -54,6 +76,9 @@ void fleet_view_set_topology(FleetView *view, Topology *topology) {
     drop_entries(view);
     view->topology = topology;
     view->entries = entries;
+    for (size_t i = 0; i < view->other_count; i++) {
+        fleet_view_set_topology(view->others[i], topology);
+    }
 }
 
 /* Dropping the oldest count is safe: a later one then stands in for it, and asks for more rows. */
@@ -123,6 +148,7 @@ static void measure_distances(FleetView *view) {
 static void take_report(AgentView *entry, const AgentReport *report, cJSON *json,
                         uint64_t asked_ms) {
     if (report->incarnation != entry->report.incarnation ||
+        report->version != entry->report.version ||
         report->generation != entry->report.generation || report->rows < entry->report.rows) {
         entry->count_length = entry->approach_count = 0;
     }
@@ -131,6 +157,8 @@ static void take_report(AgentView *entry, const AgentReport *report, cJSON *json
     entry->is_measured = false;
     entry->report = *report;
     entry->warnings = cJSON_DetachItemFromObjectCaseSensitive(json, "warnings");
+    entry->targets = targets_copy(json);
+    entry->renewal = cJSON_DetachItemFromObjectCaseSensitive(json, "renewal");
     entry->skipped = json_get_count(json_get(json, "ingest"), "skipped");
     entry->rejected = json_get_count(json_get(json, "ingest"), "rejected");
     entry->asked_ms = asked_ms;
@@ -150,6 +178,7 @@ bool fleet_view_take_status(FleetView *view, size_t member, cJSON *json, uint64_
             measure_distances(view);
         }
         take_report(entry, &report, json, asked_ms);
+        fleet_models_take_status(view, member, json, asked_ms);
         return true;
     }
     report_free(&report);

@@ -1,4 +1,4 @@
-/* The inside of a FleetView, shared by fleet_view.c and fleet_view_status.c. */
+/* The inside of a FleetView, for the files that make it up. */
 #pragma once
 
 #include "proto/fleet/fleet_view.h"
@@ -18,9 +18,12 @@ typedef struct {
 } Approach;
 
 typedef struct {
+    bool has_model; /* of another model than the default: the agent names it */
     bool has_report;
     AgentReport report; /* the latest, kept while the agent is down */
     cJSON *warnings;    /* of that report, or NULL */
+    cJSON *targets;     /* likewise; see targets.h */
+    cJSON *renewal;     /* likewise */
     uint64_t skipped;   /* rows, since the agent started */
     uint64_t rejected;
     uint64_t asked_ms; /* of that report */
@@ -44,11 +47,20 @@ typedef struct {
 
 struct FleetView {
     const Fleet *fleet;
+    char model[MODEL_NAME_SIZE];
+    FleetView **others; /* only the default model's view has any */
+    size_t other_count;
     Topology *topology;
     AgentView *entries; /* in the order of the topology's members */
     uint64_t flush_ms;  /* when the latest wait was first noted; it is also the id of its flush */
     size_t turn;        /* where the search for the next gateway starts */
 };
 
+FleetView *fleet_view_of_one_model(const Fleet *fleet, Topology *topology, const char *name);
+void fleet_view_clear_entry(AgentView *entry);
+/* Adds a view of that model, unless there is one. */
+void fleet_models_add(FleetView *view, const char *name);
+/* Gives the other views their parts of the member's status, and drops those that no agent runs. */
+void fleet_models_take_status(FleetView *view, size_t member, cJSON *json, uint64_t asked_ms);
 /* False, with the member's failure set, unless `json` is its status. */
 bool fleet_view_take_status(FleetView *view, size_t member, cJSON *json, uint64_t asked_ms);

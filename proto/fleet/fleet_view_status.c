@@ -2,6 +2,7 @@
 #include "proto/base/memory.h"
 #include "proto/fit/learning_json.h"
 #include "proto/fleet/fleet_view_private.h"
+#include "proto/fleet/targets.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,12 +13,13 @@
 typedef struct {
     uint64_t fingerprint;
     const Learning *learning;
+    uint64_t version;
 } Breed;
 
 typedef char Cause[REASON_SIZE];
 
 static Breed breed_of(const AgentReport *report) {
-    return (Breed){report->fingerprint, &report->learning};
+    return (Breed){report->fingerprint, &report->learning, report->version};
 }
 
 /* The name of the first thing that differs, or NULL. */
@@ -40,20 +42,28 @@ static size_t count_breed(const Sighting *sightings, size_t count, Breed breed) 
     size_t votes = 0;
     for (size_t i = 0; i < count; i++) {
         votes += sightings[i].standing == STANDING_UP &&
+                 sightings[i].report->version == breed.version &&
                  breed_difference(breed, breed_of(sightings[i].report)) == NULL;
     }
     return votes;
 }
 
-/* After a rebuild our own fleet file may be out of date, so it only breaks ties. */
+/* Among those of the newest version. Our own fleet file may be out of date, so it only breaks ties.
+ */
 static Breed commonest_breed(const FleetView *view, const Sighting *sightings) {
     size_t count = view->topology->count;
-    Breed best = {view->fleet->recipe->fingerprint, &view->fleet->recipe->learning};
+    const Recipe *recipe = fleet_find_recipe(view->fleet, view->model);
+    Breed best = {recipe ? recipe->fingerprint : 0,
+                  &(recipe ? recipe : view->fleet->recipe)->learning, 0};
+    for (size_t i = 0; i < count; i++) {
+        best.version = u64_max(best.version, view->entries[i].report.version);
+    }
     size_t best_votes = count_breed(sightings, count, best);
     for (size_t i = 0; i < count && 2 * best_votes < count; i++) {
-        if (sightings[i].standing == STANDING_UP) {
-            size_t votes = count_breed(sightings, count, breed_of(sightings[i].report));
-            best = votes > best_votes ? breed_of(sightings[i].report) : best;
+        const AgentReport *report = sightings[i].report;
+        if (report && report->version == best.version) {
+            size_t votes = count_breed(sightings, count, breed_of(report));
+            best = votes > best_votes || best_votes == 0 ? breed_of(report) : best;
             best_votes = size_max(votes, best_votes);
         }
     }
@@ -114,17 +124,18 @@ static bool is_refused_by_every_peer(const AgentReport *report) {
 }
 
 /* An agent whose only neighbour is of another breed is refused on every link too, but is not the
- * one at fault. So links decide only when no breed differs, as with a wrong certificate. */
+ * one at fault. So links decide only when no breed differs, as with a wrong certificate. An agent
+ * with an older version is about to follow. */
 static void mark_refused(Sighting *sightings, size_t count, Breed breed, Cause *causes) {
     bool found = false;
     for (size_t i = 0; i < count; i++) {
         const char *difference = sightings[i].standing == STANDING_UP
                                      ? breed_difference(breed, breed_of(sightings[i].report))
                                      : NULL;
-        if (difference != NULL) {
+        found |= difference != NULL;
+        if (difference != NULL && sightings[i].report->version == breed.version) {
             sightings[i].standing = STANDING_REFUSED;
             snprintf(causes[i], sizeof(Cause), "its %s differs from the fleet's", difference);
-            found = true;
         }
     }
     for (size_t i = 0; i < count && !found; i++) {
@@ -200,6 +211,7 @@ static void add_agent(cJSON *json, const AgentView *entry, const Sighting *sight
     if (report->log_loss > 0) {
         cJSON_AddNumberToObject(json, "log_loss", report->log_loss);
     }
+    json_add_count(json, "version", report->version);
     json_add_count(json, "topology_version", report->topology_version);
     cJSON_AddBoolToObject(json, "forgotten", report->is_forgotten);
     json_add_count(json, "skipped", entry->skipped);
@@ -222,16 +234,33 @@ static void add_sharing(cJSON *json, const AgentReport *report, const Sighting *
     }
 }
 
-static Agreement agreement_for(const Fleet *fleet, Breed breed) {
-    double squares = 0;
-    for (size_t i = 0; i < fleet->recipe->model.target_count; i++) {
-        squares += pow(fleet->recipe->model.targets[i].scale, 2) /
-                   (double)fleet->recipe->model.target_count;
+/* As an agent of that breed has told of them, or else the fleet file. For the caller to delete. */
+static cJSON *describe_targets(const FleetView *view, Breed breed) {
+    for (const AgentView *entry = view->entries; entry < view->entries + view->topology->count;
+         entry++) {
+        if (json_get(entry->targets, "targets") && entry->report.fingerprint == breed.fingerprint) {
+            return targets_copy(entry->targets);
+        }
     }
-    return (Agreement){
-        .tolerance = breed.learning->tolerance,
-        .target_scale = sqrt(squares),
-    };
+    const Recipe *recipe = fleet_find_recipe(view->fleet, view->model);
+    cJSON *json = cJSON_CreateObject();
+    targets_describe(recipe && recipe->fingerprint == breed.fingerprint ? &recipe->model
+                                                                        : &(ModelSpec){0},
+                     json);
+    return json;
+}
+
+/* That of an agent which is up, and has heard of the most. */
+static void add_renewal(cJSON *json, const FleetView *view, const Sighting *sightings) {
+    const cJSON *latest = NULL;
+    for (size_t i = 0; i < view->topology->count; i++) {
+        const cJSON *renewal = view->entries[i].renewal;
+        if (sightings[i].standing == STANDING_UP &&
+            (!latest || json_get_count(renewal, "ended") > json_get_count(latest, "ended"))) {
+            latest = renewal;
+        }
+    }
+    json_set(json, "renewal", latest ? cJSON_Duplicate(latest, true) : cJSON_CreateNull());
 }
 
 static cJSON *verdict_to_json(const Verdict *verdict, const Learning *learning) {
@@ -274,23 +303,24 @@ static cJSON *status_of(const FleetView *view, uint64_t now_ms, uint64_t lag_ms,
     }
     Breed breed = commonest_breed(view, sightings);
     mark_refused(sightings, count, breed, causes);
-    Verdict verdict = convergence_judge(topology, sightings, agreement_for(view->fleet, breed));
+    cJSON *targets = describe_targets(view, breed);
+    Agreement agreement = {breed.learning->tolerance, json_get_number(targets, "target_scale")};
+    Verdict verdict = convergence_judge(topology, sightings, agreement);
 
     cJSON *json = verdict_to_json(&verdict, breed.learning);
     cJSON_AddNumberToObject(json, "rmse", median_error(sightings, count, true));
-    if (spec_class_count(&view->fleet->recipe->model)) {
+    if (cJSON_IsTrue(json_get(targets, "has_classes"))) {
         cJSON_AddNumberToObject(json, "log_loss", median_error(sightings, count, false));
     }
     json_add_count(json, "topology_version", topology->version);
     json_add_hash(json, "topology_hash", topology->hash);
     json_add_hash(json, "fingerprint", breed.fingerprint);
     json_add_count(json, "recent_rows", view->fleet->recent_rows);
-    cJSON *targets = cJSON_AddArrayToObject(json, "targets");
-    const ModelSpec *model = &view->fleet->recipe->model;
-    for (size_t i = 0;
-         i < model->target_count && breed.fingerprint == view->fleet->recipe->fingerprint; i++) {
-        cJSON_AddItemToArray(targets, cJSON_CreateString(model->targets[i].name));
-    }
+    cJSON_AddStringToObject(json, "model", view->model);
+    json_add_count(json, "version", breed.version);
+    json_set(json, "targets", cJSON_DetachItemFromObjectCaseSensitive(targets, "targets"));
+    cJSON_Delete(targets);
+    add_renewal(json, view, sightings);
     cJSON *agents = cJSON_AddArrayToObject(json, "agents");
     for (size_t i = 0; i < count; i++) {
         cJSON *agent = json_append_object(agents);

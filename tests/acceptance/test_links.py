@@ -1,11 +1,12 @@
 """Twelve Beijing stations at 256 features, on links that are costly, slow or behind NAT.
 
-These print the figures in docs/devices.md. Bytes are those of each host's interface, with TLS.
+These print the figures in docs/performance.md. Bytes are those of each host's interface, with TLS.
 A day passes in minutes: rows come faster, and the fleet file's times are cut to match.
 """
 
 import io
 import json
+import signal
 import time
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support.fleet import meshfit, meshfit_json
+from support.fleet import meshfit, meshfit_json, wait_until
 from support.network import Network, Uplink
 from support.site import Site
 
@@ -65,13 +66,25 @@ def init(pasts, *flags):
 
 
 def hasten(document, speed):
-    gossip = {"heartbeat_ms": 1000 * speed} | document.get("gossip", {})
+    """Heartbeats are left out unless the file sets them."""
+    gossip = {"heartbeat_ms": 1000 * 60 * MINUTES} | document.get("gossip", {})
     document["gossip"] = {key: value // speed for key, value in gossip.items()}
-    document["storage"]["snapshot_bytes_per_day"] *= speed
-    if "publish" in document["learning"]:
-        document["learning"]["publish"]["max_age_s"] /= speed
-        document["learning"]["publish"]["early_per_day"] *= speed
+    document["storage"] = {"snapshot_bytes_per_day": 12_000_000 * speed}
     return document
+
+
+def hastened_exact(sites, pasts, speed, **learning):
+    """The rule of publishing is not in the file, so a first start tells what it is."""
+    document = hasten(init(pasts, "--method", "exact")[0], speed)
+    document["learning"] |= learning
+    site = sites(document, [Uplink()] * AGENTS)
+    rule = site.call(0, "/v1/status")["learning"]["publish"]
+    rule["max_age_s"] /= speed
+    rule["early_per_day"] *= speed
+    site.kill()
+    site.document["learning"]["publish"] = rule
+    site.save(site.document)
+    return site.start()
 
 
 def feed_past(site, pasts, timeout=600):
@@ -80,12 +93,12 @@ def feed_past(site, pasts, timeout=600):
     site.client("wait", "--timeout", timeout)
 
 
-def feed_day(site, days, speed, before=lambda minute: None):
+def feed_day(site, days, speed, before=lambda minute: None, minutes=range(MINUTES)):
     header = ",".join(days[0].columns)
     rows = [dict(zip(day.index, day.to_numpy().tolist(), strict=True)) for day in days]
     start = time.monotonic()
-    for minute in range(MINUTES):
-        time.sleep(max(0, start + minute * 60 / speed - time.monotonic()))
+    for done, minute in enumerate(minutes, 1):
+        time.sleep(max(0, start + done * 60 / speed - time.monotonic()))
         before(minute)
         for agent, row in enumerate(own.get(minute) for own in rows):
             if row:
@@ -106,7 +119,7 @@ def written(site):
 def test_a_day_under_exact(data, sites):
     speed = 400
     pasts, days = stations(data)
-    site = sites(hasten(init(pasts)[0], speed), [Uplink()] * AGENTS)
+    site = hastened_exact(sites, pasts, speed)
     feed_past(site, pasts)
     site.kill(None)
     before = traffic(site), written(site)
@@ -141,11 +154,10 @@ def test_the_rule_costs_little_accuracy(data, sites, shuffled):
     """Each minute's rows are scored by a0's model, and by the ridge fit of all rows before them."""
     speed = 400
     pasts, days = stations(data, shuffled)
-    document = init(pasts)[0]
-    document["learning"].pop("guard")  # the reference learns every row
+    site = hastened_exact(sites, pasts, speed, guard=False)  # the reference learns every row
+    document = site.document
     sums = sum(rows.T @ rows for rows in (design(past).to_numpy() for past in pasts))
     penalty = document["learning"]["penalty"]["lambda"] * np.diag([0] + [1] * (len(sums) - 2))
-    site = sites(hasten(document, speed), [Uplink()] * AGENTS)
     feed_past(site, pasts)
     site.kill(None)
     served = []
@@ -164,8 +176,29 @@ def test_the_rule_costs_little_accuracy(data, sites, shuffled):
     assert ratio <= 1.02
 
 
-@pytest.mark.parametrize(("is_busy", "speed", "limit_mb"), [(False, 1000, 0.5), (True, 200, 2)])
-def test_a_metered_day(data, sites, is_busy, speed, limit_mb):
+def test_a_day_by_default(data, sites):
+    """The pace of polls cannot be hastened. So five calm minutes in real time give their cost and
+    that of heartbeats, and a hastened day adds that of learning, with the polls that it takes."""
+    pasts, days = stations(data)
+    site = sites(init(pasts)[0], [Uplink()] * AGENTS)
+    feed_past(site, pasts)
+    time.sleep(200)
+    before = traffic(site)
+    feed_day(site, days, 1, minutes=range(5))
+    calm = (traffic(site) - before)[:, 0] * MINUTES / 5 / MB
+    before = traffic(site)
+    feed_day(site, days, 400, minutes=range(5, MINUTES))
+    learning = (traffic(site) - before)[:, 0] / MB
+    print(f"sent at most {calm.max():.2f} MB when calm, and {learning.max():.2f} MB to learn")
+    site.processes[3].send_signal(signal.SIGSTOP)  # as silent as a host without power
+    start = time.monotonic()
+    wait_until(lambda: 'agent_up{agent="a3"} 0' in site.call(None, "/metrics"), timeout=120)
+    print(f"a frozen agent was reported after {time.monotonic() - start:.0f} s")
+    assert (calm + learning).max() <= 10
+
+
+@pytest.mark.parametrize(("is_busy", "speed"), [(False, 1000), (True, 400)])
+def test_a_metered_day(data, sites, is_busy, speed):
     pasts, days = stations(data)
     document, answer = init(pasts, "--link", "metered")
     site = sites(hasten(document, speed), [Uplink()] * AGENTS)
@@ -181,7 +214,7 @@ def test_a_metered_day(data, sites, is_busy, speed, limit_mb):
     print(f"sent at most {daily[:, 0].max():.3f} MB; with the received {both.mean():.3f} MB,")
     print(f"at most {both.max():.3f}; init expected {answer['bytes_per_day']}")
     assert {agent["state"] for agent in site.call(None, "/v1/status")["agents"]} == {"up"}
-    assert both.max() <= limit_mb
+    assert daily[:, 0].max() <= 0.25
 
 
 def slow(**more):
@@ -217,7 +250,7 @@ def test_a_slow_lossy_link(data, sites, method):
 
 def test_a_summary_crosses_64_kbit_once(data, sites):
     pasts = stations(data)[0][:2]
-    site = sites(init(pasts)[0], [Uplink(bits_per_second=64_000, delay_s=0.025)] * 2)
+    site = sites(init(pasts, "--method", "exact")[0], [Uplink(bits_per_second=64_000, delay_s=0.025)] * 2)
     feed_past(site, pasts)
     print(f"{gossip_bytes(site) / summary_bytes(site) / 2:.2f} payloads in frames")
     assert gossip_bytes(site) < 1.5 * 2 * summary_bytes(site)

@@ -87,7 +87,7 @@ class Site:
             raise
         body = answer.read()
         assert answer.status == 200, body
-        return json.loads(body)
+        return body.decode() if path == "/metrics" else json.loads(body)
 
     def client(self, *words: object) -> str:
         return self.office.call(meshfit, *words, "-c", self.path)

@@ -14,9 +14,10 @@
 
 enum {
     DEFAULT_TIMEOUT_MS = 5000,
-    /* Well within the server's own limit, so that a call seldom meets a closed connection. */
     CONNECT_TIMEOUT_MS = 12000, /* with TLS, over a link of two seconds */
-    KEEP_IDLE_S = 20,
+    /* Within the server's own limit, so that a call seldom meets a closed connection, and above the
+     * pause between calm polls, which then need no handshake. */
+    KEEP_IDLE_S = 56,
     MAX_ANSWER_BYTES = 64 << 20,
 };
 
@@ -177,7 +178,8 @@ static void add_line(struct curl_slist **list, char *line) {
 
 /* Over TLS the URL has the agent's own name, which its certificate must prove. */
 static void set_destination(Call *call, const HttpCall *request) {
-    const TlsIdentity *tls = credentials_tls_to(call->client->credentials, PORT_HTTP, request->agent);
+    const TlsIdentity *tls =
+        credentials_tls_to(call->client->credentials, PORT_HTTP, request->agent);
     char name[TLS_NAME_SIZE];
     char *url =
         tls ? mem_printf("https://%s%s", tls_member_name(request->agent->id, name), request->path)
@@ -198,7 +200,8 @@ static void set_destination(Call *call, const HttpCall *request) {
 
 static void set_request(Call *call, const HttpCall *request) {
     char pass[DERIVED_TOKEN_SIZE];
-    const char *token = credentials_pass(call->client->credentials, request->agent->id, request->viewer, pass);
+    const char *token =
+        credentials_pass(call->client->credentials, request->agent->id, request->viewer, pass);
     if (token) {
         add_line(&call->headers, mem_printf("Authorization: Bearer %s", token));
     }
@@ -232,6 +235,7 @@ void http_client_call(HttpClient *client, const HttpCall *call, HttpCallback cal
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)made->timeout_ms);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, (long)KEEP_IDLE_S);
+    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "deflate");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* or a timeout waits for a slow resolver */
     set_destination(made, call);

@@ -6,6 +6,7 @@
 #include "daemon/node/routes/withheld.h"
 #include "proto/base/metrics.h"
 #include "proto/base/version.h"
+#include "proto/rows/formats/gunzip.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -61,6 +62,22 @@ bool read_flush(const HttpRequest *request, uint64_t *flush, Error *error) {
            error_set(error, ERROR_MALFORMED, "flush: expected a whole number from 0 to 2^53");
 }
 
+/* The coordinator's polls are most of what a quiet agent sends, so it asks for them compressed. */
+static void answer_status(HttpRequest *request, const cJSON *status) {
+    const char *accepted = http_header(request, "Accept-Encoding");
+    if (!accepted || strcmp(accepted, "deflate") != 0) {
+        http_answer_json(request, 200, status);
+        return;
+    }
+    Buffer text = {0};
+    Buffer packed = {0};
+    json_print(status, false, &text);
+    deflate_bytes(buffer_slice(&text), &packed);
+    buffer_free(&text);
+    http_add_header(request, "Content-Encoding", "deflate");
+    http_answer_buffer(request, 200, "application/json", &packed);
+}
+
 void route_status(void *context, HttpRequest *request) {
     Node *node = context;
     Error error;
@@ -69,6 +86,7 @@ void route_status(void *context, HttpRequest *request) {
         http_answer_error(request, &error);
         return;
     }
+    agent_note_watcher(node->agent);
     if (flush) {
         agent_flush(node->agent, flush, clock_now());
         node_pump(node);
@@ -82,7 +100,7 @@ void route_status(void *context, HttpRequest *request) {
     cJSON_AddStringToObject(status, "release", MESHFIT_VERSION);
     cJSON_AddNumberToObject(status, "last_row_age_s", last_row_age_s(&stats));
     cJSON_AddItemToObject(status, "storage", storage_to_json(&node->store, &stats));
-    http_answer_json(request, 200, status);
+    answer_status(request, status);
     cJSON_Delete(status);
 }
 
