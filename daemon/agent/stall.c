@@ -4,13 +4,36 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-enum { PATIENCE_ROWS = 10 };
+enum { PATIENCE_ROWS = 10, MIN_RECENT_ROWS = 100, RECENT_ROWS = 1000 };
+
+static uint64_t judged_rows(const RowCounts *counts) {
+    return counts->accepted + counts->skipped + counts->rejected;
+}
+
+/* What came before the end of a long stall has had its warning. */
+static void add_recent(Stall *stall, const RowCounts *counts) {
+    RowCounts *recent = stall->recent;
+    if (counts->accepted > 0 && judged_rows(&stall->unused) >= MIN_RECENT_ROWS) {
+        row_counts_free(&recent[0]);
+        row_counts_free(&recent[1]);
+    }
+    row_counts_add(&recent[1], counts);
+    if (judged_rows(&recent[1]) >= RECENT_ROWS) {
+        row_counts_free(&recent[0]);
+        recent[0] = recent[1];
+        recent[1] = (RowCounts){0};
+    }
+}
 
 void stall_add(Stall *stall, const RowCounts *counts) {
+    add_recent(stall, counts);
     if (counts->accepted > 0) {
-        stall_free(stall);
-        *stall = (Stall){.has_accepted = true};
+        row_counts_free(&stall->unused);
+        stall->has_accepted = true;
+        stall->last_error[0] = '\0';
         return;
     }
     row_counts_add(&stall->unused, counts);
@@ -27,6 +50,8 @@ void stall_add_refusal(Stall *stall, const Error *cause) {
 
 void stall_free(Stall *stall) {
     row_counts_free(&stall->unused);
+    row_counts_free(&stall->recent[0]);
+    row_counts_free(&stall->recent[1]);
 }
 
 /* Every series needs some rows before its first can be learned, and a join some readings. */
@@ -80,9 +105,34 @@ static void advise(const Stall *stall, const ModelSpec *spec, const char *reason
     }
 }
 
+/* Repeats lose nothing, and a row without its target is a question. */
+static void warn_of_losses(const Stall *stall, const ModelSpec *spec, size_t memories,
+                           cJSON *warnings) {
+    RowCounts counts = {0};
+    row_counts_add(&counts, &stall->recent[0]);
+    row_counts_add(&counts, &stall->recent[1]);
+    uint64_t excused = rows_to_start(spec, memories);
+    for (size_t i = 0; i < counts.column_count; i++) {
+        const ColumnCounts *column = &counts.columns[i];
+        excused += column->counts[REASON_REPEATED];
+        if (strcmp(column->name, column_spec_source(&spec->targets[0])) == 0) {
+            excused += column->counts[REASON_MISSING] + column->counts[REASON_ABSENT];
+        }
+    }
+    char *text = judged_rows(&counts) >= MIN_RECENT_ROWS
+                     ? row_counts_explain_losses(&counts, excused)
+                     : NULL;
+    if (text) {
+        cJSON_AddItemToArray(warnings, cJSON_CreateString(text));
+    }
+    free(text);
+    row_counts_free(&counts);
+}
+
 void stall_warn(const Stall *stall, const ModelSpec *spec, size_t memories, cJSON *warnings) {
     StallCause cause = stall_cause(stall, spec, memories);
     if (cause.rows == 0) {
+        warn_of_losses(stall, spec, memories, warnings);
         return;
     }
     Buffer text = {0};

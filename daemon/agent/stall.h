@@ -1,4 +1,4 @@
-/* Notices when rows keep coming and none of them can be learned, and says why. */
+/* Notices when rows keep coming and none, or too few, of them can be learned, and says why. */
 #pragma once
 
 #include "proto/features/spec.h"
@@ -6,7 +6,8 @@
 
 /* Starts as {0}. */
 typedef struct {
-    RowCounts unused; /* since a row was last accepted */
+    RowCounts unused;    /* since a row was last accepted */
+    RowCounts recent[2]; /* of the last thousand rows or more, and of those since */
     bool has_accepted;
     char last_error[ROW_COUNTS_MESSAGE_SIZE];
 } Stall;

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from support.fleet import BIN, ROOT, meshfit, meshfit_json
+from support.fleet import BIN, ROOT, http, meshfit, meshfit_json
 
 INPUTS = ROOT / "tests" / "fixtures" / "inputs"
 QUICK = ["--features", "linear", "--hac-lags", "0", "--agents", "1"]
@@ -350,3 +350,18 @@ def test_run_deals_no_repeat_to_another_agent_or_to_the_test():
     Path("rows.csv").write_text(resent(lambda lines: lines + lines))
     result = meshfit_json("run", "rows.csv", "--target", "power", "--features", "linear")
     assert (result["rows"], result["test_rows"], result["skipped"]) == (240, 60, 300)
+
+
+def test_status_explains_many_lost_rows_but_not_repeats_or_questions(fleets):
+    init(log("time", NAIVE, HOURS), "--target power")
+    fleet = fleets(json.loads(Path("fleet.json").read_text()), path="agent.json").start("a0")
+
+    def warnings_after(text):
+        assert http(fleet.url("a0", "/v1/rows"), text.encode())[0] == 200
+        return str(fleet.get("a0", "/v1/status")["warnings"])
+
+    rows = Path("rows.csv").read_text()
+    questions = re.sub(r"\d+$", "", rows, flags=re.MULTILINE)
+    assert "cannot be used" not in warnings_after(rows + rows + questions)
+    faulty = "time,temp,power\n2025-01-01,1,1\n" + "2025-01-02,ERR,1\n" * 50
+    assert re.search("50 of 351 rows cannot be used: .*temp: 50 malformed", warnings_after(faulty))
