@@ -122,6 +122,7 @@ TrialSums trial_sums(const Recipe *const sides[TRIAL_SIDES],
         const Sample *sample = samples[side];
         Familiar familiar = familiar_rows(&sides[side]->model, &sample->rows);
         double each = (double)sample->total_rows / (double)size_max(sample->rows.count, 1);
+        sums.learned[side] = (double)sample->total_rows;
         sums.known[side] = round(each * (double)familiar.known);
         sums.within[side] = round(each * (double)familiar.within);
         if (is_alike) {
@@ -133,6 +134,7 @@ TrialSums trial_sums(const Recipe *const sides[TRIAL_SIDES],
 
 void trial_add(TrialSums *total, const TrialSums *more) {
     for (size_t side = 0; side < TRIAL_SIDES; side++) {
+        total->learned[side] += more->learned[side];
         total->known[side] += more->known[side];
         total->within[side] += more->within[side];
         total->loss[side] += more->loss[side];
@@ -141,7 +143,8 @@ void trial_add(TrialSums *total, const TrialSums *more) {
 }
 
 bool trial_is_won(const TrialSums *total, const ModelSpec *spec, Buffer *why) {
-    double more = total->known[TRIAL_NEW] - total->known[TRIAL_OLD];
+    double learned = total->learned[TRIAL_NEW] - total->learned[TRIAL_OLD];
+    double more = fmax(learned, total->known[TRIAL_NEW] - total->known[TRIAL_OLD]);
     if (total->within[TRIAL_NEW] > WIDER_REACH * total->within[TRIAL_OLD]) {
         more = total->within[TRIAL_NEW] - total->within[TRIAL_OLD];
     }
@@ -150,10 +153,11 @@ bool trial_is_won(const TrialSums *total, const ModelSpec *spec, Buffer *why) {
         return true;
     }
     if (total->scored_rows <= 0) {
-        buffer_printf(why, more < 0 ? "the new version could use fewer rows"
-                                    : "there are too few rows for a trial, and the new version is "
-                                      "made from more");
-        return more == 0;
+        buffer_printf(why, learned < 0
+                               ? "the new version could use fewer rows"
+                               : "there are too few rows for a trial, and the new version is "
+                                 "made from more");
+        return learned == 0;
     }
     const Loss *loss = loss_of(spec);
     double ratio = loss->score(total->loss[TRIAL_NEW] + 1e-9 * total->scored_rows) /

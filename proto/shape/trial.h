@@ -16,6 +16,7 @@ enum { TRIAL_OLD, TRIAL_NEW, TRIAL_SIDES };
 
 /* Of one site, or summed over several. */
 typedef struct {
+    double learned[TRIAL_SIDES];
     double known[TRIAL_SIDES];
     double within[TRIAL_SIDES];
     double loss[TRIAL_SIDES];

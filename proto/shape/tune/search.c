@@ -23,6 +23,9 @@ enum { FIRST_WIDTH_COUNT = 4 };
  * held out lie nearer to those learned than the future will. */
 static const double CAUTION = 0.5;
 enum { CAUTIOUS_STEPS = 2 };
+/* A penalty below 1 is also raised for as long as it costs less than this. It then settles the
+ * columns that depend on each other, as a category's do, and admm converges sooner. */
+static const double NO_LOSS = 0.001;
 
 enum {
     MANY_ROWS = 2500, /* then a fold's error is steady, and few folds are enough */
@@ -129,12 +132,15 @@ static void descend(const Search *search, const FoldSums *folds, bool is_sparse,
 
 Candidate search_caution(const Search *search, const FoldSums *folds, const Candidate *best) {
     Candidate safe = *best;
-    for (size_t step = 0; step < CAUTIOUS_STEPS && isnan(search->fixed_lambda); step++) {
+    for (size_t step = 1; isnan(search->fixed_lambda); step++) {
         Ridge ridge = safe.ridge;
         ridge.lambda *= sqrt(10);
         ridge.sparse_lambda *= sqrt(10);
         Candidate next = try_ridge(search, folds, ridge);
-        if (!(next.loss < best->loss + CAUTION * search_noise(search, &next, best))) {
+        double doubt = step <= CAUTIOUS_STEPS ? CAUTION * search_noise(search, &next, best) : 0;
+        bool is_weak = ridge.lambda <= 1;
+        if (!(next.loss < best->loss + fmax(doubt, is_weak ? NO_LOSS : 0)) ||
+            (step > CAUTIOUS_STEPS && !is_weak)) {
             break;
         }
         safe.ridge = next.ridge;
@@ -279,6 +285,9 @@ static bool fit_linear(Search *search, Error *error) {
     size_t size = plain.spec.target_count * spec_dimension(&plain.spec);
     double lambda = search->terms->is_learning ? search->terms->linear_lambda / search->factor : 0;
     search->linear = search_penalties(&plain, folds, (Ridge){.lambda = lambda});
+    if (method_traits(&search->terms->learning)->approaches_fit) {
+        search->linear = search_caution(&plain, folds, &search->linear);
+    }
     search->linear_slopes = mem_alloc((scored + 1) * size, sizeof(double));
     for (size_t fold = 0; search->terms->is_learning && fold < scored; fold++) {
         double *slopes = search->linear_slopes + fold * size;

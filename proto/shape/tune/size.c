@@ -196,10 +196,10 @@ static Mix mix_of(size_t size, double share, const Mix *like) {
     size_t sparse = tree_leaves < 2 ? 0 : leaves / tree_leaves * tree_leaves;
     size_t dense = share > 0 || !sparse ? size - sparse : 0;
     double growth = dense && like->ridge.dense ? (double)dense / (double)like->ridge.dense : 1;
-    return (Mix){
-        {dense, sparse, like->ridge.lambda * growth, sparse ? like->ridge.sparse_lambda : 0},
-        sparse ? tree_leaves : 0,
-        sparse && like->follows_linear};
+    return (Mix){{dense, sparse, dense ? like->ridge.lambda * growth : like->ridge.sparse_lambda,
+                  sparse ? like->ridge.sparse_lambda : 0},
+                 sparse ? tree_leaves : 0,
+                 sparse && like->follows_linear};
 }
 
 static void ask(Terms *terms, TuneStep step, size_t largest) {
