@@ -47,7 +47,7 @@ bool handover_await(Remote *coordinator, const Fleet *fleet, const Topology *cur
     for (size_t i = 0; i < current->count; i++) {
         is_anyone_leaving |= leaves(fleet, current->members[i].id);
     }
-    if (!is_anyone_leaving || fleet->recipe->learning.publish.growth == 0) {
+    if (!is_anyone_leaving || !learning_defers_rows(&fleet->recipe->learning)) {
         return true;
     }
     Handover handover = {.fleet = fleet};

@@ -29,6 +29,11 @@ const MethodTraits *method_traits(const Learning *learning);
  */
 uint64_t learning_batch_rows(const Learning *learning, const FeatureMap *map);
 
+/* Rows that could be shared may wait, so an agent must be asked for them before it goes. */
+static inline bool learning_defers_rows(const Learning *learning) {
+    return learning->publish.growth > 0 || method_traits(learning)->approaches_fit;
+}
+
 /* Rows are learned only as fast as the slowest agent supplies them. */
 static inline bool learning_is_lockstep(const Learning *learning) {
     return learning->schedule == SCHEDULE_LOCKSTEP;

@@ -6,7 +6,7 @@
 
 TestSuite(devices, .timeout = 120);
 
-#define RULE "'learning': {'publish': {'growth': 0.5, 'max_age_s': 86400}}"
+#define RULE "'learning': {'method': 'exact', 'publish': {'growth': 0.5, 'max_age_s': 86400}}"
 #define WAIT "meshfit wait -c fleet.json --timeout 60 --json"
 
 static void feed(size_t agent, size_t rows) {
@@ -62,6 +62,16 @@ Test(devices, an_agent_hands_over_its_last_rows_before_it_is_retired) {
     feed(2, 10);
     shell_ok("meshfit agent retire a2 -c fleet.json && meshfit apply -c fleet.json && " WAIT);
     cr_assert_eq(count_at(0, "model_rows"), 110);
+    test_fleet_stop(&fleet);
+}
+
+/* With no lull after its rows, the agent still has them in reserve. */
+Test(devices, an_admm_agent_hands_over_its_last_batch_too) {
+    TestFleet fleet = test_fleet_new(3, "{'learning': {}}");
+    test_fleet_start(&fleet);
+    feed(2, 100);
+    shell_ok("meshfit agent retire a2 -c fleet.json && meshfit apply -c fleet.json && " WAIT);
+    cr_assert_eq(count_at(0, "model_rows"), 100);
     test_fleet_stop(&fleet);
 }
 
@@ -134,7 +144,7 @@ Test(devices, init_writes_the_settings_of_a_metered_link_and_their_cost) {
     test_write("rows.csv", slice_of(test_rows(1, 400)));
     const char *init = "meshfit init rows.csv --target y --count 16 -o fleet.json";
     ASSERT_CONTAINS(shell_ok("%s --link metered", init), "MB a day when idle");
-    shell_ok("jq -e '.learning.method == \"admm\" and .gossip.report_ms > 0' fleet.json");
+    shell_ok("jq -e '.gossip.report_ms > 0' fleet.json");
     shell_ok("%s && jq -e '(.storage or .gossip or .topology) | not' fleet.json", init);
     cr_assert_eq(shell("%s --link metered --method consensus", init).status, 2);
 }

@@ -231,7 +231,7 @@ Test(init_command, warns_when_a_simpler_model_does_as_well) {
 
 static uint64_t lags_chosen_for(double correlation) {
     shell_ok("meshfit simulate --rows 4000 --function linear --correlation %g | "
-             "meshfit init - --target y --features linear -o fleet.json",
+             "meshfit init - --target y --features linear --method exact -o fleet.json",
              correlation);
     return json_get_count(written("learning"), "hac_lags");
 }
@@ -239,6 +239,18 @@ static uint64_t lags_chosen_for(double correlation) {
 Test(init_command, picks_lags_only_for_dependent_errors) {
     cr_assert_gt(lags_chosen_for(0.9), 20);
     cr_assert_eq(lags_chosen_for(0), 0);
+}
+
+Test(init_command, a_flag_that_needs_exact_chooses_it_and_says_what_members_will_see) {
+    test_write("a.csv", slice_of(test_rows(1, 100)));
+    const char *init = "meshfit init a.csv --target y --features linear -o fleet.json";
+    cr_assert_null(strstr(shell("%s", init).err, "each other's sums"));
+    shell_ok("jq -e '(.learning.method or .learning.min_new_rows) | not' fleet.json");
+    static const char *const FLAGS[] = {"--method exact", "--penalty lasso", "--hac-lags 3"};
+    for (size_t i = 0; i < sizeof FLAGS / sizeof *FLAGS; i++) {
+        ASSERT_CONTAINS(shell("%s %s", init, FLAGS[i]).err, "members will see each other's sums");
+        shell_ok("jq -e '.learning | .method == \"exact\" and .min_new_rows == 1' fleet.json");
+    }
 }
 
 Test(init_command, learning_flags_reach_the_file) {

@@ -61,7 +61,7 @@ Test(run_command, an_exact_fleet_reaches_the_pooled_fit_and_its_model_scores_the
     shell_ok("meshfit simulate --objects 3 --rows 700 -o data && "
              "meshfit simulate --rows 500 --seed 2 > test.csv && mkdir tmp");
     cJSON *answer = shell_json("TMPDIR=tmp meshfit run data/*.csv --target y --count 64 "
-                               "--test test.csv -o model.json --json");
+                               "--method exact --test test.csv -o model.json --json");
     cr_assert(cJSON_IsTrue(json_get(answer, "converged")));
     cr_assert_eq(json_get_count(answer, "agents"), 3);
     cr_assert_eq(json_get_count(answer, "rows"), 2100);
@@ -264,13 +264,22 @@ static double agent_rmse(const cJSON *answer, int agent, const char *way) {
     return json_get_number(cJSON_GetArrayItem(json_get(answer, "by_agent"), agent), way);
 }
 
+Test(run_command, lowers_the_batch_for_files_that_cannot_fill_one_and_says_so) {
+    shell_ok("meshfit simulate --objects 2 --rows 100 -o data");
+    const char *run = "meshfit run data/*.csv --target y --json --count";
+    cr_assert_null(strstr(shell("%s 8", run).err, "min_new_rows"));
+    ASSERT_CONTAINS(shell("%s 64", run).err, "lowers learning.min_new_rows to 40");
+    cJSON *answer = shell_json("%s 64", run);
+    cr_assert_float_eq(rmse_of(answer, "worst_agent") / rmse_of(answer, "pooled"), 1, 0.02);
+}
+
 Test(run_command, test_files_pair_up_with_the_agents) {
     shell_ok("meshfit simulate --objects 2 --rows 400 -o data && "
              "meshfit simulate --rows 300 --seed 2 > a.csv && "
              "meshfit simulate --rows 100 --seed 3 --drift 1 > b.csv");
     cJSON *answer =
         shell_json("meshfit run data/*.csv --target y --count 16 --personal off --test a.csv "
-                   "--test b.csv -o model.json --json");
+                   "--test b.csv --method exact -o model.json --json");
     double a = json_get_number(shell_json("meshfit score -m model.json a.csv --json"), "rmse");
     double b = json_get_number(shell_json("meshfit score -m model.json b.csv --json"), "rmse");
     cr_assert_float_eq(agent_rmse(answer, 0, "fleet_own"), a, 1e-10);

@@ -84,6 +84,8 @@ static void report(const Learner *learner, AgentReport *report) {
     const Admm *admm = learner->learning;
     report->progress = admm->progress;
     report_rows(learner, report);
+    bool is_heard = admm->progress.link_gap <= learner_settings(learner)->tolerance;
+    report->rows_shared = is_heard ? report->contributed_rows : 0;
     report->progress.batch_rows = admm->batches.size;
     report->progress.is_revising = admm_has_revision_due(admm);
     free(report->probes);

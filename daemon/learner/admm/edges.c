@@ -78,6 +78,10 @@ static void clear_edge(Admm *admm, Edge *edge) {
 }
 
 static void stand_in(Learner *learner, Edge *edge, double weight, double time_s) {
+    if (!edge->vectors.held) {
+        clear_edge(learner->learning, edge);
+        return;
+    }
     edge->stand_in_weight = fmax(weight, 1);
     edge->stand_in_time_s = time_s;
     edge->missed_ms = 0;
