@@ -1,9 +1,11 @@
-"""admm on the public data, with daemons and in the simulator. Prints docs/admm.md's figures."""
+"""admm on the public data, with daemons and in the simulator. It prints what it measures."""
 
+import io
 import json
 import os
 import re
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -82,8 +84,49 @@ def reach_the_pooled_fit(fleet, files, test, *feed_flags):
 def test_rows_in_time_order(data, fleets, job, rate):
     parts, test = job(data)
     files, document = tune(parts, *(["--tune", "rows"] if job is appliances else []))
+    document["learning"]["min_new_rows"] = min(2 * 256, *map(len, parts)) // 2
     sent = reach_the_pooled_fit(fleets(document).start(), files, test, *rate)
     assert job is not beijing or rate or sent < 4 * MEGABYTE
+
+
+@pytest.mark.parametrize("flags", [["--count", 256], []], ids=["fourier", "learned"])
+def test_a_fleet_set_up_on_january_converges_on_the_year(data, fleets, flags):
+    year = [table.loc[7344 : 7344 + 8759] for table in stations(data)]
+    files = [f"year-{i}.csv" for i in range(len(year))]
+    for file, table in zip(files, year, strict=True):
+        table.loc[: 7344 + 743].to_csv(file, index=False)
+    meshfit("init", *files, "--target", "y", "--guard", "off", *flags, "-o", "january.json")
+    document = json.loads(Path("january.json").read_text())
+    document["learning"]["renew"] = False
+    fleet = fleets(document).start()
+    for file, table in zip(files, year, strict=True):
+        table.to_csv(file, index=False)
+    meshfit("fit", "-c", fleet.path, *files, "-o", "pooled.json")
+    pooled = np.ravel(json.loads(Path("pooled.json").read_text())["coefficients"])
+    pd.concat(year)[::17].to_csv("some.csv", index=False)
+    design = pd.read_csv(io.StringIO(meshfit("features", "-c", fleet.path, "some.csv"))).to_numpy()
+
+    def distance():
+        models = [fleet.get(agent, "/v1/model?personal=false") for agent in fleet.ids]
+        gaps = design @ (np.vstack([model["coefficients"] for model in models]) - pooled).T
+        return np.sqrt((gaps**2).mean(axis=0)).max()
+
+    started, true_at = time.monotonic(), None
+    with ThreadPoolExecutor(len(files)) as pool:
+        list(pool.map(fleet.feed, fleet.ids, files))
+        waiting = pool.submit(meshfit_json, "wait", "-c", fleet.path, "--timeout", 300)
+        while not waiting.done():
+            if not true_at and distance() < 0.01:
+                true_at = time.monotonic()
+            time.sleep(0.1)
+    claimed_at, truth = time.monotonic(), distance()
+    statuses = [fleet.get(agent, "/v1/status") for agent in fleet.ids]
+    sent = max(sum(peer["bytes_sent"] for peer in status["peers"]) for status in statuses)
+    delay = (claimed_at - started) / ((true_at or claimed_at) - started)
+    print(f"\n{sent / MEGABYTE:.2f} MB; claimed {waiting.result()['distance']:.4f},", end=" ")
+    print(f"truly {truth:.4f}, after {delay:.2f} times as long as it took")
+    assert waiting.result()["rows_held_back"] == 0
+    assert sent < 5 * MEGABYTE and truth < 0.015 and delay < 2
 
 
 def resident_megabytes(fleet):
@@ -110,6 +153,7 @@ def simulate(document, rows):
     """See tests/sim/replay_test.c. `rows` has the columns `hour` and `agent`."""
     columns = [column["name"] for column in document["model"]["inputs"]]
     rows[["hour", "agent", *columns, "y"]].to_numpy(dtype=float).tofile("rows.bin")
+    document["learning"]["method"] = "admm"
     Path("fleet.json").write_text(json.dumps(document))
     environment = os.environ | {"REPLAY": str(Path.cwd()), "OPENBLAS_NUM_THREADS": "1"}
     subprocess.run([BIN.parent / "tests/sim", "--filter", "replay/*"], env=environment, check=True)
@@ -134,6 +178,7 @@ def test_four_years_of_beijing_at_its_real_pace(data):
 def test_a_thousand_agents(data):
     parts, test = beijing(data, 1000)
     _, document = tune([pd.concat(parts)], "--agents", 1000)
+    document["learning"]["min_new_rows"] = len(parts[-1])
     rows = [part.assign(hour=0, agent=i) for i, part in enumerate(parts)]
     result = simulate(document, pd.concat([*rows, test.assign(hour=0, agent=-1)]))
     assert result["worst_agent"] < 1.01 * result["pooled"]

@@ -1,9 +1,10 @@
 """Fleets that learn classes with every default, beside LightGBM and scikit-learn.
 
-These print the figures in docs/classes.md.
+These print what they measure.
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,9 @@ def compare(name, pairs, *flags):
     answer = meshfit_json("run", *words, "--target", "y", "--classify", "-o", "model.json", *flags)
     assert answer["converged"]
     fleet = answer["log_loss"]["worst_agent"]
+    exact = meshfit_json("run", *words, "--target", "y", "--classify", "--method", "exact")
+    print(f"{name}: {fleet / exact['log_loss']['worst_agent']:.3f} times the loss under exact")
+    assert fleet < 1.03 * exact["log_loss"]["worst_agent"]
     train, test = (pd.concat(side) for side in zip(*pairs, strict=True))
     boosted = LGBMClassifier(verbose=-1).fit(train.drop(columns="y"), train.y)
     rivals = np.array(
@@ -103,5 +107,9 @@ def test_log_loss_with_no_sample(data):
 
 def test_digits_with_learned_features(fleets):
     pooled, together, in_turn = worst_accuracies(fleets)
+    Path("in-turn").rename("in-turn-admm")
+    shutil.rmtree("together.state")
+    _, *under_exact = worst_accuracies(fleets, "--method", "exact")
+    assert together >= 0.97 * under_exact[0] and in_turn >= 0.97 * under_exact[1]
     assert together >= pooled - 0.02
     assert in_turn >= pooled - 0.06

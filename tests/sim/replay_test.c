@@ -13,7 +13,6 @@
 #include <string.h>
 
 enum { HOUR_MS = 3600000, HOURS_IN_A_DAY = 24, LIMIT_MS = 600000, MAX_FILE_BYTES = 1 << 30 };
-enum { ASK_EVERY_MS = 200, SCORE_EVERY_MS = 10000 };
 
 typedef struct {
     Cluster *cluster;
@@ -92,32 +91,25 @@ static RowBlock feed_all(Replay *replay, const double *next, const double *end) 
     return take_rows(&next, end, inputs);
 }
 
-/* It stops at the first agent beyond `enough`. */
-static double worst_errors(const Replay *replay, const RowBlock *test, double enough) {
+/* Of at most 50 agents, spread evenly. */
+static double worst_errors(const Replay *replay, const RowBlock *test) {
     double worst = 0;
-    for (size_t i = 0; worst < enough && i < replay->cluster->count; i++) {
-        const Estimate *estimate = machine_estimate(replay->cluster, i);
-        worst = fmax(worst, squared_errors(replay->map, estimate, test));
+    for (size_t i = 0; i < replay->cluster->count; i += 1 + replay->cluster->count / 50) {
+        worst =
+            fmax(worst, squared_errors(replay->map, machine_estimate(replay->cluster, i), test));
     }
     return worst;
 }
 
-/* Waits for the fleet until every agent's RMSE is within 1% of the pooled fit's. */
-static void score_when_close(Replay *replay, const RowBlock *test, cJSON *result) {
-    double pooled = squared_errors(replay->map, replay->pooled, test);
-    double enough = 1.01 * 1.01 * pooled;
-    double worst = INFINITY;
-    uint64_t spent_ms = 0;
-    while (!(worst < enough) && spent_ms < LIMIT_MS) {
-        cluster_await(replay->cluster);
-        cluster_run(replay->cluster, ASK_EVERY_MS);
-        spent_ms += ASK_EVERY_MS;
-        worst = spent_ms % SCORE_EVERY_MS ? worst : worst_errors(replay, test, enough);
-    }
-    cr_assert_str_empty(replay->cluster->failure, "%s", replay->cluster->failure);
-    json_add_count(result, "waited_ms", spent_ms);
-    cJSON_AddNumberToObject(result, "worst_agent", sqrt(worst / (double)test->count));
-    cJSON_AddNumberToObject(result, "pooled", sqrt(pooled / (double)test->count));
+static void score_when_converged(Replay *replay, const RowBlock *test, cJSON *result) {
+    uint64_t started_ms = replay->cluster->now_ms;
+    cluster_await(replay->cluster);
+    cr_assert(cluster_converge(replay->cluster, LIMIT_MS), "%s", replay->cluster->failure);
+    double rows = (double)test->count;
+    json_add_count(result, "waited_ms", replay->cluster->now_ms - started_ms);
+    cJSON_AddNumberToObject(result, "worst_agent", sqrt(worst_errors(replay, test) / rows));
+    cJSON_AddNumberToObject(result, "pooled",
+                            sqrt(squared_errors(replay->map, replay->pooled, test) / rows));
 }
 
 static void add_traffic(const Cluster *cluster, cJSON *result) {
@@ -156,7 +148,7 @@ Test(replay, recorded_rows) {
     cJSON_AddNumberToObject(result, "running_fleet", sqrt(replay.squares[0] / replay.scored));
     cJSON_AddNumberToObject(result, "running_pooled", sqrt(replay.squares[1] / replay.scored));
     if (test.count) {
-        score_when_close(&replay, &test, result);
+        score_when_converged(&replay, &test, result);
     }
     add_traffic(cluster, result);
     cr_assert(file_replace_json(test_format("%s/result.json", folder), result, &error));

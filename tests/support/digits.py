@@ -29,6 +29,8 @@ def worst_accuracies(fleets: Callable[..., Fleet], *flags: object) -> tuple[floa
     meshfit("fit", "-c", "init.json", *files, "-o", "model.json")
     pooled = meshfit_json("score", "--model", "model.json", "test.csv")["accuracy"]
     document = json.loads(Path("init.json").read_text())
+    if "exact" not in flags:
+        document["learning"]["min_new_rows"] = 100  # ten classes make the default far too large
 
     fleet = fleets(document, path="together.json").start()
     with ThreadPoolExecutor(len(files)) as pool:
