@@ -187,7 +187,7 @@ def test_what_does_not_go_with_classes_is_refused_by_name():
     prepare(3, "--features", "linear", rows=200)
     init = ["init", "train.csv", "-o", "other.json", "--target"]
     for flag, value in {
-        "--method": "admm",
+        "--method": "consensus",
         "--penalty": "lasso",
         "--lambda": "auto",
         "--hac-lags": 3,

@@ -45,7 +45,7 @@ def learned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("learned")
     make_rows(1, 1500).to_csv(folder / "sample.csv", index=False)
     flags = ["--target", "y,z", "--features", "auto", "--count", 192, "--guard", "off"]
-    meshfit("init", folder / "sample.csv", *flags, "-o", folder / "fleet.json")
+    meshfit("init", folder / "sample.csv", *flags, "--method", "exact", "-o", folder / "fleet.json")
     return (folder / "fleet.json").read_text()
 
 

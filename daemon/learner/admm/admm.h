@@ -56,6 +56,8 @@ typedef struct {
     double probes[PROGRESS_SKETCH_SIZE];
     unsigned count; /* of revisions, since the fleet had `fleet_rows` */
     uint64_t fleet_rows;
+    uint64_t wait_id;
+    bool is_unsaved; /* a restart would bring back sums that no longer hold */
 } Revisions;
 
 typedef struct {

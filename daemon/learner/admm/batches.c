@@ -197,6 +197,22 @@ static bool is_asked_for(const Learner *learner) {
     return batches->latest->log_rows >= asked && (shared < asked || asked == learner->rows);
 }
 
+/* A snapshot holds the shared sums beside those of all rows. */
+static bool spend_snapshot(Learner *learner) {
+    Allowance *writes = &batches_of(learner)->writes;
+    uint64_t now_ms = learner->core->now.monotonic_ms;
+    size_t bytes = summary_encoded_bytes(learner->map, learner_settings(learner));
+    bool has_room = allowance_balance(writes, now_ms) > 0;
+    allowance_spend(writes, has_room ? 2 * (double)bytes : 0, now_ms);
+    return has_room;
+}
+
+void batches_save(Learner *learner) {
+    if (spend_snapshot(learner)) {
+        core_draw_ticket(learner->core);
+    }
+}
+
 static void release(Learner *learner, Capture *capture) {
     Batches *batches = batches_of(learner);
     set(&batches->released, capture);
@@ -206,12 +222,7 @@ static void release(Learner *learner, Capture *capture) {
     }
     if (batches->size > 1) {
         batches->ticket = core_draw_ticket(learner->core);
-        size_t bytes = summary_encoded_bytes(learner->map, learner_settings(learner));
-        allowance_spend(&batches->writes,
-                        allowance_balance(&batches->writes, learner->core->now.monotonic_ms) > 0
-                            ? 2 * (double)bytes
-                            : 0,
-                        learner->core->now.monotonic_ms);
+        spend_snapshot(learner);
     }
 }
 

@@ -65,6 +65,8 @@ void batches_learn(Learner *learner);
 bool batches_advance(Learner *learner);
 /* Other sums of the shared rows. Takes both. */
 void batches_revise(Batches *batches, Summary *sums, double *anchor);
+/* Asks for a snapshot, unless batches have taken too many. */
+void batches_save(Learner *learner);
 /* The rows of `capture` that the shared sums lack. */
 uint64_t batches_home_rows(const Batches *batches, const Capture *capture);
 /* Whether those are a batch. Takes NULL too. */

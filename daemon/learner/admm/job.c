@@ -13,7 +13,7 @@ enum {
     PAUSE_PER_FIT_MS = 9,
     MAX_FIT_PAUSE_MS = 2000,
     STEPS_PER_CHECK = 12,
-    /* So many revisions at most, until the fleet's rows have changed by a tenth. */
+    /* So many revisions at most, until the fleet's rows have changed by a tenth or someone waits anew. */
     MAX_REVISIONS = 24,
     RENEWAL_ONE_IN = 10,
 };
@@ -194,13 +194,18 @@ static void follow_revisions(Learner *learner, Work *work) {
                        mem_copy(open_rows_anchor(work->open_rows), size, sizeof(double)));
         work->revised = NULL;
         revisions->count++;
+        revisions->is_unsaved = true;
+    } else if (work->open_rows && revisions->is_unsaved) {
+        revisions->is_unsaved = false;
+        batches_save(learner);
     }
     revisions->is_due |=
         work->step.has_new_sums || moved_since(admm, revisions->probes) > MOVE_PER_CHECK;
     revisions->steps++;
-    if (fabs((double)work->totals.rows - (double)revisions->fleet_rows) >
+    if (learner->flush.id != revisions->wait_id || fabs((double)work->totals.rows - (double)revisions->fleet_rows) >
         (double)revisions->fleet_rows / RENEWAL_ONE_IN) {
         revisions->fleet_rows = work->totals.rows;
+        revisions->wait_id = learner->flush.id;
         revisions->count = 0;
     }
 }

@@ -155,6 +155,8 @@ void admm_step_now(Learner *learner) {
     capture_release(admm->fitted);
     admm->fitted = NULL;
     admm_switch_edges(learner);
+    admm->revisions.is_due = spec_class_count(features_spec(learner->map)) && admm->scale.metric;
+    admm->revisions.steps = UINT16_MAX;
     Job *job = admm_begin_job(learner, true);
     job->run(job);
     job->finish(learner, job);

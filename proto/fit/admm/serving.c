@@ -13,6 +13,9 @@
 
 /* Less than this share of the fleet's weight is rounding. */
 static const double MIN_OTHERS_SHARE = 1e-6;
+/* Rows of classes weigh next to nothing where the model is sure of them, and would hold nothing.
+ * This keeps a fit near theta all the same. */
+static const double MIN_WEIGHT_PER_ROW = 0.02;
 static const double STALE_SHARE = 0.05;
 
 static void set_coefficients(const VectorShape *shape, const double *theta, Estimate *estimate) {
@@ -132,8 +135,9 @@ Summary *serving_others(const AdmmLocal *local, const FleetFit *fit) {
     if (others_weight(fit) == 0) {
         return NULL;
     }
+    double least = fit->moments ? MIN_WEIGHT_PER_ROW * fit->moments->weight / local->scale.agents : 0;
     Summary *others = summary_copy(local->made_up);
-    summary_decay(others, admm_made_up(local, others_weight(fit)).factor);
+    summary_decay(others, admm_made_up(local, fmax(others_weight(fit), least)).factor);
     double *cross = mem_alloc(shape->size, sizeof *cross);
     equations_multiply(shape, (Weighted){others, 1}, fit->theta, cross);
     equations_add_penalty(shape, local->scale.lambda, fit->theta, cross);
