@@ -170,6 +170,7 @@ void succession_advance(Agent *agent, Slot *slot) {
         mesh_survey(agent->mesh);
     }
     if (slot->current.learner) {
+        learner_note_successor(slot->current.learner, slot->successor != NULL);
         learner_advance(slot->current.learner);
     }
     if (slot->outgoing.learner) {

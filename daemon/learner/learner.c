@@ -118,6 +118,10 @@ void learner_follow(Learner *learner, const Learner *old, bool takes_over) {
     }
 }
 
+void learner_note_successor(Learner *learner, bool has_successor) {
+    learner->has_successor = has_successor;
+}
+
 void learner_advance(Learner *learner) {
     quarantine_advance(learner);
     personal_fitter_advance(learner);

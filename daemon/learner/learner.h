@@ -51,6 +51,8 @@ Learner *learner_new(const LearnerHome *home, const LearnerPlan *plan, Error *er
 /* Shows it the learner of the same model that it is to replace, or NULL: when it is new, and again
  * just before it takes over. */
 void learner_follow(Learner *learner, const Learner *old, bool takes_over);
+/* Whether another is reading the log in order to replace it. */
+void learner_note_successor(Learner *learner, bool has_successor);
 /* Call once it has read every record. From then on it has the model's channel. It gets the
  * forgotten origins of `old`, and what that holds of its peers if it still fits; `old` may be NULL,
  * or of another model. Its sums replace those of `old` everywhere once it has learned and saved

@@ -49,6 +49,7 @@ struct Learner {
     bool is_replaying;           /* restored, and perhaps not yet told of every record */
     bool is_of_format_1;         /* it was restored from such a snapshot */
     bool wants_successor;
+    bool has_successor;
 
     Rulings rulings;
     bool takes_stored_rows; /* see LogReader */

@@ -57,7 +57,19 @@ def tune(parts, *flags):
     for file, part in zip(files, parts, strict=True):
         part.to_csv(file, index=False)
     inputs = ",".join(column for column in parts[0] if column != "y")
-    words = ["--target", "y", "--inputs", inputs, "--count", 256, "--guard", "off", "--personal", "off", *flags]
+    words = [
+        "--target",
+        "y",
+        "--inputs",
+        inputs,
+        "--count",
+        256,
+        "--guard",
+        "off",
+        "--personal",
+        "off",
+        *flags,
+    ]
     meshfit("init", *files, *words, "--method", "admm", "-o", "tuned.json")
     return files, json.loads(Path("tuned.json").read_text())
 

@@ -146,7 +146,8 @@ def test_agents_with_one_class_each_come_near_the_pooled_fit_and_survive_crashes
     assert "LOG LOSS" in meshfit("status", "-c", fleet.path)
 
     json_type = {"Content-Type": "application/json"}
-    _, body = http(fleet.url("a0", "/v1/predict"), b'[{"a": 0.8, "b": 1}]', headers=json_type)
+    url = fleet.url("a0", "/v1/predict?personal=false")
+    _, body = http(url, b'[{"a": 0.8, "b": 1}]', headers=json_type)
     (answer,) = json.loads(body)["predictions"]
     assert answer["y"] == NAMES[1]
     assert answer["y_p_calm"] + answer[f"y_p_{NAMES[1]}"] == pytest.approx(1)

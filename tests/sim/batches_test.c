@@ -76,7 +76,7 @@ Test(batches, a_replay_shares_on_its_way_and_ends_with_every_row_shared) {
 
 /* Whatever is lost on the way, no two sets of shared rows lie closer together than a batch. */
 Test(batches, crashes_failed_saves_and_new_versions_never_cut_twice_close_by) {
-    for (uint64_t seed = 0; seed < 16; seed++) {
+    for (uint64_t seed = 0; seed < 40; seed++) {
         Cluster *cluster = started(2, LEARNING);
         Random *random = &cluster->random;
         *random = random_new(seed, 2);

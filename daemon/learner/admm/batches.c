@@ -292,7 +292,7 @@ bool batches_advance(Learner *learner) {
                !learner->is_replaying) {
         if (batches->at_cut) {
             withdraws = share_at_cut(learner);
-        } else {
+        } else if (!learner->has_successor) {
             choose(learner);
         }
     }

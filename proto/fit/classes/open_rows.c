@@ -15,11 +15,14 @@ typedef struct {
     size_t values;    /* the inputs and the levels of all of them */
     size_t first_fit; /* of that many rows; then at each doubling, for a model to score by */
     double tolerance;
+    /* Of a row at even odds, which stands in for the fleet until that is known. Without it, an
+     * agent that has seen one class only would take its sums at odds without bound. */
+    double prior_weight;
 } Limits;
 
 static const Limits LIMITS[] = {
-    [OPEN_ROWS_AGENT] = {8192, 1 << 20, 64, 1e-3},
-    [OPEN_ROWS_POOLED] = {SIZE_MAX, 1 << 23, SIZE_MAX, 1e-6},
+    [OPEN_ROWS_AGENT] = {8192, 1 << 20, 64, 1e-3, 0.25},
+    [OPEN_ROWS_POOLED] = {SIZE_MAX, 1 << 23, SIZE_MAX, 1e-6, 0},
 };
 
 /* Of the open rows' loss. */
@@ -131,6 +134,12 @@ static void fit(OpenRows *open, const Prefix *prefix) {
     Summary *rest = summary_copy(prefix->sums);
     if (open->others) {
         summary_add(rest, open->others);
+    } else if (open->limits->prior_weight > 0) {
+        Summary *prior = summary_new_plain(open->map, 0);
+        prior->rows = 1;
+        prior->weight = open->limits->prior_weight;
+        prior->squared_weight = prior->weight * prior->weight;
+        add_at_once(rest, prior);
     }
     NewtonGoal goal = {open->map, open->lambda, &prefix->rows, rest, open->limits->tolerance, NULL};
     newton_fit_weighted(&goal, prefix->weights, open->anchor);
