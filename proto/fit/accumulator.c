@@ -77,7 +77,6 @@ static Accumulator *wrap_summary(Summary *summary, const FeatureMap *map,
                                  .lags = learning->hac_lags,
                                  .summary = summary,
                                  .pilot = pilot_new(summary->width, summary->target_count)};
-    accumulator->pilot.is_eager = learning->guard;
     accumulator->tracks_inputs =
         method_traits(learning)->approaches_fit && !features_linear_count(map);
     if (!loss_of(features_spec(map))->is_quadratic) {
@@ -163,34 +162,12 @@ static void merge_segment(Accumulator *accumulator, Segment *segment, double tim
     }
 }
 
-size_t accumulator_add_from(Accumulator *accumulator, RowSource *source, double time_s,
-                            const Estimate *scorer, double *squared_errors) {
-    size_t scored_rows = 0;
-    while (source->left) {
-        uint64_t learned = accumulator->summary->rows;
-        uint64_t limit = 0;
-        while ((limit = segment_limit(accumulator, learned, time_s)) == 0) {
-            pilot_fit(&accumulator->pilot, accumulator->summary, time_s);
-        }
-        SegmentPlan plan = segment_plan(accumulator, learned);
-        Segment segment = segment_learn(&plan, source, (size_t)u64_min(limit, source->left), scorer,
-                                        squared_errors);
-        if (segment.summary->rows) {
-            merge_segment(accumulator, &segment, time_s);
-        }
-        scored_rows += segment.scored_rows;
-        segment_free(&segment);
-    }
-    return scored_rows;
-}
-
 static Segment learn_segment(const SegmentPlan *plan, const RowBlock *rows, const Estimate *scorer,
                              double *squared_errors) {
     if (plan->may_round && single_can_take(plan->map, rows)) {
         return single_learn(plan, rows, scorer, squared_errors);
     }
-    RowSource source = row_source_of(rows);
-    return segment_learn(plan, &source, rows->count, scorer, squared_errors);
+    return segment_learn(plan, rows, scorer, squared_errors);
 }
 
 static void track_inputs(Accumulator *accumulator, const RowBlock *rows, double time_s) {

@@ -6,7 +6,6 @@
 
 #include "proto/base/give_way.h"
 #include "proto/fit/classes/open_rows.h"
-#include "proto/fit/exact/row_source.h"
 #include "proto/fit/summary.h"
 
 typedef struct Accumulator Accumulator;
@@ -25,9 +24,6 @@ void accumulator_set_give_way(Accumulator *accumulator, const GiveWay *give_way)
  * For classes it gains the sum of the log losses. */
 size_t accumulator_add(Accumulator *accumulator, const RowBlock *rows, double time_s,
                        const Estimate *scorer, double *squared_errors);
-/* The same from a source, which is shown that rough fit. The loss must be quadratic. */
-size_t accumulator_add_from(Accumulator *accumulator, RowSource *source, double time_s,
-                            const Estimate *scorer, double *squared_errors);
 uint64_t accumulator_rows(const Accumulator *accumulator);
 /* A new summary of all rows so far, for the caller to free. */
 Summary *accumulator_summary(const Accumulator *accumulator);

@@ -111,8 +111,8 @@ def test_it_leads_with_health_and_predictions(page, fleets):
 
     page.browser.set_window_size(1200, 800)
     page.browser.get(fleet.url(None, "/"))
-    page.await_text("#headline", f"{ODD_ID} is frozen")
-    page.await_text("#remarks", "series <b>: y has read 0.5 for 60 rows")
+    page.await_text("#headline", f"{ODD_ID} · <b> is frozen")
+    page.await_text("#incidents", "y has kept one reading for 60 rows")
     assert page.texts("#agents .health") == ["ok", "frozen"]
     withheld = fleet.get(ODD_ID, "/v1/status")["withheld"]
     assert page.texts("#agents .number") == [
@@ -124,7 +124,8 @@ def test_it_leads_with_health_and_predictions(page, fleets):
     assert len(page.texts("#readings .outside")) == 3
     Select(page.element("shown-agent")).select_by_index(1)
     page.await_text("#accuracy", "over 100 readings")
-    tops = [page.element(name).location["y"] for name in ("agents", "readings", "graph", "editor")]
+    sections = ("incidents", "agents", "readings", "graph", "editor")
+    tops = [page.element(name).location["y"] for name in sections]
     assert tops == sorted(tops)
 
 

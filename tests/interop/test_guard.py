@@ -32,7 +32,7 @@ def sensor(seed, count, jump=0):
 
 
 def start(fleets, count=5, model=None, name="fleet.json", **learning):
-    settings = {"guard": True, "penalty": {"kind": "ridge", "lambda": 0.1}} | learning
+    settings = {"method": "exact", "penalty": {"kind": "ridge", "lambda": 0.1}} | learning
     return fleets({"model": MODEL | (model or {}), "learning": settings}, count, name).start()
 
 

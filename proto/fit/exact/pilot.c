@@ -27,9 +27,6 @@ uint64_t pilot_rows_left(const Pilot *pilot, size_t width, HalfLife half_life, u
                          double time_s) {
     /* A fit costs about as much as learning `width` rows. */
     uint64_t shortest = size_max(width, MIN_INTERVAL_ROWS);
-    if (pilot->is_eager && pilot->rows / 2 < shortest) {
-        shortest = pilot->rows / 2 > MIN_INTERVAL_ROWS ? pilot->rows / 2 : MIN_INTERVAL_ROWS;
-    }
     uint64_t interval = pilot->rows / 8;
     if (pilot->rows == 0) {
         interval = MIN_FIRST_ROWS;

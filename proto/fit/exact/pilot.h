@@ -11,7 +11,6 @@ typedef struct {
     /* target_count x width. It heads one allocation with `squared_errors`. */
     double *coefficients;
     double *squared_errors; /* for each target, over the rows since the fit */
-    bool is_eager;          /* it is fitted often from the first rows on, whatever that costs */
 } Pilot;
 
 Pilot pilot_new(size_t width, size_t target_count);

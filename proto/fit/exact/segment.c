@@ -241,25 +241,21 @@ void segment_note_scores(Segment *segment, const SegmentPlan *plan, const Estima
     }
 }
 
-Segment segment_learn(const SegmentPlan *plan, RowSource *source, size_t most,
-                      const Estimate *scorer, double *squared_errors) {
-    Segment segment = segment_new(plan, most);
+Segment segment_learn(const SegmentPlan *plan, const RowBlock *rows, const Estimate *scorer,
+                      double *squared_errors) {
+    Segment segment = segment_new(plan, rows->count);
     Summary *summary = segment.summary;
-    Work work = work_new(summary, features_columns(plan->map), most);
+    Work work = work_new(summary, features_columns(plan->map), rows->count);
     work.scorer = squared_errors ? scorer : NULL;
     work.scorer_errors = squared_errors;
     SparseSums sparse = sparse_sums_new(summary, plan->map);
-    while (summary->rows < most && source->left) {
-        size_t room = size_min(CHUNK_ROWS, most - (size_t)summary->rows);
-        RowBlock chunk = source->next(
-            source, &(ChunkRequest){plan->map, room, work.design, work.active, plan->pilot});
-        if (chunk.count) {
-            add_chunk(&work, plan, &chunk, &sparse, &segment);
-        }
+    for (size_t first = 0; first < rows->count; first += CHUNK_ROWS) {
+        RowBlock chunk = block_view(rows, first, size_min(CHUNK_ROWS, rows->count - first));
+        features_map_active(plan->map, &chunk, work.design, work.active);
+        add_chunk(&work, plan, &chunk, &sparse, &segment);
         give_way_if_asked(plan->give_way);
     }
-    size_t rows = (size_t)summary->rows;
-    segment.full_blocks = segment.blocks ? (plan->open_rows + rows) / plan->block_rows : 0;
+    segment.full_blocks = segment.blocks ? (plan->open_rows + rows->count) / plan->block_rows : 0;
     segment_note_scores(&segment, plan, scorer, squared_errors);
     if (work.gram_weight > 0) {
         triangle_pack(work.gram, work.dense, summary->gram);
@@ -272,8 +268,7 @@ Segment segment_learn(const SegmentPlan *plan, RowSource *source, size_t most,
 }
 
 Summary *segment_summary(const SegmentPlan *plan, const RowBlock *rows) {
-    RowSource source = row_source_of(rows);
-    Segment segment = segment_learn(plan, &source, rows->count, NULL, NULL);
+    Segment segment = segment_learn(plan, rows, NULL, NULL);
     free(segment.squared_errors);
     return segment.summary;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "proto/base/give_way.h"
-#include "proto/fit/exact/row_source.h"
 #include "proto/fit/exact/sums.h"
 
 typedef struct {
@@ -29,10 +28,10 @@ typedef struct {
     size_t scored_rows; /* all, or none */
 } Segment;
 
-/* Takes up to `most` rows, which is not 0. `scorer` and `squared_errors` are those of
+/* The rows are not none. `scorer` and `squared_errors` are those of
  * accumulator_add(). */
-Segment segment_learn(const SegmentPlan *plan, RowSource *source, size_t most,
-                      const Estimate *scorer, double *squared_errors);
+Segment segment_learn(const SegmentPlan *plan, const RowBlock *rows, const Estimate *scorer,
+                      double *squared_errors);
 /* Once it has all its rows: counts those that were scored, by the pilot if there is no scorer. */
 void segment_note_scores(Segment *segment, const SegmentPlan *plan, const Estimate *scorer,
                          double *squared_errors);
