@@ -227,7 +227,7 @@ static void add_agent(cJSON *json, const AgentView *entry, const Sighting *sight
 }
 
 static void add_sharing(cJSON *json, const AgentReport *report, const Sighting *sighting) {
-    if (report->learning.publish.growth > 0) {
+    if (learning_defers_rows(&report->learning)) {
         bool is_shared = report->rows_shared + report->rows_held_back >= sighting->noted_rows;
         cJSON_AddBoolToObject(json, "has_shared",
                               !sighting->is_early && (is_shared || report->is_forgotten));

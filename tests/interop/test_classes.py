@@ -151,8 +151,8 @@ def test_agents_with_one_class_each_come_near_the_pooled_fit_and_survive_crashes
     (answer,) = json.loads(body)["predictions"]
     assert answer["y"] == NAMES[1]
     assert answer["y_p_calm"] + answer[f"y_p_{NAMES[1]}"] == pytest.approx(1)
-    status, body = http(fleet.url("a0", "/v1/rows"), b'[{"a":0,"b":0,"y":"x"}]', headers=json_type)
-    assert status == 400 and b"not one of the classes" in body
+    _, body = http(fleet.url("a0", "/v1/rows"), b'[{"a":0,"b":0,"y":"x"}]', headers=json_type)
+    assert b"not one of the classes" in body and json.loads(body)["accepted"] == 0
 
 
 def test_a_stream_longer_than_the_open_rows_and_a_frozen_input(fleets):

@@ -293,6 +293,29 @@ Test(admm, inputs_far_from_their_scales_take_no_more_steps) {
     }
 }
 
+/* Under so small a penalty, a direction that the made-up rows lacked would never converge. */
+Test(admm, rare_levels_and_rows_with_no_level_hold_nothing_up) {
+    Cluster *cluster =
+        feed(planned(3, "{'model': {'inputs': [{'name': 'x1'}, {'name': 'x2',"
+                        " 'levels': ['0', '1', '2'], 'unseen': 'zero'}],"
+                        " 'targets': [{'name': 'y'}], 'features': {'kind': 'linear'}},"
+                        " 'learning': {'method': 'admm', 'penalty': {'lambda': 1e-5}}}"),
+             0);
+    for (size_t i = 0; i < 3; i++) {
+        Logged logged = {block_new(2, 1), .time_s = machine_now(cluster, i).wall_s};
+        block_extend(&logged.rows, ROWS);
+        for (size_t row = 0; row < ROWS; row++) {
+            logged.rows.inputs[2 * row] = random_normal(&cluster->random);
+            logged.rows.inputs[2 * row + 1] = (double)(row < 4             ? 7
+                                                       : row == 4 + 50 * i ? 2
+                                                                           : row % 2);
+            logged.rows.targets[row] = (double)i * logged.rows.inputs[2 * row + 1];
+        }
+        machine_commit(cluster, i, logged);
+    }
+    cr_assert_lt(steps_of(converge(cluster)), 300);
+}
+
 Test(admm, another_penalty_is_refused_by_name) {
     Cluster *cluster = planned(2, admm_file("", ""));
     cluster_configure(cluster, 1, 2, "{'learning': {'method': 'admm', 'penalty': {'lambda': 2}}}");

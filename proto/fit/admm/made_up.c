@@ -16,21 +16,32 @@ enum { METRIC_SEED = 1, ROWS_PER_COLUMN = 16, MIN_ROWS = 1024, MAX_ROWS = 8192 }
 static const double TAIL_POWER = 1.6;
 static const double TAIL_DEVIATION = 1.35;
 
+/* Of a level: the first is rounding, and the second gives it a few made-up rows. */
+static const double NO_SHARE = 1e-6;
+static const double MIN_SHARE = 6.0 / MIN_ROWS;
+
 static double draw_score(Random *random) {
     double normal = random_normal(random);
     return copysign(pow(fabs(normal), TAIL_POWER), normal) / TAIL_DEVIATION;
 }
 
-/* By the levels' shares, which blurring has left a little off. */
+/* Blurring leaves a share a little off, and perhaps below 0. One that is there at all is drawn. */
+static double drawn_share(double share) {
+    return fabs(share) < NO_SHARE ? 0 : fmax(fabs(share), MIN_SHARE);
+}
+
+/* `count` for a row that has none of the levels. */
 static double draw_level(const double *shares, size_t count, Random *random) {
+    double rest = 1;
     double total = 0;
     for (size_t i = 0; i < count; i++) {
-        total += fabs(shares[i]);
+        rest -= shares[i];
+        total += drawn_share(shares[i]);
     }
-    double left = total * random_uniform(random);
+    double left = (total + drawn_share(rest)) * random_uniform(random);
     size_t level = 0;
-    for (; level + 1 < count && left > fabs(shares[level]); level++) {
-        left -= fabs(shares[level]);
+    for (; level < count && left > drawn_share(shares[level]); level++) {
+        left -= drawn_share(shares[level]);
     }
     return (double)level;
 }
