@@ -118,6 +118,42 @@ static void print_remarks(const cJSON *agent, LinePrinter print) {
     }
 }
 
+static bool is_used_alike(const cJSON *a, const cJSON *b) {
+    return strcmp(json_get_text(a, "use"), json_get_text(b, "use")) == 0 &&
+           strcmp(json_get_text(a, "reason"), json_get_text(b, "reason")) == 0;
+}
+
+/* One line for the columns of each use and reason. */
+static void print_columns(const cJSON *columns) {
+    for (const cJSON *column = columns ? columns->child : NULL; column; column = column->next) {
+        const cJSON *first = columns->child;
+        while (!is_used_alike(first, column)) {
+            first = first->next;
+        }
+        Buffer names = {0};
+        for (const cJSON *other = column; first == column && other; other = other->next) {
+            if (is_used_alike(other, column)) {
+                buffer_printf(&names, "%s%s", names.size ? ", " : "", json_get_text(other, "name"));
+            }
+        }
+        const char *reason = json_get_text(column, "reason");
+        if (names.size) {
+            console_line("  %s: %s%s%s%s", json_get_text(column, "use"), names.data,
+                         *reason ? " (" : "", reason, *reason ? ")" : "");
+        }
+        buffer_free(&names);
+    }
+}
+
+static void print_renewal(const cJSON *last) {
+    console_line("%s", "");
+    console_line("The last renewal %s version %" PRIu64 ", on %" PRIu64 " rows: %s.",
+                 strcmp(json_get_text(last, "outcome"), "kept") == 0 ? "kept" : "made",
+                 json_get_count(last, "version"), json_get_count(last, "rows"),
+                 json_get_text(last, "reason"));
+    print_columns(json_get(last, "columns"));
+}
+
 static void print_model(const cJSON *status, bool as_note) {
     static const char *const headers[] = {"AGENT",   "STATE",    "HEALTH", "ROWS",
                                           "LEARNED", "ROWS/S",   "ROUND",  "RMSE",
@@ -138,6 +174,10 @@ static void print_model(const cJSON *status, bool as_note) {
     table_print(&table, as_note);
     cJSON_ArrayForEach(agent, agents) {
         print_remarks(agent, print);
+    }
+    const cJSON *last = json_get(json_get(status, "renewal"), "last");
+    if (cJSON_IsObject(last) && !as_note) {
+        print_renewal(last);
     }
 }
 

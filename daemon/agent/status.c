@@ -3,6 +3,7 @@
 #include "proto/fleet/targets.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 const RowCounts *agent_counts(const Agent *agent, const char *name) {
@@ -77,6 +78,8 @@ static cJSON *status_of(const Agent *agent, const Slot *slot) {
     report_free(&report);
     cJSON_AddStringToObject(status, "model", slot->name);
     targets_describe(&learner_recipe(reporter(slot))->model, status);
+    uint64_t since_s = learner_progression(reporter(slot)).first_time_s;
+    cJSON_AddNumberToObject(status, "rows_since", since_s ? (double)since_s : NAN);
     json_set(status, "ingest", row_counts_to_json(&slot->counts));
     json_set(status, "rebuild", succession_status(agent, slot));
     json_set(status, "last_rebuild",

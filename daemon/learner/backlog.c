@@ -112,6 +112,9 @@ static void count_in(Learner *learner, Waiting *waiting) {
     const ParsedRecord *record = &waiting->record;
     learner->last_committed = record->sequence;
     learner->rows += waiting->rows;
+    if (record->sequence == learner->first_record && record->time_s > 0) {
+        backlog->first_time_s = (uint64_t)record->time_s;
+    }
     backlog->read_bytes += waiting->bytes;
     if (record->release.kind != RELEASE_NONE) {
         learner->quarantine.release_sequence = record->sequence;

@@ -17,6 +17,7 @@ typedef struct {
     ReadMemory learned_memory; /* after the last record learned, for snapshots */
     uint64_t learned_rows;     /* of the records up to there... */
     uint64_t learned_bytes;    /* ...and their size, since the start of the process */
+    uint64_t first_time_s;     /* when its first record came; 0 if that is not known */
     uint64_t unused_rows;      /* see ParsedRecord */
     uint64_t strange_rows;     /* since the take-over, and since the start of... */
     uint64_t strange_epoch;    /* ...this */

@@ -81,6 +81,7 @@ void learner_read_log(Learner *learner, uint64_t last);
 /* How far a learner has come. */
 typedef struct {
     uint64_t first_record;
+    uint64_t first_time_s; /* when that came; 0 if it is not known */
     uint64_t last_read;
     uint64_t last_learned;
     uint64_t read_bytes;    /* of records, since the process or the learner started */

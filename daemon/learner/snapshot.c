@@ -31,12 +31,19 @@ bool learner_encode(Learner *learner, Buffer *out) {
     cJSON *recipe = recipe_to_lasting_json(learner->recipe);
     wire_put_json(out, recipe);
     cJSON_Delete(recipe);
-    const uint64_t counts[] = {learner->version,       learner->incarnation,
-                               learner->generation,    learner->take_over_sequence,
-                               learner->first_record,  learner->last_learned,
-                               learner->rows_learned,  backlog->learned_rows,
-                               backlog->unused_rows,   backlog->strange_rows,
-                               backlog->strange_epoch, backlog->learned_rows_at_end,
+    const uint64_t counts[] = {learner->version,
+                               learner->incarnation,
+                               learner->generation,
+                               learner->take_over_sequence,
+                               learner->first_record,
+                               learner->last_learned,
+                               learner->rows_learned,
+                               backlog->learned_rows,
+                               backlog->first_time_s,
+                               backlog->unused_rows,
+                               backlog->strange_rows,
+                               backlog->strange_epoch,
+                               backlog->learned_rows_at_end,
                                learner->round};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         wire_put_u64(out, counts[i]);
@@ -140,12 +147,19 @@ Learner *learner_decode(const LearnerHome *home, const char *name, Recipe *wante
         return NULL;
     }
     Backlog *backlog = &learner->backlog;
-    uint64_t *counts[] = {&learner->version,       &learner->incarnation,
-                          &learner->generation,    &learner->take_over_sequence,
-                          &learner->first_record,  &learner->last_learned,
-                          &learner->rows_learned,  &backlog->learned_rows,
-                          &backlog->unused_rows,   &backlog->strange_rows,
-                          &backlog->strange_epoch, &backlog->learned_rows_at_end,
+    uint64_t *counts[] = {&learner->version,
+                          &learner->incarnation,
+                          &learner->generation,
+                          &learner->take_over_sequence,
+                          &learner->first_record,
+                          &learner->last_learned,
+                          &learner->rows_learned,
+                          &backlog->learned_rows,
+                          &backlog->first_time_s,
+                          &backlog->unused_rows,
+                          &backlog->strange_rows,
+                          &backlog->strange_epoch,
+                          &backlog->learned_rows_at_end,
                           &learner->round};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         *counts[i] = wire_get_u64(reader);

@@ -55,6 +55,7 @@ Progression learner_progression(const Learner *learner) {
     const Backlog *backlog = &learner->backlog;
     return (Progression){
         .first_record = learner->first_record,
+        .first_time_s = backlog->first_time_s,
         .last_read = learner->last_committed,
         .last_learned = learner->last_learned,
         .read_bytes = backlog->read_bytes,

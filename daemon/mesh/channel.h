@@ -20,6 +20,7 @@ typedef struct {
     bool is_urgent;
     uint64_t not_before_ms;
     uint64_t backoff_ms;
+    uint64_t warn_at_ms; /* of a refusal; 0 once that is done */
 } Peer;
 
 typedef enum { BODY_REQUEST, BODY_REPLY } BodyKind;

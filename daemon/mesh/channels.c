@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FRUITLESS_BACKOFF_MS = 1000 };
+enum { MAX_FRUITLESS_BACKOFF_MS = 1000, REFUSAL_GRACE_MS = 2000 };
 
 typedef struct {
     Slice name;
@@ -258,7 +258,12 @@ static void back_off(const Channel *channel, Peer *peer, uint64_t max_ms) {
 }
 
 static void set_down(const Channel *channel, Peer *peer, PeerState state, const char *reason) {
-    if (state == PEER_REFUSED && peer->report.state != state) {
+    /* Every change of version passes through a refusal, so only one that lasts is logged. */
+    uint64_t now_ms = mesh_now_ms(channel->mesh);
+    if (peer->report.state != state) {
+        peer->warn_at_ms = state == PEER_REFUSED ? now_ms + REFUSAL_GRACE_MS : 0;
+    } else if (peer->warn_at_ms && now_ms >= peer->warn_at_ms) {
+        peer->warn_at_ms = 0;
         core_notice(channel->mesh->core, true, "peer %s is refused for the model %s: %s",
                     peer->report.id, channel->name, reason);
     }

@@ -11,6 +11,9 @@ enum {
      */
     LEAST_GROWTH = 16,
     STRANGE_ONE_IN = 20,
+    /* A young model always meets some strange rows. Unless they are most of the new ones, it gets
+     * this many more rows first, or half as many again. */
+    YOUNG_GROWTH_ROWS = 512,
 };
 
 const char *shaping_is_due(const Recipe *present, const ShapingSigns *signs) {
@@ -30,7 +33,10 @@ const char *shaping_is_due(const Recipe *present, const ShapingSigns *signs) {
         return "the rows have doubled";
     }
     uint64_t fresh = signs->rows - last;
-    return signs->strange_rows >= SHAPING_LEAST_ROWS && fresh * LEAST_GROWTH >= last &&
+    bool has_grown =
+        fresh * LEAST_GROWTH >= last &&
+        (2 * signs->strange_rows > fresh || fresh >= u64_min(last / 2, YOUNG_GROWTH_ROWS));
+    return signs->strange_rows >= SHAPING_LEAST_ROWS && has_grown &&
                    signs->strange_rows * STRANGE_ONE_IN >= size_min(fresh, last / LEAST_GROWTH)
                ? "rows have left what the model was made from"
                : NULL;

@@ -86,6 +86,15 @@ def test_converges_while_the_sensors_stream(demo):
     wait_until(lambda: all(map(demo.is_healthy, ["coordinator", *AGENTS])), interval=1)
 
 
+def test_starts_from_nothing_and_renews(demo):
+    def versions():
+        return demo.status()["renewal"]["versions"]
+
+    wait_until(lambda: len(versions()) >= 3, timeout=120, interval=0.5)
+    print(versions())
+    assert demo.get(f"http://{demo.address('a0')}:7402/v1/recipe")["version"] >= 4
+
+
 def test_converges_under_admm_too(image):
     with Demo(image, "admm.json") as demo:
         demo.token = demo.read_token()

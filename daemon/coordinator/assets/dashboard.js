@@ -142,6 +142,19 @@ function drawAgents(agents) {
   show(byId("remarks"), remarks.map(([tone, text]) => html("li", {class: tone}, text)));
 }
 
+/** @param {Status} status */
+function drawVersions({renewal}) {
+  byId("renewals").hidden = !renewal || !renewal.last;
+  if (renewal && renewal.last) {
+    const worst = Math.max(...renewal.versions.map(({error}) => Number(error)));
+    show(byId("versions"), renewal.versions.map(({version, rows, error}) =>
+      html("tr", {}, html("th", {scope: "row"}, String(version)), html("td", {}, count(rows)),
+        gauge(error, worst, "", "gauge broad"))));
+    showText("renewal", renewal.state === "running" ? "The agents are tuning the next version." :
+      `Last ${renewal.last.outcome}: ${renewal.last.reason}.`);
+  }
+}
+
 /**
  * Fills a menu, which is hidden unless there is a choice, and returns what is chosen.
  * @param {string} id
@@ -261,6 +274,7 @@ async function main() {
       drawPicker(fleet.status.models || []);
       drawTiles(fleet);
       drawAgents(fleet.status.agents);
+      drawVersions(fleet.status);
       drawFigures(fleet);
     } catch (error) {
       if (error instanceof api.ApiError && error.status === 401) {
