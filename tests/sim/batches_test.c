@@ -123,6 +123,16 @@ Test(batches, a_new_version_shares_what_the_old_one_did_and_no_more) {
     cr_assert_eq(shared_after(cluster, BATCH - 2), 20 + BATCH);
 }
 
+Test(batches, a_larger_batch_must_lie_only_a_smaller_one_beyond_the_old_cut) {
+    Cluster *cluster = started(2, LEARNING);
+    shared_after(cluster, 20);
+    change_publish(cluster, 1, DEFAULT_MODEL_NAME,
+                   LEARNING ", 'min_new_rows': 24, 'half_life': {'rows': 1e6}");
+    cluster_run(cluster, 5000);
+    cr_assert_eq(shared_after(cluster, BATCH - 1), 0);
+    cr_assert_eq(shared_after(cluster, 1), 20 + BATCH);
+}
+
 Test(batches, a_withheld_row_that_a_new_version_learns_waits_for_a_batch) {
     Cluster *cluster = started(2, "'method': 'admm', 'penalty': {'lambda': 0.5}, 'guard': true");
     shared_after(cluster, 500);

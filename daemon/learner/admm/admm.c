@@ -74,7 +74,9 @@ static void report_rows(const Learner *learner, AgentReport *report) {
     report->contributed_rows = admm->stepped == batches->shared ? admm->own.rows
                                : admm->stepped ? u64_min(admm->stepped->log_rows, admm->own.rows)
                                                : 0;
-    report->rows_held_back = batches_is_full(batches, admm->fitted) ? 0 : home;
+    report->rows_held_back = batches_is_full(batches, admm->fitted) ? 0
+                             : batches->shared                      ? home
+                                                                    : fitted;
     report->rows_deferred = batches_may_wait(learner) && learner->rows > report->contributed_rows
                                 ? learner->rows - report->contributed_rows
                                 : 0;

@@ -111,7 +111,8 @@ void batches_follow(Learner *learner, const Learner *old, bool is_alike) {
     }
     /* The log may have lost its start since, so rows are counted back from its end. */
     uint64_t later_rows = old->rows - u64_min(before->cut.log_rows, old->rows);
-    batches->cut = (Cut){before->cut.sequence, learner->rows - u64_min(later_rows, learner->rows)};
+    batches->cut = (Cut){before->cut.sequence, learner->rows - u64_min(later_rows, learner->rows),
+                         before->cut.size};
     bool has_cut = (batches->at_cut && batches->at_cut->sequence == batches->cut.sequence) ||
                    learner->last_learned < batches->cut.sequence;
     if (is_alike && has_cut && before->shared) {
@@ -164,7 +165,8 @@ bool batches_is_full(const Batches *batches, const Capture *capture) {
     return batches_home_rows(batches, capture) >= batches->size &&
            ((batches->shared && batches->shared->sequence == cut->sequence) ||
             capture->log_rows == cut->log_rows ||
-            capture->log_rows >= cut->log_rows + batches->size || batches->size == 1);
+            capture->log_rows >= cut->log_rows + u64_min(cut->size, batches->size) ||
+            batches->size == 1);
 }
 
 static bool is_in_lull(const Learner *learner) {
@@ -218,7 +220,7 @@ static void release(Learner *learner, Capture *capture) {
     set(&batches->released, capture);
     set(&batches->reserve, NULL);
     if (capture->sequence >= batches->cut.sequence) {
-        batches->cut = (Cut){capture->sequence, capture->log_rows};
+        batches->cut = (Cut){capture->sequence, capture->log_rows, batches->size};
     }
     if (batches->size > 1) {
         batches->ticket = core_draw_ticket(learner->core);
@@ -266,6 +268,10 @@ static void renew_moments(Learner *learner) {
     Batches *batches = batches_of(learner);
     const Capture *shared = batches->shared;
     InputMoments *moments = shared ? summary_moments(shared->sums, learner->map) : NULL;
+    if (shared && !moments && !batches->moments && shared->sums->weight > 0) {
+        /* The first format of snapshots had none for a model without linear terms. */
+        moments = moments_standard(features_spec(learner->map), shared->rows, shared->sums->time_s);
+    }
     if (!shared ||
         (moments && (!shared->secret || moments_have_turned(batches->moments, moments)))) {
         moments_release(batches->moments);
@@ -321,6 +327,7 @@ void batches_encode(const Learner *learner, Buffer *out) {
     moments_encode(batches->moments, out);
     wire_put_u64(out, batches->cut.sequence);
     wire_put_u64(out, batches->cut.log_rows);
+    wire_put_u64(out, batches->cut.size);
     wire_put_u8(out, batches->is_borrowed && learner->last_learned < batches->cut.sequence);
     wire_put_u8(out, shared != NULL);
     if (shared) {
@@ -364,11 +371,12 @@ void batches_decode(Learner *learner, WireReader *reader) {
     batches->row_ms = batches->stream_ms = learner->core->now.monotonic_ms;
     if (!reader) {
         set(&batches->shared, batches->latest);
-        batches->cut = (Cut){learner->last_learned, learner->rows_learned};
+        batches->cut = (Cut){learner->last_learned, learner->rows_learned, batches->size};
     } else {
         batches->moments = moments_decode(reader, features_spec(learner->map));
         batches->cut.sequence = wire_get_u64(reader);
         batches->cut.log_rows = wire_get_u64(reader);
+        batches->cut.size = wire_get_u64(reader);
         batches->is_borrowed = wire_get_u8(reader) != 0;
         if (wire_get_u8(reader)) {
             decode_shared(learner, reader);

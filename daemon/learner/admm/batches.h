@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
     uint64_t sequence; /* 0 for none */
     uint64_t log_rows;
+    /* Of that version's batches. Two versions have no more in common than the smaller model. */
+    uint64_t size;
 } Cut;
 
 /* Each capture may be NULL. */

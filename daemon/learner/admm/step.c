@@ -13,7 +13,7 @@ bool admm_is_fitting_own(const Learner *learner) {
     return admm->fitted != admm->batches.latest;
 }
 
-/* Withheld rows count as soon as they are learned, though they are in no sums. */
+/* Once there is a batch, withheld rows count as soon as they are learned. */
 static void take_up_sums(Learner *learner, bool is_new) {
     Admm *admm = learner->learning;
     const Batches *batches = &admm->batches;
@@ -21,7 +21,7 @@ static void take_up_sums(Learner *learner, bool is_new) {
     const Capture *counted = admm->fitted && (!sums || admm->fitted->rows >= batches->shared->rows)
                                  ? admm->fitted
                                  : batches->shared;
-    uint64_t rows = counted && !learner_is_forgotten(learner)
+    uint64_t rows = sums && !learner_is_forgotten(learner)
                         ? counted->log_rows - batches_home_rows(batches, counted)
                         : 0;
     if (!is_new && rows == admm->own.rows) {

@@ -82,6 +82,21 @@ InputMoments *moments_of_rows(const ModelSpec *spec, const RowBlock *rows, doubl
     return seal(moments);
 }
 
+InputMoments *moments_standard(const ModelSpec *spec, uint64_t rows, double time_s) {
+    InputMoments *moments = allocate(spec_dimension(spec), rows, (double)rows, time_s);
+    size_t column = 0;
+    for (const ColumnSpec *input = spec->inputs; column < moments->count; input++) {
+        for (size_t level = 0; level < size_max(input->level_count, 1); level++, column++) {
+            moments->means[column] = input->level_count ? 1 / (double)input->level_count : 0;
+            moments->variances[column] = input->level_count ? 0 : 1;
+            if (column < moments->joint) {
+                *covariance(moments, column, column) = moments->variances[column];
+            }
+        }
+    }
+    return seal(moments);
+}
+
 InputMoments *moments_of_sums(const FeatureMap *map, const double *means, const double *comoments,
                               uint64_t rows, double weight, double time_s) {
     double gain = features_spec(map)->features.linear_gain;

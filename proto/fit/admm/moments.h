@@ -29,6 +29,9 @@ typedef struct {
 
 /* The rows are not none. Of many, it looks at a few hundred. */
 InputMoments *moments_of_rows(const ModelSpec *spec, const RowBlock *rows, double time_s);
+/* Of rows whose scaled inputs are independent, with a mean of 0 and a deviation of 1, and whose
+ * levels are equally common. */
+InputMoments *moments_standard(const ModelSpec *spec, uint64_t rows, double time_s);
 /* From sums over the linear terms: their means, and a triangle of products about those. */
 InputMoments *moments_of_sums(const FeatureMap *map, const double *means, const double *comoments,
                               uint64_t rows, double weight, double time_s);
