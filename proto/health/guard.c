@@ -216,7 +216,8 @@ static bool screen_row(Guard *guard, Watch *watch, const RowBlock *row, double a
         watch->has_pending = false;
         withheld_sift(&guard->withheld, series,
                       judgement.doubt == DOUBT_DISMISSED ? dismiss : confirm,
-                      &(Sifting){admitted, judgement.allowance, .change = watch->change_number});
+                      &(Sifting){admitted, judgement.allowance,
+                                 .change = watch->change.sign ? watch->change_number : 0});
     }
     follow_incident(guard, watch, series);
     double change = watch->change.sign && !judgement.is_new_change ? watch->change_number : 0;

@@ -22,6 +22,7 @@ static const double MIN_SPAN_ROWS = 8;
 static const double FLEET_SCALES = 3;
 static const double TAIL_SCALES = 4;
 static const double POSSIBLE_SCALES = 100;
+static const double POSSIBLE_SIZES = 1000;
 static const double IDLE_SHARE = 0.05;
 
 static UsualError *usual_errors(const Sensor *sensor, const Judge *judge) {
@@ -113,15 +114,19 @@ static void follow_spells(Trial *trial) {
     }
 }
 
-static bool is_impossible(const ColumnSpec *spec, double scaled) {
-    bool has_scale = spec->center != 0 || spec->scale != 1;
-    return has_scale && fabs(scaled) > POSSIBLE_SCALES;
+static bool has_scale(const ColumnSpec *spec) {
+    return spec->center != 0 || spec->scale != 1;
 }
 
-/* Until it has a past of its own, a column has that of the sample that gave it its scale. */
+/* Until it has a past of its own, a column has that of the sample that gave it its scale; or,
+ * without one, the size of its first readings. */
 static double spans_outside(const Column *column, const ColumnSpec *spec, double scaled) {
     if (column->rows < MIN_SPAN_ROWS) {
-        return is_impossible(spec, scaled) ? WILD_SPANS * fabs(scaled) / POSSIBLE_SCALES : 0;
+        double size = fmax(fmax(-column->low, column->high), 1);
+        double reach = has_scale(spec)    ? POSSIBLE_SCALES
+                       : column->rows > 0 ? POSSIBLE_SIZES * size
+                                          : INFINITY;
+        return fabs(scaled) > reach ? WILD_SPANS * fabs(scaled) / reach : 0;
     }
     if (scaled >= column->low && scaled <= column->high) {
         return 0;
@@ -166,7 +171,8 @@ static void find_leaps(Trial *trial) {
             measure_forget_fit(sensor, judge);
         } else if (spans > (is_input && gauge_is_ready(&column->gauge) ? LEAP_SPANS : WILD_SPANS)) {
             trial->leaps = true;
-            trial->is_impossible |= is_impossible(spec, scaled) && spans > WILD_SPANS;
+            trial->is_impossible |=
+                has_scale(spec) && fabs(scaled) > POSSIBLE_SCALES && spans > WILD_SPANS;
             trial->has_past |= spell_is_lively(&column->spell);
             note_odd(trial, index, value - column_unscaled(spec, (column->low + column->high) / 2),
                      spans > WILD_SPANS ? spans / WILD_SPANS : 0);
