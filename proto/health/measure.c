@@ -316,12 +316,15 @@ static void settle(Sensor *sensor, const Judge *judge) {
     }
 }
 
-void measure_learn(const Trial *trial) {
+void measure_learn(const Trial *trial, bool is_sound) {
     Sensor *sensor = trial->sensor;
     const Judge *judge = trial->judge;
     for (size_t w = 0; w < judge->watched_count; w++) {
         Column *column = &sensor->columns[w];
         size_t index = judge->watched[w];
+        if (!is_sound && (w >= judge->watched_inputs || spell_is_frozen(&column->spell))) {
+            continue;
+        }
         if (has_reading(trial, index)) {
             learn_reading(column, reading_of(trial, index), judge->scaled[index]);
         }
@@ -331,7 +334,7 @@ void measure_learn(const Trial *trial) {
         }
     }
     Reference *reference = reference_of(sensor, judge);
-    if (trial->has_errors && sensor->doubt_rows == 0 && sensor->alarm_rows == 0) {
+    if (is_sound && trial->has_errors && sensor->doubt_rows == 0 && sensor->alarm_rows == 0) {
         const double *targets = judge->scaled + judge->spec->input_count;
         for (size_t t = 0; reference->fitted_rows > 0 && t < judge->shape.targets; t++) {
             usual_error_add(&usual_errors(sensor, judge)[t], targets[t], judge->predictions[t]);

@@ -228,8 +228,9 @@ Judgement sensor_judge(Sensor *sensor, const Judge *judge, const SensorRow *row)
     if (judgement.verdict == ROW_WILD && sensor->alarm_rows == 0) {
         count_spike(&trial);
     }
-    if (!is_wild && !signs.frozen.sign && (!trial.leaps || sensor->is_harmless)) {
-        measure_learn(&trial);
+    bool is_glitch = is_wild && (trial.leaps || sensor->alarm_rows == 0);
+    if (!is_glitch && (!trial.leaps || sensor->is_harmless)) {
+        measure_learn(&trial, !is_wild && !signs.frozen.sign);
     }
     return judgement;
 }

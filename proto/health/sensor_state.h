@@ -60,7 +60,8 @@ typedef struct {
 
 /* Holds the row against the sensor's past. Of `trial`, the first four members are set. */
 void measure_row(Trial *trial);
-/* Adds it to that past, but for what is in doubt. */
-void measure_learn(const Trial *trial);
+/* Adds it to that past, but for what is in doubt. Of a row that is not sound, only the inputs that
+ * still move are added: the seasons go on through a long fault. */
+void measure_learn(const Trial *trial, bool is_sound);
 /* Forgets how the targets follow from the inputs. */
 void measure_forget_fit(Sensor *sensor, const Judge *judge);
