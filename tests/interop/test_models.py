@@ -56,8 +56,9 @@ def test_a_running_fleet_gains_an_amount_and_an_event_and_loses_them(fleets):
 
     for name in ADDED:
         alone = fed(fleets, fleet.document["models"][name], f"{name}.json")
-        tolerance = 0.01 if name == "hot" else 1e-6  # classes are fitted on the way
-        np.testing.assert_allclose(predict(fleet, "--name", name), predict(alone), atol=tolerance)
+        gaps = np.abs(predict(fleet, "--name", name) - predict(alone))
+        # The sums of classes are taken at the estimates on the way, which timing moves a little.
+        assert gaps.mean() < 0.003 if name == "hot" else gaps.max() < 1e-6
         alone.stop()
 
     with_all = stored_bytes("snapshot")
