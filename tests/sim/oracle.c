@@ -205,7 +205,7 @@ static void check_model(Cluster *cluster, const char *name) {
         if (own.version != first.version) {
             cluster_fail(cluster, "a0 and %s end on different versions of %s", machine->id, name);
         }
-        if (strcmp(name, DEFAULT_MODEL_NAME) != 0 &&
+        if (strcmp(name, DEFAULT_MODEL_NAME) != 0 && own.learning.method == METHOD_EXACT &&
             rows_of_origin(&first, life->incarnation) != life->rows.count) {
             cluster_fail(cluster, "%s lacks rows of %s, or has them twice", name, machine->id);
         }

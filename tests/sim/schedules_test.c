@@ -24,7 +24,7 @@ enum { STEPS = 60, HEAL_LIMIT_MS = 60000, BATCH = 2, RECURSION_ROUNDS = 120 };
 typedef enum { KIND_EXACT, KIND_LIVE, KIND_LOCKSTEP, KIND_RECURSION, KIND_ADMM, KIND_COUNT } Kind;
 
 static const char *const LEARNING[] = {
-    "'penalty': {'lambda': 0.5}",
+    "'method': 'exact', 'guard': false, 'publish': false, 'penalty': {'lambda': 0.5}",
     "'method': 'consensus', 'batch': 2, 'tolerance': 1e-4",
     "'method': 'consensus', 'schedule': 'lockstep', 'batch': 2, 'tolerance': 1e-4",
     "'method': 'consensus', 'schedule': 'lockstep', 'batch': 2, 'step': 0.005, 'tolerance': 1",
@@ -58,13 +58,16 @@ static void change_topology(Cluster *cluster, Kind kind, size_t machine) {
 }
 
 /* Only this agent is told, and those that are down must hear of it later. Under exact, other lags
- * make a version whose sums do not mix with the old one's. */
+ * make a version whose sums do not mix with the old one's. Some second models have every default.
+ */
 static void change_models(Cluster *cluster, Kind kind, size_t machine) {
     size_t dice = random_below(&cluster->random, 4);
     if (dice == 0) {
         change_remove(cluster, machine, "second");
     } else if (dice == 1) {
-        change_publish(cluster, machine, "second", LEARNING[KIND_EXACT]);
+        change_publish(cluster, machine, "second",
+                       kind == KIND_EXACT || kind == KIND_LIVE ? LEARNING[KIND_EXACT]
+                                                               : "'penalty': {'lambda': 0.5}");
     } else {
         bool has_lags = kind == KIND_EXACT && dice == 2;
         change_publish(cluster, machine, DEFAULT_MODEL_NAME,
