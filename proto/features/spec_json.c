@@ -424,7 +424,9 @@ void spec_read(JsonNode node, ModelSpec *spec) {
                                       spec_warms_by_default(spec));
     spec->edge = json_positive(json_member(node, "edge"), default_edge(spec));
     spec->fade = json_bool(json_member(node, "fade"), true);
-    spec->fade_edge = json_positive(json_member(node, "fade_edge"), 0);
+    /* Where nobody has measured what fading costs, it waits until a row is clearly far. */
+    double cautious = json_member(node, "edge").json ? 0 : 1.5 * spec->edge;
+    spec->fade_edge = json_positive(json_member(node, "fade_edge"), cautious);
     JsonNode held_out = json_member(node, "held_out");
     if (json_object(held_out, "rmse rows")) {
         spec->held_out.rmse = json_positive(json_require(json_member(held_out, "rmse")), 0);

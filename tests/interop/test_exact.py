@@ -176,7 +176,10 @@ def test_intervals_of_a_small_fit_equal_those_of_statsmodels(fleets, rows):
     rows[:12].to_csv("few.csv", index=False)
     fleet = fleets(document({"kind": "linear"}, penalty={"kind": "none"}), 1)
     fit(fleet, "few.csv")
-    ours = table_of("predict", "--model", "model.json", "all.csv", "--level", 0.9)
+    ours = table_of("predict", "--model", "model.json", "all.csv", "--level", 0.9, "--trust")
     design = design_of(fleet)
-    theirs = sm.OLS(rows["y"][:12], design[:12]).fit().get_prediction(design)
-    np.testing.assert_allclose(ours[["y_lower", "y_upper"]], theirs.conf_int(True, 0.1), atol=1e-8)
+    theirs = sm.OLS(rows["y"][:12], design[:12]).fit().get_prediction(design).conf_int(True, 0.1)
+    bounds, is_ok = ours[["y_lower", "y_upper"]].to_numpy(), ours.trust == "ok"
+    assert 0.5 < is_ok.mean() < 1  # twelve rows leave some of the others in doubt
+    assert (np.diff(bounds[~is_ok]) > np.diff(theirs[~is_ok])).all()
+    np.testing.assert_allclose(bounds[is_ok], theirs[is_ok], atol=1e-8)
