@@ -157,3 +157,15 @@ def test_it_asks_for_the_token(page, fleets):
     page.await_text("#headline", "Converged")
     page.type_over("draft", '{"graph": "path"}')
     page.await_text("#outcome", "Rejected")
+
+
+def test_the_picker_shows_another_model(page, fleets):
+    other = MODEL | {"targets": [{"name": "y>1", "column": "y", "above": 1}]}
+    fleet = fleets({"model": MODEL, "models": {"high": {"model": other}}}, 1).start()
+    page.browser.get(fleet.url(None, "/"))
+    page.await_text("#model option", "high")
+    page.await_text("#subject", ODD_TARGET)
+    Select(page.element("model")).select_by_visible_text("high")
+    page.await_text("#subject", "y>1")
+    assert Select(page.element("model")).first_selected_option.text == "high"
+    assert page.texts("#agents th") == fleet.ids
