@@ -2,10 +2,12 @@
 
 #include "client/change/rebuild.h"
 #include "client/change/renew.h"
+#include "client/common/console.h"
 #include "proto/base/memory.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static void note(NameList *list, const char *verb, const char *name, cJSON *lines) {
     char *line = mem_printf("%s the model %s", verb, name);
@@ -15,6 +17,11 @@ static void note(NameList *list, const char *verb, const char *name, cJSON *line
 }
 
 bool model_changes_find(const Fleet *fleet, ModelChanges *changes, cJSON *lines, Error *error) {
+    const char *token_file = fleet->security.token_file;
+    if (token_file && access(token_file, F_OK) != 0) {
+        console_note("Models are left as they are: changing them takes the owner's token.");
+        return true;
+    }
     cJSON *status = NULL;
     Remote *remote = remote_open_any_agent(fleet, &status, error);
     if (!remote) {

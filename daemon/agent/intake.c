@@ -51,6 +51,8 @@ static Parse *add_reading(Intake *intake, const Slot *slot, Learner *learner, bo
         parse->output = options->output;
         parse->predicts = is_named && options->predicts;
         parse->predict = parse->predicts ? options->predict : (PredictOptions){0};
+        parse->predict.model_name =
+            slot == intake->agent->slots[0] ? NULL : learner_recipe(learner)->name;
         parse->predict.guard = guard_view_retain(learner_guard(learner));
     }
     return parse;

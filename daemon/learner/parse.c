@@ -104,6 +104,7 @@ static RowReader *output_reader_new(const Parse *parse) {
 static void write_output(Parse *parse, RowReader *reader, const Piece *piece, Rows *rows) {
     PredictOptions options = parse->output->predict;
     options.guard = parse->predict.guard;
+    options.model_name = parse->predict.model_name;
     options.shows_alarm = options.shows_alarm && options.guard;
     options.foretold = &parse->foretold[1];
     options.now_s = parse->record.time_s;

@@ -93,6 +93,10 @@ static void write_point(const WrittenFields *fields, WrittenRow *row, size_t tar
     const ColumnSpec *targets = row->spec->targets;
     const WrittenField *end = fields->items + fields->count;
     line_protocol_write_name(out, slice_of(row->options->measurement), true);
+    if (row->options->model_name) {
+        buffer_append_text(out, "_");
+        line_protocol_write_name(out, slice_of(row->options->model_name), true);
+    }
     for (const WrittenField *field = fields->items; field < end; field++) {
         if (field->kind == WRITTEN_AGENT || field->kind == WRITTEN_SERIES ||
             field->kind == WRITTEN_KEPT) {

@@ -33,6 +33,7 @@ typedef struct {
      * as do its series, its times and its residuals. The rows must be read with `wants_times`. */
     const char *agent;
     const char *measurement; /* borrowed: of PREDICTIONS_LINE */
+    const char *model_name;  /* borrowed, or NULL: is added to it, so that models' points differ */
 } PredictOptions;
 
 /* Appends the lines for rows->questions, which were read under the model's spec. */

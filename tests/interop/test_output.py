@@ -192,3 +192,18 @@ def test_pumps_that_report_at_the_same_time_keep_a_point_each(subscribed, influx
     assert {t["tags"]["pump"]: t["values"][0][1] for t in tables} == {
         f"p {k}": 10 for k in range(3)
     }
+
+
+def test_a_named_model_has_a_topic_and_a_measurement_of_its_own(subscribed):
+    fleet, broker = subscribed(topics=["#"], publish="out", output={"format": "line"})
+    fleet.stop()
+    fleet.document["models"] = {"twin": {"model": fleet.document["model"]}}
+    fleet.save()
+    fleet.start("a0")
+    wait_until(lambda: http(fleet.url("a0", "/v1/model?model=twin"))[0] == 200)
+    broker.collect("out/#")
+    broker.publish([("p/row", '{"x": 1, "y": 2}')])
+    names = sorted(line.split(",")[0] for line in broker.read("out/#", 2))
+    assert names == ["meshfit", "meshfit_twin"]
+    assert "'out/model/twin'" in broker.log()
+    assert mqtt_status(fleet)["messages"] == 1

@@ -144,6 +144,7 @@ def test_what_a_host_is_sent_opens_no_other(fleet):
 def test_retiring_shuts_an_agent_out_and_is_logged(fleet):
     meshfit("agent", "retire", "a2", "-c", fleet.path)
     meshfit("apply", "-c", fleet.path)
+    meshfit("apply", "-c", shutil.copy(fleet.path, "coordinator"))
     fleet.wait()
     log = Path("coordinator/fleet.coordinator.log").read_text()
     assert "PUT /v1/topology by the owner's token, from 127.0.0.1, as " in log
