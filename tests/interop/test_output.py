@@ -63,15 +63,17 @@ def test_every_way_in_is_answered_once(subscribed):
     model = {"series": {"column": "at"}, "time": {"columns": ["t"]}}
     fleet, broker = subscribed(model=model, publish="out", output={"level": 0.9})
     train(fleet, broker, 60)
-    row = {"x": 3, "t": MIDNIGHT, "at": ODD_SERIES}
+    later = MIDNIGHT + 366 * 86400  # so that no recent error moves the prediction
+    row = {"x": 3, "t": later, "at": ODD_SERIES}
     (expected,) = post(fleet, [row], "/v1/predict?level=0.9&trust=true")["predictions"]
-    expected |= {"agent": "a0", "series": ODD_SERIES, "time": "2023-11-15T00:00:00Z"}
+    expected |= {"agent": "a0", "series": ODD_SERIES, "time": "2024-11-15T00:00:00Z"}
+    expected |= {"alarm": False}
     assert expected["y_lower"] < 6 < expected["y_upper"] < 7
 
     for _ in range(2):
         answer = post(fleet, [row], "/v1/rows?predict=true&keep=x", **{"Idempotency-Key": "k"})
         assert answer["predictions"] == [{"x": "3", "y": expected["y"]}]
-    point = f"m x=3,at={json.dumps(ODD_SERIES, ensure_ascii=False)} {MIDNIGHT}"
+    point = f"m x=3,at={json.dumps(ODD_SERIES, ensure_ascii=False)} {later}"
     assert http(fleet.url("a0", "/write?precision=s"), point.encode())[0] == 204
     command = ["nc", "-N", *fleet.address("a0", "feed").rsplit(":", 1)]
     subprocess.check_output(command, input=json.dumps(row).encode())
@@ -114,7 +116,16 @@ def test_a_forecast_says_which_time_it_is_for(subscribed):
     train(fleet, broker, 60)
     post(fleet, [{"x": 3, "t": MIDNIGHT, "at": ODD_SERIES}])
     message = json.loads(broker.read("out", 1)[0])
-    assert message.keys() == {"y", "y in 2 h", "y in 2 h_time", "trust", "agent", "series", "time"}
+    assert message.keys() == {
+        "y",
+        "y in 2 h",
+        "y in 2 h_time",
+        "trust",
+        "alarm",
+        "agent",
+        "series",
+        "time",
+    }
     assert message["y in 2 h_time"] == "2023-11-15T02:00:00Z"
 
 

@@ -207,28 +207,17 @@ void mqtt_set_patience(MqttClient *client, double patience_s) {
     client->delay.patience_s = patience_s;
 }
 
-static void want_to_write(MqttClient *client) {
-    if (client->connection.handle && !client->is_held) {
+void mqtt_publish(MqttClient *client, OutboxKind kind, const char *topic, Slice lines) {
+    if (lines.size > 0 && client->connection.handle && !client->is_held) {
         watch_want(client->connection.watch, true, true);
-    }
-}
-
-void mqtt_publish(MqttClient *client, const char *topic, Slice lines) {
-    if (lines.size > 0) {
-        want_to_write(client);
     }
     while (lines.size > 0) {
         Slice line = scan_line(&lines);
         line.size--;
-        if (!mqtt_outbox_add(&client->outbox, (OutboxMessage){topic, line, false})) {
+        if (!mqtt_outbox_add(&client->outbox, (OutboxMessage){topic, line, kind})) {
             mqtt_note_unpublished(client, "dropped", "too many wait for the broker");
         }
     }
-}
-
-void mqtt_announce(MqttClient *client, const char *topic, Slice payload) {
-    mqtt_outbox_add(&client->outbox, (OutboxMessage){topic, payload, true});
-    want_to_write(client);
 }
 
 static void client_free(MqttClient *client) {

@@ -36,10 +36,8 @@ void mqtt_free(MqttClient *client);
 void mqtt_release(MqttClient *client);
 /* How long a message may wait unnoticed; 0, as at first, for any time. */
 void mqtt_set_patience(MqttClient *client, double patience_s);
-/* Each line is a message. They wait while there is no connection, and through a stop. */
-void mqtt_publish(MqttClient *client, const char *topic, Slice lines);
-/* A notice, as in OutboxMessage. */
-void mqtt_announce(MqttClient *client, const char *topic, Slice payload);
+/* Each line is a message. They wait while there is no connection. */
+void mqtt_publish(MqttClient *client, OutboxKind kind, const char *topic, Slice lines);
 
 /* Valid until the loop's next turn. */
 typedef struct {

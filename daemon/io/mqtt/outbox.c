@@ -12,7 +12,7 @@ typedef struct {
     uint32_t topic_size;
     uint32_t payload_size;
     int id;
-    bool is_notice;
+    OutboxKind kind;
     bool is_settled;
 } Head;
 
@@ -20,6 +20,10 @@ static Head head_at(const MqttOutbox *outbox, size_t offset) {
     Head head;
     memcpy(&head, outbox->records.data + offset, sizeof head);
     return head;
+}
+
+static bool is_notice(Head head) {
+    return head.kind != OUTBOX_PREDICTION;
 }
 
 static size_t size_of(Head head) {
@@ -33,21 +37,21 @@ static size_t after(const MqttOutbox *outbox, size_t offset) {
 static OutboxMessage message_at(const MqttOutbox *outbox, size_t offset) {
     Head head = head_at(outbox, offset);
     const char *topic = outbox->records.data + offset + sizeof head;
-    return (OutboxMessage){topic, {topic + head.topic_size, head.payload_size}, head.is_notice};
+    return (OutboxMessage){topic, {topic + head.topic_size, head.payload_size}, head.kind};
 }
 
 bool mqtt_outbox_add(MqttOutbox *outbox, OutboxMessage message) {
     Head head = {.topic_size = (uint32_t)strlen(message.topic) + 1,
                  .payload_size = (uint32_t)message.payload.size,
-                 .is_notice = message.is_notice};
+                 .kind = message.kind};
     if (size_of(head) > MQTT_OUTBOX_BYTES - (outbox->records.size - outbox->oldest)) {
-        outbox->outcomes[OUTBOX_DROPPED] += !message.is_notice;
+        outbox->outcomes[OUTBOX_DROPPED] += message.kind == OUTBOX_PREDICTION;
         return false;
     }
     buffer_append(&outbox->records, &head, sizeof head);
     buffer_append(&outbox->records, message.topic, head.topic_size);
     buffer_append(&outbox->records, message.payload.data, head.payload_size);
-    outbox->count += !message.is_notice;
+    outbox->count += message.kind == OUTBOX_PREDICTION;
     return true;
 }
 
@@ -58,9 +62,9 @@ static void mark_settled(MqttOutbox *outbox, size_t offset, OutboxOutcome outcom
     }
     head.is_settled = true;
     memcpy(outbox->records.data + offset, &head, sizeof head);
-    outbox->are_notices_refused |= head.is_notice && outcome == OUTBOX_REFUSED;
-    outbox->outcomes[outcome] += !head.is_notice;
-    outbox->count -= !head.is_notice;
+    outbox->is_discovery_refused |= head.kind == OUTBOX_DISCOVERY && outcome == OUTBOX_REFUSED;
+    outbox->outcomes[outcome] += !is_notice(head);
+    outbox->count -= !is_notice(head);
 }
 
 static void drop_settled(MqttOutbox *outbox, uint64_t now_ms) {
@@ -82,10 +86,10 @@ static void drop_settled(MqttOutbox *outbox, uint64_t now_ms) {
 bool mqtt_outbox_peek(MqttOutbox *outbox, OutboxMessage *message) {
     while (outbox->next < outbox->records.size && outbox->span < MQTT_OUTBOX_WINDOW) {
         Head head = head_at(outbox, outbox->next);
-        if (!head.is_settled && !(head.is_notice && outbox->are_notices_refused)) {
+        if (!head.is_settled && !(head.kind == OUTBOX_DISCOVERY && outbox->is_discovery_refused)) {
             *message = message_at(outbox, outbox->next);
             return outbox->span == 0 ||
-                   !(head.is_notice || head_at(outbox, outbox->oldest).is_notice);
+                   !(is_notice(head) || is_notice(head_at(outbox, outbox->oldest)));
         }
         mark_settled(outbox, outbox->next, OUTBOX_DROPPED);
         outbox->next += size_of(head);
@@ -111,15 +115,17 @@ bool mqtt_outbox_settle(MqttOutbox *outbox, int id, OutboxOutcome outcome, uint6
         if (head.id == id && !head.is_settled) {
             mark_settled(outbox, at, outcome);
             drop_settled(outbox, now_ms);
-            return !head.is_notice;
+            return !is_notice(head);
         }
     }
     return false;
 }
 
 bool mqtt_outbox_rewind(MqttOutbox *outbox, unsigned max_tries) {
-    bool is_notice = outbox->span > 0 && head_at(outbox, outbox->oldest).is_notice;
-    max_tries = is_notice ? NOTICE_TRIES : max_tries;
+    bool is_alone = outbox->span > 0 && is_notice(head_at(outbox, outbox->oldest));
+    if (is_alone && (max_tries == 0 || head_at(outbox, outbox->oldest).kind == OUTBOX_DISCOVERY)) {
+        max_tries = NOTICE_TRIES;
+    }
     bool is_refused = outbox->span > 0 && max_tries > 0 && ++outbox->failed_tries >= max_tries;
     for (size_t at = outbox->oldest; is_refused && at < outbox->next; at = after(outbox, at)) {
         mark_settled(outbox, at, OUTBOX_REFUSED);
@@ -127,7 +133,7 @@ bool mqtt_outbox_rewind(MqttOutbox *outbox, unsigned max_tries) {
     drop_settled(outbox, 0);
     outbox->next = outbox->oldest;
     outbox->span = 0;
-    return !is_refused || is_notice;
+    return !is_refused || is_alone;
 }
 
 bool mqtt_outbox_save(const MqttOutbox *outbox, const char *path, Error *error) {
@@ -138,7 +144,7 @@ bool mqtt_outbox_save(const MqttOutbox *outbox, const char *path, Error *error) 
     wire_put_u32(&bytes, FILE_VERSION);
     for (size_t at = outbox->oldest; at < outbox->records.size; at = after(outbox, at)) {
         OutboxMessage message = message_at(outbox, at);
-        if (!message.is_notice && !head_at(outbox, at).is_settled) {
+        if (message.kind == OUTBOX_PREDICTION && !head_at(outbox, at).is_settled) {
             wire_put_slice(&bytes, (Slice){message.topic, strlen(message.topic) + 1});
             wire_put_slice(&bytes, message.payload);
         }
@@ -160,7 +166,7 @@ bool mqtt_outbox_load(MqttOutbox *outbox, const char *path, Error *error) {
         Slice topic = wire_get_slice(&reader);
         Slice payload = wire_get_slice(&reader);
         ok = !reader.failed && topic.size > 0 && topic.data[topic.size - 1] == '\0' &&
-             mqtt_outbox_add(outbox, (OutboxMessage){topic.data, payload, false});
+             mqtt_outbox_add(outbox, (OutboxMessage){topic.data, payload, OUTBOX_PREDICTION});
     }
     buffer_free(&bytes);
     return ok || error_set(error, ERROR_MALFORMED, "%s: damaged, or of a later release", path);

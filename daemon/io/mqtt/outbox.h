@@ -15,12 +15,18 @@ typedef enum {
     OUTBOX_OUTCOME_COUNT
 } OutboxOutcome;
 
+/* Only predictions are counted and stored. The rest are notices, on topics that nobody has asked
+ * for. A broker may well refuse those, so each travels alone. */
+typedef enum {
+    OUTBOX_PREDICTION,
+    OUTBOX_INCIDENT,
+    OUTBOX_DISCOVERY, /* retained; after one refusal no more are sent */
+} OutboxKind;
+
 typedef struct {
     const char *topic;
     Slice payload;
-    /* Retained, and not counted. Nobody has asked for a notice, so a broker may well refuse it:
-     * it travels alone, and after one refusal no more are sent. */
-    bool is_notice;
+    OutboxKind kind;
 } OutboxMessage;
 
 /* Starts as {0}. */
@@ -32,7 +38,7 @@ typedef struct {
     size_t count;  /* not settled, apart from notices */
     uint64_t oldest_since_ms;
     unsigned failed_tries; /* connections that ended while the oldest was on its way */
-    bool are_notices_refused;
+    bool is_discovery_refused;
     uint64_t outcomes[OUTBOX_OUTCOME_COUNT];
 } MqttOutbox;
 

@@ -221,9 +221,9 @@ void mqtt_send_outbox(MqttClient *client) {
     while (connection->is_subscribed && client->move <= MOVE_READ_OLD &&
            mqtt_outbox_peek(outbox, &message) && mqtt_pace_take(&client->pace, now_ms)) {
         int id = 0;
-        int result =
-            mosquitto_publish(connection->handle, &id, message.topic, (int)message.payload.size,
-                              message.payload.data, connection->qos, message.is_notice);
+        int result = mosquitto_publish(connection->handle, &id, message.topic,
+                                       (int)message.payload.size, message.payload.data,
+                                       connection->qos, message.kind == OUTBOX_DISCOVERY);
         mqtt_outbox_mark_sent(outbox, result == MOSQ_ERR_SUCCESS ? id : NO_ID, now_ms);
         if (result != MOSQ_ERR_SUCCESS) {
             settle(client, NO_ID,

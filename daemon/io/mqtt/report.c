@@ -61,7 +61,7 @@ void mqtt_report_status(const MqttClient *client, cJSON *json, cJSON *warnings) 
     json_add_count(json, "waiting", status.outbox->count);
     json_add_count(json, "refused", outcomes[OUTBOX_REFUSED]);
     json_add_count(json, "unpublished", outcomes[OUTBOX_REFUSED] + outcomes[OUTBOX_DROPPED]);
-    if (status.outbox->are_notices_refused) {
+    if (status.outbox->is_discovery_refused) {
         cJSON_AddStringToObject(json, "discovery", "refused");
     }
     report_session(&status, json, warnings);

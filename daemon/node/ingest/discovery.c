@@ -86,9 +86,10 @@ static void announce_entity(const Discovery *discovery, const Device *device,
     cJSON_AddStringToObject(cJSON_AddObjectToObject(json, "origin"), "name", "meshfit");
     buffer_truncate(&text, 0);
     json_print(json, false, &text);
+    buffer_append_text(&text, "\n");
     char *topic = mem_printf("%s/%ssensor/%s/config", discovery->prefix,
                              field->kind == WRITTEN_ALARM ? "binary_" : "", id);
-    mqtt_announce(discovery->client, topic, buffer_slice(&text));
+    mqtt_publish(discovery->client, OUTBOX_DISCOVERY, topic, buffer_slice(&text));
     free(topic);
     cJSON_Delete(json);
     buffer_free(&text);

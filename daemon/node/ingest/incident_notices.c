@@ -47,7 +47,7 @@ void incident_notices_send(IncidentNotices *notices, MqttClient *client, const c
     recent_map_put(&notices->told, slice_of(learner_recipe(learner)->name), view->incident_digest,
                    buffer_slice(&digests));
     char *own_topic = mem_printf("%s%s", topic, MQTT_INCIDENT_LEVEL);
-    mqtt_publish(client, own_topic, buffer_slice(&lines));
+    mqtt_publish(client, OUTBOX_INCIDENT, own_topic, buffer_slice(&lines));
     free(own_topic);
     buffer_free(&digests);
     buffer_free(&lines);

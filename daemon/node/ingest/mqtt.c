@@ -245,7 +245,7 @@ static void publish(void *context, const char *name, Slice lines) {
                                 topic};
         discovery_announce(&mqtt->discovery, &model, lines);
     }
-    mqtt_publish(mqtt->client, topic, lines);
+    mqtt_publish(mqtt->client, OUTBOX_PREDICTION, topic, lines);
     free(topic);
 }
 
