@@ -63,17 +63,17 @@ def test_every_way_in_is_answered_once(subscribed):
     model = {"series": {"column": "at"}, "time": {"columns": ["t"]}}
     fleet, broker = subscribed(model=model, publish="out", output={"level": 0.9})
     train(fleet, broker, 60)
-    later = MIDNIGHT + 366 * 86400  # so that no recent error moves the prediction
-    row = {"x": 3, "t": later, "at": ODD_SERIES}
+    wait_until(lambda: fleet.get("a0", "/v1/model").get("personal", {}).get("rows") == 60)
+    row = {"x": 3, "t": MIDNIGHT, "at": ODD_SERIES}
     (expected,) = post(fleet, [row], "/v1/predict?level=0.9&trust=true")["predictions"]
-    expected |= {"agent": "a0", "series": ODD_SERIES, "time": "2024-11-15T00:00:00Z"}
+    expected |= {"agent": "a0", "series": ODD_SERIES, "time": "2023-11-15T00:00:00Z"}
     expected |= {"alarm": False}
     assert expected["y_lower"] < 6 < expected["y_upper"] < 7
 
     for _ in range(2):
         answer = post(fleet, [row], "/v1/rows?predict=true&keep=x", **{"Idempotency-Key": "k"})
         assert answer["predictions"] == [{"x": "3", "y": expected["y"]}]
-    point = f"m x=3,at={json.dumps(ODD_SERIES, ensure_ascii=False)} {later}"
+    point = f"m x=3,at={json.dumps(ODD_SERIES, ensure_ascii=False)} {MIDNIGHT}"
     assert http(fleet.url("a0", "/write?precision=s"), point.encode())[0] == 204
     command = ["nc", "-N", *fleet.address("a0", "feed").rsplit(":", 1)]
     subprocess.check_output(command, input=json.dumps(row).encode())
