@@ -26,8 +26,12 @@ Agent *agent_create(const AgentHost *host, uint64_t salt, Instant now) {
     const Fleet *fleet = host->fleet;
     Agent *agent = mem_alloc(1, sizeof *agent);
     *agent = (Agent){*host, .core.now = now, .first_record = 1, .answers = answers_new()};
-    MeshConfig config = {host->id, fleet->topology, fleet->path, fleet->gossip.heartbeat,
-                         fleet->gossip.max_bytes_per_second};
+    MeshConfig config = {host->id,
+                         fleet->topology,
+                         fleet->path,
+                         fleet->gossip.heartbeat,
+                         fleet->gossip.max_bytes_per_second,
+                         fleet->gossip.news_bytes_per_day};
     agent->mesh = mesh_new(&agent->core, &config, salt);
     agent->home = (LearnerHome){&agent->core, agent->mesh, host->log, host->id};
     inquiries_set_responder(agent->mesh, (Responder){answer_question, agent});
@@ -180,6 +184,7 @@ void agent_flush(Agent *agent, uint64_t id, Instant now) {
 }
 
 void agent_note_flush(Agent *agent, uint64_t id) {
+    agent_note_watcher(agent);
     Seat *seat;
     for (size_t place = 0; (seat = agent_next_seat(agent, &place));) {
         learner_flush(seat->learner, id);

@@ -128,6 +128,7 @@ void learner_advance(Learner *learner) {
     learner->method->advance(learner);
     backlog_advance(learner);
     learner->channel.life = (uint32_t)(learner->incarnation + learner->generation);
+    channel_ration(&learner->channel, learner_is_awaited(learner), learner_estimate(learner)->rows);
 }
 
 void learner_start_job(Learner *learner, Job *job) {

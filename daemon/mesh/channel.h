@@ -2,6 +2,7 @@
  * channel, to the channel of that name at the other end. */
 #pragma once
 
+#include "daemon/core/allowance.h"
 #include "daemon/mesh/mesh.h"
 
 typedef struct Neighbour Neighbour;
@@ -21,6 +22,8 @@ typedef struct {
     uint64_t not_before_ms;
     uint64_t backoff_ms;
     uint64_t warn_at_ms; /* of a refusal; 0 once that is done */
+    Allowance ration;
+    unsigned free_messages; /* that it may be sent beside its ration */
 } Peer;
 
 typedef enum { BODY_REQUEST, BODY_REPLY } BodyKind;
@@ -64,7 +67,8 @@ typedef struct {
     Peer *peers; /* valid until the topology changes, or a channel is opened or pinned */
     size_t peer_count;
     Topology *pinned;
-    uint32_t session; /* 0 while it is closed */
+    uint32_t session;       /* 0 while it is closed */
+    uint64_t rationed_size; /* see channel_ration() */
 } Channel;
 
 /* It starts closed: it has peers, but nothing passes. */
@@ -86,6 +90,10 @@ Topology *channel_topology(const Channel *channel);
 Peer *channel_peer(const Channel *channel, const char *id);
 Peer *channel_peer_at(const Channel *channel, const Neighbour *neighbour);
 void channel_dial_soon(Channel *channel);
+/* Call after every event. Under gossip.news_bytes_per_day, a channel's messages are rationed unless
+ * someone awaits them. It gets some free ones whenever `size`, that of what it has learned from,
+ * has doubled; a wait takes their place. */
+void channel_ration(Channel *channel, bool is_awaited, uint64_t size);
 /* One for each peer, with the bytes of the whole link, for free(). */
 PeerReport *channel_report(const Channel *channel);
 
@@ -93,6 +101,6 @@ PeerReport *channel_report(const Channel *channel);
 bool peer_is_asked(const Peer *peer);
 /* What its link carries in a few seconds. */
 size_t peer_piece_bytes(const Peer *peer);
-/* Charges gossip.max_bytes_per_second for bytes to `peer`, or returns false if they must wait.
+/* Charges the cap and the ration for bytes to `peer`, or returns false if they must wait.
  * Peers that were denied are served in the order in which they first asked. */
 bool peer_may_send(Peer *peer, size_t bytes);

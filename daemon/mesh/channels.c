@@ -211,7 +211,7 @@ bool channels_have_news(const Neighbour *neighbour) {
         Peer *peer = walk.peer;
         if (mesh_now_ms(mesh) >= peer->not_before_ms &&
             (peer->is_urgent || peer->report.state != PEER_UP ||
-             (bandwidth_has_credit(mesh) &&
+             (bandwidth_has_credit(peer) &&
               walk.channel->ops->has_news(walk.channel->owner, peer)))) {
             return true;
         }

@@ -25,6 +25,7 @@ typedef struct {
     const char *path; /* of that file, for messages */
     Pace heartbeat;
     uint64_t max_bytes_per_second; /* 0 for no cap */
+    uint64_t news_bytes_per_day;   /* 0 for no ration */
 } MeshConfig;
 
 /* `salt` tells this agent from another with its id that starts at the same time. It has no

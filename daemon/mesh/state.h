@@ -141,8 +141,8 @@ void mesh_note_stranger(Mesh *mesh, const char *id, const char *reason);
 
 /* bandwidth.c */
 
-/* Whether gossip.max_bytes_per_second has room now. */
-bool bandwidth_has_credit(const Mesh *mesh);
+/* Whether the cap and the peer's ration have room now. */
+bool bandwidth_has_credit(const Peer *peer);
 /* Counts a whole frame, and charges the cap for the part that peer_may_send() has not. */
 void bandwidth_note_sent(Neighbour *neighbour, size_t bytes);
 

@@ -37,10 +37,12 @@ static void read_version(JsonNode node) {
 }
 
 static GossipConfig read_gossip(JsonNode node) {
-    json_object(node, "max_bytes_per_second timeout_ms heartbeat_ms report_ms");
+    json_object(node, "max_bytes_per_second news_bytes_per_day timeout_ms heartbeat_ms report_ms");
     GossipConfig gossip;
     gossip.max_bytes_per_second =
         json_count(json_member(node, "max_bytes_per_second"), 0, 0, UINT64_MAX);
+    gossip.news_bytes_per_day =
+        json_count(json_member(node, "news_bytes_per_day"), 0, 0, UINT64_MAX);
     gossip.timeout_ms = json_count(json_member(node, "timeout_ms"), DEFAULT_TIMEOUT_MS, 10, 600000);
     uint64_t fixed_ms = json_count(json_member(node, "heartbeat_ms"), 0, 100, DAY_MS);
     gossip.heartbeat =

@@ -11,6 +11,7 @@ enum { FLEET_VERSION = 1, FLEET_MAX_BYTES = 64 << 20 };
 
 typedef struct {
     uint64_t max_bytes_per_second; /* that one agent sends; 0 for no cap */
+    uint64_t news_bytes_per_day;   /* that it sends while nobody waits; 0 for no ration */
     uint64_t timeout_ms;           /* the least that a link may be silent */
     Pace heartbeat;
     uint64_t report_ms; /* between reports that ride on gossip; 0 when agents are polled */

@@ -10,17 +10,16 @@
 enum {
     DAY_S = 86400,
     ROWS_PER_DAY = 1440,
-    METERED_HEARTBEAT_MS = 900000,
-    METERED_REPORT_MS = 7200000,
+    METERED_HEARTBEAT_MS = 1800000,
+    METERED_REPORT_MS = 14400000,
+    METERED_NEWS_BYTES_PER_DAY = 100000,
     /* A neighbour's rows outlast a gap in coverage, since taking them out and back in is costly. */
     METERED_SILENCE_S = 6 * 3600,
 };
 
 /* Bytes on the wire in both directions, from interface counters. */
-static const double EXCHANGE_BYTES = 720;
+static const double EXCHANGE_BYTES = 1050;
 static const double REPORT_BYTES = 1800;
-/* That an admm agent sends on each of its links: most of them only on the first day. */
-static const double ESTIMATES_PER_DAY = 150;
 
 bool plan_choose_publishing(Plan *plan, Error *error) {
     if (plan->options.is_metered) {
@@ -46,6 +45,10 @@ void plan_add_economy(const Plan *plan, cJSON *document) {
         cJSON *gossip = cJSON_AddObjectToObject(document, "gossip");
         json_add_count(gossip, "heartbeat_ms", METERED_HEARTBEAT_MS);
         json_add_count(gossip, "report_ms", METERED_REPORT_MS);
+        /* Summaries are too large for a ration; learning.publish spaces them out. */
+        if (!method_traits(&plan->learning)->shares_sums) {
+            json_add_count(gossip, "news_bytes_per_day", METERED_NEWS_BYTES_PER_DAY);
+        }
     }
 }
 
@@ -76,7 +79,7 @@ DailyBytes plan_daily_bytes(const Plan *plan) {
                                 rounds * (links * EXCHANGE_BYTES +
                                           (2 * mean_hops(plan, links) + 1) * REPORT_BYTES)};
     const MethodTraits *traits = method_traits(&plan->learning);
-    double messages = 2 * links * ESTIMATES_PER_DAY;
+    double messages = 2 * METERED_NEWS_BYTES_PER_DAY / message;
     if (traits->shares_sums) {
         PublishRule rule = publish_rule(&plan->learning, plan->message_bytes, plan->agent_count);
         double versions = rule.early_per_day +

@@ -68,7 +68,10 @@ def init(pasts, *flags):
 def hasten(document, speed):
     """Heartbeats are left out unless the file sets them."""
     gossip = {"heartbeat_ms": 1000 * 60 * MINUTES} | document.get("gossip", {})
-    document["gossip"] = {key: value // speed for key, value in gossip.items()}
+    document["gossip"] = {
+        key: value // speed if key.endswith("_ms") else value * speed
+        for key, value in gossip.items()
+    }
     document["storage"] = {"snapshot_bytes_per_day": 12_000_000 * speed}
     return document
 
@@ -190,6 +193,7 @@ def test_a_day_by_default(data, sites):
     feed_day(site, days, 400, minutes=range(5, MINUTES))
     learning = (traffic(site) - before)[:, 0] / MB
     print(f"sent at most {calm.max():.2f} MB when calm, and {learning.max():.2f} MB to learn")
+    print(f"together at most {(calm + learning).max():.2f} MB")
     site.processes[3].send_signal(signal.SIGSTOP)  # as silent as a host without power
     start = time.monotonic()
     wait_until(lambda: 'agent_up{agent="a3"} 0' in site.call(None, "/metrics"), timeout=120)

@@ -73,10 +73,42 @@ Test(quiet, a_dead_neighbour_is_seen_within_a_heartbeat_or_at_once_by_a_watcher)
     }
 }
 
+/* Of what a0 sends in six hours, in which the slope keeps changing. */
+static uint64_t bytes_for_news(Cluster *cluster) {
+    Machine *a0 = &cluster->machines[0];
+    a0->bytes_sent = a0->frames_sent = 0;
+    for (size_t turn = 0; turn < 72; turn++) {
+        machine_feed(cluster, turn % 3, 10, 1 + (double)turn, false);
+        run(cluster, UINT64_C(5) * MINUTE_MS);
+    }
+    return a0->bytes_sent + OVERHEAD_BYTES * a0->frames_sent;
+}
+
+Test(quiet, a_ration_bounds_news_but_holds_up_neither_a_wait_nor_a_bulk_of_rows) {
+    static const char file[] =
+        "{'learning': {'method': 'admm', 'penalty': {'lambda': 1}, 'tick_ms': 1000},"
+        " 'gossip': {'heartbeat_ms': 86400000, 'news_bytes_per_day': %d}}";
+    cr_assert_gt(bytes_for_news(calm(3, 1000, test_format(file, 0))), UINT64_C(100000));
+    Cluster *cluster = calm(3, 1000, test_format(file, 100000));
+    uint64_t bytes = bytes_for_news(cluster);
+    /* A quarter of a day's, and an eighth that was saved up. */
+    cr_assert(bytes > 10000 && bytes < 37500, "%u", (unsigned)bytes);
+    cr_assert(cluster_converge(cluster, MINUTE_MS), "%s", cluster->failure);
+
+    run(cluster, UINT64_C(5) * MINUTE_MS);
+    machine_feed(cluster, 0, 10000, -1, false);
+    run(cluster, UINT64_C(5) * MINUTE_MS);
+    cr_assert_float_eq(machine_estimate(cluster, 1)->coefficients[1],
+                       machine_estimate(cluster, 0)->coefficients[1], 0.1);
+    cr_assert_geq(machine_estimate(cluster, 1)->rows, UINT64_C(13000));
+}
+
 /* Half of the 10 MB is left for the coordinator's polls, which are not simulated. */
 Test(quiet, a_day_of_a_row_a_minute_costs_under_five_megabytes) {
     enum { AGENTS = 12 };
-    Cluster *cluster = calm(AGENTS, 10000, "{'learning': {'method': 'admm', 'penalty': {'lambda': 1}, 'tick_ms': 5000}}");
+    Cluster *cluster =
+        calm(AGENTS, 10000,
+             "{'learning': {'method': 'admm', 'penalty': {'lambda': 1}, 'tick_ms': 5000}}");
     for (size_t i = 0; i < AGENTS; i++) {
         cluster->machines[i].bytes_sent = cluster->machines[i].frames_sent = 0;
     }
