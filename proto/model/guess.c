@@ -195,8 +195,11 @@ static void find_deviations(Guesser *guesser, const Seen *seen, RowNote note) {
             deviation =
                 spread_deviation(guess->spread, seen->features, estimate->width, guess->level);
         }
+        /* A series' own spread was measured where that series lies. */
         guess->growth =
-            doubt_growth(seen->distance, guesser->model->spec->targets[t].held_out.growth);
+            seen->corrections
+                ? 1
+                : doubt_growth(seen->distance, guesser->model->spec->targets[t].held_out.growth);
         deviation = fmax(deviation, LEAST_DEVIATION);
         deviation =
             fmax(guess->growth * deviation, doubt_widen(guesser->doubt, guess->usual, deviation));
