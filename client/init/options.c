@@ -136,10 +136,10 @@ static bool add_rows(const char *text, size_t *rows, size_t *count, Error *error
     char *end = NULL;
     long first = strtol(text, &end, 10);
     long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
-    if (*end || first < 1 || last < first || last > SPEC_MAX_REACH) {
+    if (*end || first < 1 || last < first || last > SPEC_MAX_LAG) {
         return error_set(error, ERROR_USAGE,
                          "expected rows from 1 to %d, or a range such as 1-24, not \"%s\"",
-                         SPEC_MAX_REACH, text);
+                         SPEC_MAX_LAG, text);
     }
     for (size_t distance = (size_t)first; distance <= (size_t)last; distance++) {
         for (size_t i = 0; i < *count; i++) {

@@ -14,7 +14,7 @@ enum {
     SPEC_MAX_DIMENSION = 16384,
     SPEC_MAX_SENTINELS = 64,
     SPEC_QUANTILES = 8,
-    SPEC_MAX_REACH = 1024,           /* of `lag` and of `ahead`, in rows */
+    SPEC_MAX_LAG = 1024,             /* of `lag` and of `ahead`, in rows */
     SPEC_MAX_HISTORY_VALUES = 65536, /* columns times the rows that lags and forecasts span */
     SPEC_MAX_TIME_COLUMNS = 6,
     SPEC_MAX_TOPIC_LEVEL = 64,

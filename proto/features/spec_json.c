@@ -213,9 +213,9 @@ static ColumnSpec read_column(JsonNode node, const char *keys, bool intercept) {
     ColumnSpec column = column_spec_new(read_name(json_require(json_member(node, "name")), ""));
     const char *source = read_name(json_member(node, "column"), column.name);
     column.column = strcmp(source, column.name) != 0 ? mem_strdup(source) : NULL;
-    column.lag = json_size(json_member(node, "lag"), 0, 0, SPEC_MAX_REACH);
-    column.ahead = json_size(json_member(node, "ahead"), 0, 0, SPEC_MAX_REACH);
-    column.hold = json_size(json_member(node, "hold"), 0, 0, SPEC_MAX_REACH);
+    column.lag = json_size(json_member(node, "lag"), 0, 0, SPEC_MAX_LAG);
+    column.ahead = json_size(json_member(node, "ahead"), 0, 0, SPEC_MAX_LAG);
+    column.hold = json_size(json_member(node, "hold"), 0, 0, SPEC_MAX_LAG);
     column.is_optional = json_bool(json_member(node, "optional"), false);
     column.is_on_change = json_bool(json_member(node, "on_change"), false);
     if (column.is_on_change) {
@@ -369,12 +369,12 @@ static void check_whole(JsonNode node, const ModelSpec *spec) {
         json_fail(inputs, "come to %zu with their levels, but the limit is %d",
                   spec_dimension(spec), SPEC_MAX_DIMENSION);
     }
-    size_t reach = spec_max_lag(spec) + spec_max_ahead(spec);
-    if ((reach + 1) * (spec->input_count + spec->target_count) > SPEC_MAX_HISTORY_VALUES) {
+    size_t span = spec_max_lag(spec) + spec_max_ahead(spec);
+    if ((span + 1) * (spec->input_count + spec->target_count) > SPEC_MAX_HISTORY_VALUES) {
         json_fail(inputs, "columns times the rows that `lag` and `ahead` span must not pass %d",
                   SPEC_MAX_HISTORY_VALUES);
     }
-    if (reach > 0 && spec->time.column_count > 0 && spec->time.step_s == 0) {
+    if (span > 0 && spec->time.column_count > 0 && spec->time.step_s == 0) {
         json_fail(json_member(json_member(node, "time"), "step_seconds"),
                   "is required with `lag` or `ahead`, to tell a gap from the next row");
     }

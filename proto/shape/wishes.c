@@ -53,7 +53,7 @@ static void add_distance(size_t *distances, size_t *count, size_t room, size_t d
 static void read_distances(JsonNode node, size_t *distances, size_t *count, size_t room) {
     for (size_t i = 0, length = json_array(node, room); i < length; i++) {
         add_distance(distances, count, room,
-                     json_size(json_require(json_element(node, i)), 1, 1, SPEC_MAX_REACH));
+                     json_size(json_require(json_element(node, i)), 1, 1, SPEC_MAX_LAG));
     }
 }
 
