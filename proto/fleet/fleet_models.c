@@ -112,9 +112,9 @@ const FleetView *fleet_models_find(const FleetView *view, const char *name, Erro
         buffer_printf(&names, "%s%s", i ? ", " : "", fleet_models_name(view, i));
     }
     error_format(error, ERROR_NOT_FOUND,
-                 "no agent runs a model named %.64s; the fleet has %s, and `meshfit apply` "
+                 "no agent runs a model of that name; the fleet has %s, and `meshfit apply` "
                  "publishes a new one",
-                 name, names.data);
+                 names.data);
     buffer_free(&names);
     return NULL;
 }
@@ -158,13 +158,17 @@ static void merge_verdict(cJSON *all, const cJSON *other) {
 
 cJSON *fleet_models_status(const FleetView *view, StatusQuery query, Error *error) {
     const FleetView *named = fleet_models_find(view, query.model, error);
+    FleetView *awaited = NULL;
+    if (!named && query.is_waiting && !has_fresh_report(view, query) &&
+        model_name_check(query.model, &(Error){0})) {
+        awaited = fleet_view_of_one_model(view->fleet, view->topology, query.model);
+        named = share_polls(view, awaited);
+    }
     if (!named) {
-        if (query.is_waiting && !has_fresh_report(view, query)) {
-            error->kind = ERROR_UNAVAILABLE;
-        }
         return NULL;
     }
     cJSON *status = status_of(named, query);
+    fleet_view_free(awaited);
     cJSON *names = cJSON_AddArrayToObject(status, "models");
     for (size_t i = 0; i <= view->other_count; i++) {
         cJSON_AddItemToArray(names, cJSON_CreateString(fleet_models_name(view, i)));

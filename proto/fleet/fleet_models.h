@@ -18,5 +18,5 @@ typedef struct {
 
 /* The body of the coordinator's /v1/status, for the caller to delete. That of all models is the
  * default's, with the rest in `other_models`, and is converged only if they are too. A wait for an
- * unknown model gets ERROR_UNAVAILABLE until fresh reports lack it too. */
+ * unknown model goes on until fresh reports lack it too. */
 cJSON *fleet_models_status(const FleetView *view, StatusQuery query, Error *error);

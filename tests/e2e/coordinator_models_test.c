@@ -58,7 +58,7 @@ Test(coordinator_models, the_coordinator_follows_models_that_its_file_lacks) {
     WAIT_UNTIL(http_get(coordinator_url("/v1/status?model=more")).status == 404);
     Outcome gone = shell("meshfit wait --url %s --name more --timeout 60", coordinator_url(""));
     cr_assert_eq(gone.status, 1);
-    ASSERT_CONTAINS(gone.err, "no agent runs a model named more");
+    ASSERT_CONTAINS(gone.err, "the fleet has default,");
     cr_assert_null(strstr(http_get(coordinator_url("/metrics")).body, "more"));
     test_fleet_stop(&fleet);
 }
