@@ -1,5 +1,6 @@
 /* What admm adds to the sums: single precision, moments of the inputs, and classes that fade. */
 #include "proto/features/spec_json.h"
+#include "proto/fit/admm/made_up.h"
 #include "proto/fit/exact/sums.h"
 #include "proto/fit/learning_json.h"
 #include "tests/support/harness.h"
@@ -11,19 +12,22 @@ static void release_map(void *map) {
     features_release(map);
 }
 
-/* Of the inputs a and b. */
-static const FeatureMap *map_of(const char *target, const char *features) {
+static const FeatureMap *map_with(const char *inputs, const char *target, const char *features) {
     Error error;
     ModelSpec spec = {0};
-    JsonNode node = json_root(test_json("{'inputs': [{'name': 'a'}, {'name': 'b'}],"
+    JsonNode node = json_root(test_json("{'inputs': [%s],"
                                         " 'targets': [{'name': 'y'%s}], 'features': {%s}}",
-                                        target, features),
+                                        inputs, target, features),
                               "model", &error);
     spec_read(node, &spec);
     FeatureMap *map = json_ok(node) ? features_new(&spec, &error) : NULL;
     spec_free(&spec);
     cr_assert_not_null(map, "%s", error.message);
     return test_own(map, release_map);
+}
+
+static const FeatureMap *map_of(const char *target, const char *features) {
+    return map_with("{'name': 'a'}, {'name': 'b'}", target, features);
 }
 
 /* The target is `sign` times sin(a) + b and noise, or for classes whether that is above 0. */
@@ -150,6 +154,21 @@ Test(sums, blurred_moments_scatter_as_those_of_another_sample) {
     cr_expect_float_eq(400 * squares[1] / wishart, 1, 0.15);
     moments_release(exact);
     block_free(&rows);
+}
+
+Test(sums, made_up_rows_have_the_moments_of_logarithms_angles_and_levels) {
+    const FeatureMap *map = map_with(
+        "{'name': 'a', 'transform': 'log'}, {'name': 'b', 'transform': 'cos', 'circle': [0, 360],"
+        " 'scale': 0.2}, {'name': 'c', 'levels': ['x', 'y']}",
+        "", "'kind': 'linear'");
+    InputMoments *moments = moments_standard(features_spec(map), 100, 0);
+    Summary *sums = made_up_sums(moments, map);
+    for (size_t i = 0; i < sums->columns; i++) {
+        cr_expect_float_eq(sums->means[i], i < 2 ? 0 : 0.5, 0.1);
+        cr_expect_float_eq(sums->gram[triangle_size(i) + i] / sums->weight, i < 2 ? 1 : 0.25, 0.3);
+    }
+    summary_free(sums);
+    moments_release(moments);
 }
 
 /* More rows than stay open, with a restart on the way. */

@@ -16,6 +16,9 @@ static const double RELAXATION = 0.9;
  * alone sets a column. So a message carries noise of this share of its move, which drowns one row's
  * part in the answer, and is gone at rest. */
 static const double NOISE_SHARE = 0.2;
+/* Towards zero, until a neighbour has spoken. A fit of the own rows alone is wild where no row
+ * lies, and that is just where steps are slowest to undo it. */
+static const double FIRST_STRENGTH = 0.05;
 static const double TRAIL_PACE = 0.25;
 static const double MAX_ROUNDING_SHARE = 0.02;
 
@@ -156,12 +159,13 @@ static bool prepare(AdmmLocal *local, AdmmStep *step) {
         rest_at_start(local, step);
     }
     double strength = pulling_strength(step);
+    if (strength == 0 && (step->link_count > 0 || weighted_rows(step->own) == 0)) {
+        strength = FIRST_STRENGTH;
+    }
     if (!step->has_new_sums && local->strength == strength && local->decay == step->own.factor) {
         return true;
     }
-    /* With neither rows nor neighbours, nothing else would hold the intercept. */
-    bool is_empty = strength == 0 && weighted_rows(step->own) == 0;
-    MatrixTerms terms = metric_terms(local, is_empty ? 1 : strength);
+    MatrixTerms terms = metric_terms(local, strength);
     terms.own = step->own;
     terms.penalty += penalty_share(local);
     local->factor = local->factor ? local->factor : new_factor(local);

@@ -16,13 +16,18 @@ enum { METRIC_SEED = 1, ROWS_PER_COLUMN = 16, MIN_ROWS = 1024, MAX_ROWS = 8192 }
 static const double TAIL_POWER = 1.6;
 static const double TAIL_DEVIATION = 1.35;
 
+/* Under a tiny penalty even one real row beyond the made-up ones holds a fleet up. So every few
+ * rows one lies further out, and counts for little. */
+enum { FAR_ONE_IN = 4 };
+static const double FAR_SCALE = 3;
+static const double FAR_WEIGHT = 0.02;
 /* Of a level: the first is rounding, and the second gives it a few made-up rows. */
 static const double NO_SHARE = 1e-6;
 static const double MIN_SHARE = 6.0 / MIN_ROWS;
 
-static double draw_score(Random *random) {
+static double draw_score(Random *random, double scale) {
     double normal = random_normal(random);
-    return copysign(pow(fabs(normal), TAIL_POWER), normal) / TAIL_DEVIATION;
+    return scale * copysign(pow(fabs(normal), TAIL_POWER), normal) / TAIL_DEVIATION;
 }
 
 /* Blurring leaves a share a little off, and perhaps below 0. One that is there at all is drawn. */
@@ -46,21 +51,10 @@ static double draw_level(const double *shares, size_t count, Random *random) {
     return (double)level;
 }
 
-/* An input that the model sees as about that number. */
-static double input_of(const ColumnSpec *input, double scaled) {
-    double value = column_unscaled(input, scaled);
-    if (input->transform != TRANSFORM_SIN && input->transform != TRANSFORM_COS) {
-        return value;
-    }
-    value = fmax(fmin(value, 1), -1);
-    return (input->transform == TRANSFORM_SIN ? asin(value) : acos(value)) * column_period(input) /
-           (2 * M_PI);
-}
-
 static void draw_row(const InputMoments *moments, const double *factor, const ModelSpec *spec,
-                     Random *random, double *scores, double *inputs) {
+                     Random *random, double scale, double *scores, double *inputs) {
     for (size_t i = 0; i < moments->joint; i++) {
-        scores[i] = draw_score(random);
+        scores[i] = draw_score(random, scale);
     }
     size_t column = 0;
     for (size_t k = 0; k < spec->input_count; k++) {
@@ -71,8 +65,8 @@ static void draw_row(const InputMoments *moments, const double *factor, const Mo
             double offset =
                 column < moments->joint
                     ? cblas_ddot((int)column + 1, factor + triangle_size(column), 1, scores, 1)
-                    : sqrt(moments->variances[column]) * draw_score(random);
-            inputs[k] = input_of(input, moments->means[column] + offset);
+                    : sqrt(moments->variances[column]) * draw_score(random, scale);
+            inputs[k] = column_unscaled(input, moments->means[column] + offset);
         }
         column += size_max(input->level_count, 1);
     }
@@ -85,14 +79,20 @@ Summary *made_up_sums(const InputMoments *moments, const FeatureMap *map) {
     double *factor = moments_factor(moments);
     double *scores = mem_alloc(moments->joint, sizeof *scores);
     double *zeros = mem_alloc(count * spec_output_count(spec), sizeof *zeros);
+    double *weights = mem_alloc(count, sizeof *weights);
     RowBlock rows = block_new(spec->input_count, spec->target_count);
     block_extend(&rows, count);
     cblas_dcopy((int)(count * spec->target_count), zeros, 1, rows.targets, 1);
     for (size_t i = 0; i < count; i++) {
-        draw_row(moments, factor, spec, &random, scores, rows.inputs + i * spec->input_count);
+        bool is_far = i % FAR_ONE_IN == 0;
+        weights[i] = is_far ? FAR_WEIGHT : 1;
+        draw_row(moments, factor, spec, &random, is_far ? FAR_SCALE : 1, scores,
+                 rows.inputs + i * spec->input_count);
     }
-    Summary *sums = segment_summary(&(SegmentPlan){.map = map, .levels = zeros}, &rows);
+    Summary *sums =
+        segment_summary(&(SegmentPlan){.map = map, .levels = zeros, .weights = weights}, &rows);
     block_free(&rows);
+    free(weights);
     free(zeros);
     free(scores);
     free(factor);
