@@ -335,7 +335,8 @@ static void plant_nan(Buffer *bytes) {
 Test(admm, a_nan_changes_nothing) {
     Cluster *cluster = planned(2, admm_file("", ""));
     cluster->faults.tamper = plant_nan;
-    run(feed(cluster, 1), 3000);
+    cluster_await(feed(cluster, 1));
+    run(cluster, 3000);
     ASSERT_CONTAINS(cluster->machines[1].notices.data, "not finite");
     cr_assert_eq(model_of(cluster, 1)->coefficients[2], 0);
     cr_assert_not(cluster_verdict(cluster).converged);
