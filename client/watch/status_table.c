@@ -97,7 +97,7 @@ static void print_remarks(const cJSON *agent, LinePrinter print) {
         print("%s withholds %" PRIu64 " rows; `meshfit withheld` shows them", id,
               json_get_count(agent, "withheld"));
     }
-    if (json_get(agent, "drift_reason") != NULL) {
+    if (json_get(agent, "drift_reason") != NULL && !*json_get_text(agent, "health_reason")) {
         print("%s is drifting: %s", id, json_get_text(agent, "drift_reason"));
     }
     const cJSON *item = NULL;

@@ -7,6 +7,7 @@
 
 /* Of those that go on, and of those that have ended: reports travel often. */
 enum { REPORTED_INCIDENTS = 32 };
+enum { TOPIC_SIZE = 2 * MODEL_NAME_SIZE };
 
 /* That of the sensor that is worst off. */
 static Health worst_health(const Learner *learner, Buffer *why) {
@@ -49,19 +50,19 @@ void quarantine_set_view(Learner *learner, GuardView *view) {
     buffer_free(&why);
 }
 
-static void name_topic(const Learner *learner, char topic[2 * MODEL_NAME_SIZE]) {
-    snprintf(topic, 2 * MODEL_NAME_SIZE, "guard/%s", learner->recipe->name);
+static void name_topic(const Learner *learner, char topic[TOPIC_SIZE]) {
+    snprintf(topic, TOPIC_SIZE, "guard/%s", learner->recipe->name);
 }
 
 static Slice note_of(const Learner *learner, const char *id) {
-    char topic[2 * MODEL_NAME_SIZE];
+    char topic[TOPIC_SIZE];
     name_topic(learner, topic);
     return board_note(learner->mesh, topic, id);
 }
 
 static void post_ballot(Learner *learner) {
     const ChangeBallot *ballot = &learner->quarantine.view->ballot;
-    char topic[2 * MODEL_NAME_SIZE];
+    char topic[TOPIC_SIZE];
     name_topic(learner, topic);
     Buffer note = {0};
     if (ballot->sensors) {

@@ -59,12 +59,12 @@ static bool is_spared(void *context, const RowBlock *row, WithheldNote *note) {
 
 void withheld_add(Withheld *list, const RowBlock *row, WithheldNote note) {
     RowBlock *rows = &list->rows;
+    list->notes = mem_reserve(list->notes, &list->capacity, rows->count + 1, sizeof note);
     if (rows->count >= row_limit(rows)) {
         size_t wanted = rows->count / 8 + 1;
         size_t admitted = size_min(wanted, rows->count - list->withheld);
         withheld_sift(list, NULL, is_spared, &(Surplus){admitted, wanted - admitted});
     }
-    list->notes = mem_reserve(list->notes, &list->capacity, rows->count + 1, sizeof note);
     list->notes[rows->count] = note;
     list->withheld += note.verdict != ROW_ADMITTED;
     block_append(rows, row);

@@ -112,7 +112,9 @@ def test_a_station_that_is_wrong_for_120_days(data, fleets, gain):
     is_wrong = (parts[0].index >= 5000) & (parts[0].index < 5000 + 120 * 24)
     parts[0].loc[is_wrong, "PM2.5"] *= gain
     raised = alarms(fleet, "a0", parts[0])
-    print(f"gain {gain}: {raised[is_wrong].mean():.1%} in alarm, {raised[~is_wrong].mean():.1%} else")
+    print(
+        f"gain {gain}: {raised[is_wrong].mean():.1%} in alarm, {raised[~is_wrong].mean():.1%} else"
+    )
     assert raised[is_wrong].mean() > 0.8
     assert withheld_share(fleet) * sum(map(len, parts)) > 0.9 * is_wrong.sum()
 
