@@ -32,20 +32,21 @@ SensorChange change_of_finding(const Finding *finding, const ModelSpec *spec, do
 SensorChange change_undone(const SensorChange *change, double time_s) {
     SensorChange back = *change;
     back.direction = (change->direction < 0) - (change->direction > 0);
+    back.round++;
     back.time_s = rounded(time_s, change->window_s);
     return back;
 }
 
 bool change_is_explained(const SensorChange *change, const SensorChange *other) {
     return change->sign == other->sign && change->column == other->column &&
-           (double)change->direction * other->direction >= 0 &&
+           change->round <= other->round && (double)change->direction * other->direction >= 0 &&
            (double)change->size - other->size <= SIZE_SLACK &&
            fabs(change->time_s - other->time_s) <= fmax(change->window_s, other->window_s);
 }
 
 static bool are_equal(const SensorChange *a, const SensorChange *b) {
     return change_is_explained(a, b) && a->direction == b->direction && a->size == b->size &&
-           a->time_s == b->time_s;
+           a->round == b->round && a->time_s == b->time_s;
 }
 
 void ballot_add(ChangeBallot *ballot, const SensorChange *change) {
@@ -89,6 +90,7 @@ void ballot_encode(const ChangeBallot *ballot, Buffer *out) {
         wire_put_u32(out, vote->change.column);
         wire_put_u8(out, (uint8_t)((vote->change.direction >= 0) + (vote->change.direction > 0)));
         wire_put_u8(out, (uint8_t)vote->change.size);
+        wire_put_u8(out, (uint8_t)u64_min(vote->change.round, UINT8_MAX));
         wire_put_f64(out, vote->change.time_s);
         wire_put_f32(out, (float)vote->change.window_s);
         wire_put_u32(out, vote->sensors);
@@ -106,6 +108,7 @@ void ballot_decode(ChangeBallot *ballot, WireReader *reader) {
         vote->change.column = wire_get_u32(reader);
         vote->change.direction = wire_get_u8(reader) - 1;
         vote->change.size = wire_get_u8(reader);
+        vote->change.round = wire_get_u8(reader);
         vote->change.time_s = wire_get_f64(reader);
         vote->change.window_s = wire_get_f32(reader);
         vote->sensors = wire_get_u32(reader);

@@ -13,6 +13,9 @@ typedef struct {
     uint32_t column; /* a hash of its name, which outlasts a version of the model */
     int32_t direction;
     int32_t size; /* in half octaves of usual distances */
+    /* How many shared changes its sensor had just had. The votes for one cannot excuse the next,
+     * though in rows without times all seem to come at once. */
+    uint64_t round;
     double time_s;
     double window_s; /* what counts as about the same time */
 } SensorChange;

@@ -10,13 +10,14 @@
  * they may have been fed at any pace, so it is then at least an hour. */
 static const double WINDOW_ROWS = 256;
 static const double HOUR_S = 3600;
+enum { MAX_REWINDS = 64 };
 
 Guard *guard_new(const ModelSpec *spec, double false_alarms) {
     Guard *guard = mem_alloc(1, sizeof *guard);
     guard->judge = judge_new(spec, false_alarms);
     guard->false_alarms = false_alarms;
     guard->watches = spec_series_table(spec);
-    guard->at_change = (RecentMap){.max_bytes = WITHHELD_MAX_BYTES};
+    guard->at_change = (RecentMap){.max_count = MAX_REWINDS};
     guard->withheld.rows = block_new(spec->input_count, spec->target_count);
     return guard;
 }
@@ -78,7 +79,8 @@ static void follow_incident(Guard *guard, Watch *watch, const char *series) {
         *worst = *now;
     } else if (!now->health && worst->health) {
         Incident *incident = end_incident(guard, watch, series, ENDING_RECOVERED);
-        incident->change = watch->change;
+        bool has_withheld = incident->finding.health == HEALTH_QUARANTINED;
+        incident->change = has_withheld ? watch->change : (SensorChange){0};
         incident->change_number = watch->change_number;
     }
 }
@@ -127,7 +129,7 @@ static bool admit_all(void *context, const RowBlock *row, WithheldNote *note) {
 
 static bool take_change(void *context, const RowBlock *row, WithheldNote *note) {
     const Sifting *sifting = context;
-    bool belongs = note->change == sifting->change || note->verdict == ROW_PENDING;
+    bool belongs = note->change >= sifting->change || note->verdict == ROW_PENDING;
     if (belongs) {
         withheld_add(sifting->taken, row, *note);
     }
@@ -163,19 +165,36 @@ static void cast_vote(Guard *guard, Watch *watch, SensorChange change) {
     guard->has_news = true;
 }
 
+typedef struct {
+    double number;
+    SeriesName series;
+} ChangeKey;
+
+static Slice change_key(ChangeKey *key, const char *series, double number) {
+    *key = (ChangeKey){.number = number};
+    snprintf(key->series.text, sizeof key->series.text, "%s", series);
+    return (Slice){(const char *)key, sizeof *key};
+}
+
 static void report_change(Guard *guard, Watch *watch, const RowBlock *row, const Finding *moved,
                           double arrival_s) {
     double window_s = fabs(watch->last_s - watch->first_s) / watch->rows * WINDOW_ROWS;
     window_s = isnan(block_note(row, 0).time_s) ? fmax(window_s, HOUR_S) : window_s;
+    watch->earlier = isnan(watch->change_arrival_s) ? (SensorChange){0} : watch->change;
+    watch->earlier_number = watch->change_number;
     for (size_t i = 2; i-- > 0;) {
         if (moved[i].sign) {
             watch->change = change_of_finding(&moved[i], guard->judge.spec, window_s);
+            bool follows = watch->shared.sign &&
+                           fabs(watch->change.time_s - watch->shared.time_s) <= 2 * window_s;
+            watch->change.round = follows ? watch->shared.round + 1 : 0;
             cast_vote(guard, watch, watch->change);
         }
     }
     watch->change_number = watch->rows;
     watch->change_arrival_s = arrival_s;
-    recent_map_put(&guard->at_change, slice_of(block_series(row, 0)), 0,
+    ChangeKey key;
+    recent_map_put(&guard->at_change, change_key(&key, block_series(row, 0), watch->rows), 0,
                    (Slice){(const char *)watch, watch_bytes(&guard->judge)});
 }
 
@@ -183,6 +202,7 @@ static void report_change(Guard *guard, Watch *watch, const RowBlock *row, const
 static void forget_admitted(Guard *guard, Watch *watch, const char *series) {
     if (!isnan(watch->change_arrival_s)) {
         watch->change_arrival_s = NAN;
+        watch->earlier = (SensorChange){0};
         withheld_sift(&guard->withheld, series, is_withheld, NULL);
     }
 }
@@ -190,13 +210,11 @@ static void forget_admitted(Guard *guard, Watch *watch, const char *series) {
 static void follow_change(Guard *guard, Watch *watch, const RowBlock *row,
                           const Judgement *judgement, double arrival_s) {
     const char *series = block_series(row, 0);
-    if (watch->change.sign && (!judgement->has_change || judgement->is_new_change)) {
-        forget_admitted(guard, watch, series);
-    }
     if (watch->change.sign && !judgement->has_change) {
+        forget_admitted(guard, watch, series);
         /* Those that took it for the new normal now see a change back. */
         SensorChange back = change_undone(&watch->change, watch->last_s);
-        if (!change_is_explained(&back, &watch->change)) {
+        if (back.direction != 0) {
             ballot_add(&guard->ballot, &back);
         }
         watch->change = (SensorChange){0};
@@ -220,7 +238,7 @@ static bool screen_row(Guard *guard, Watch *watch, const RowBlock *row, double a
                                  .change = watch->change.sign ? watch->change_number : 0});
     }
     follow_incident(guard, watch, series);
-    double change = watch->change.sign && !judgement.is_new_change ? watch->change_number : 0;
+    double change = watch->change.sign ? watch->change_number : 0;
     follow_change(guard, watch, row, &judgement, arrival_s);
 
     RowVerdict verdict = judgement.verdict;
@@ -264,7 +282,7 @@ void guard_screen(Guard *guard, const RowBlock *rows, const PartialRows *partial
 static void accept_sensor(Guard *guard, Watch *watch) {
     sensor_accept((Sensor *)watch->sensor, &guard->judge);
     watch->now = watch->worst = watch->inherited = (Finding){0};
-    watch->change = (SensorChange){0};
+    watch->change = watch->earlier = (SensorChange){0};
     watch->has_pending = false;
 }
 
@@ -274,11 +292,14 @@ static void accept_change(Guard *guard, Watch *watch, const char *series, Ending
     Withheld taken = {.rows = block_new(admitted->input_count, admitted->target_count)};
     withheld_sift(&guard->withheld, series, take_change,
                   &(Sifting){.change = watch->change_number, .taken = &taken});
-    const RecentEntry *then = recent_map_find(&guard->at_change, slice_of(series));
-    if (then && !isnan(watch->change_arrival_s) &&
-        ((const Watch *)then->value)->change_number == watch->change_number) {
+    ChangeKey key;
+    const RecentEntry *then =
+        recent_map_find(&guard->at_change, change_key(&key, series, watch->change_number));
+    if (then && !isnan(watch->change_arrival_s)) {
         memcpy(watch, then->value, then->size);
     }
+    forget_admitted(guard, watch, series);
+    watch->shared = watch->change;
     end_incident(guard, watch, series, outcome);
     accept_sensor(guard, watch);
     for (size_t i = 0; i < taken.rows.count; i++) {
@@ -322,6 +343,10 @@ void guard_consult(Guard *guard, RowBlock *admitted) {
         consult_on_ended(guard, admitted);
         for (RecentEntry *entry = guard->watches.oldest; entry; entry = entry->newer) {
             Watch *watch = entry->value;
+            if (is_shared(guard, &watch->earlier)) {
+                watch->change = watch->earlier;
+                watch->change_number = watch->earlier_number;
+            }
             bool is_mended = watch->inherited.health && watch->change.sign;
             if (is_mended || is_shared(guard, &watch->change)) {
                 accept_change(guard, watch, entry->key.data,

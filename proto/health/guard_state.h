@@ -17,7 +17,10 @@ typedef struct {
 
     SensorChange change; /* that goes on, and that the fleet is asked about */
     double change_number;
-    double change_arrival_s;
+    double change_arrival_s; /* NaN once its rows are no longer all kept */
+    SensorChange earlier;    /* the milder one that it grew out of, while they are */
+    double earlier_number;
+    SensorChange shared;   /* the last that was */
     SensorChange votes[2]; /* its last, on its errors and on its inputs */
     double sensor[];       /* a Sensor */
 } Watch;
@@ -26,7 +29,7 @@ struct Guard {
     Judge judge;
     double false_alarms;
     RecentMap watches;
-    RecentMap at_change; /* each Watch that has a change, as it stood when that was reported */
+    RecentMap at_change; /* a Watch as it stood when it reported a change */
     Withheld withheld;
     ChangeBallot ballot;
     Incident ended[GUARD_MAX_INCIDENTS]; /* the latest, in a ring */

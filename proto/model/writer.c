@@ -153,7 +153,8 @@ static Finding *find_findings(const ModelSpec *spec, const PredictOptions *optio
     }
     for (size_t i = 0; i < questions->count; i++) {
         const char *series = block_series(questions, i);
-        const Finding *finding = guard_view_finding(guard, series);
+        const Finding *standing = guard_view_finding(guard, series);
+        const Finding *finding = standing ? standing : &findings[i];
         size_t turn = SIZE_MAX;
         if (turns) {
             memcpy(&turn, rows->question_turns.data + i * sizeof turn, sizeof turn);
@@ -163,7 +164,7 @@ static Finding *find_findings(const ModelSpec *spec, const PredictOptions *optio
         } else if (i > 0 && strcmp(block_series(questions, i - 1), series) == 0) {
             finding = &findings[i - 1];
         }
-        findings[i] = finding ? *finding : (Finding){0};
+        findings[i] = *finding;
     }
     return findings;
 }

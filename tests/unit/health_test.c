@@ -249,6 +249,22 @@ Test(health, verdicts_do_not_depend_on_when_ballots_come) {
     }
 }
 
+Test(health, without_times_the_votes_for_one_change_do_not_excuse_the_next) {
+    Site sites[SITES];
+    fleet_new(sites);
+    for (size_t i = 0; i < SITES; i++) {
+        for (size_t row = 0; row < ROWS; row++) {
+            sites[i].rows.targets[row] += 500 * ((row >= ONSET) + (i == 0 && row >= ROWS - 500));
+            block_set_note(&sites[i].rows, row, ROW_NOTE_NONE);
+        }
+    }
+    feed_fleet(sites, 500);
+    for (size_t i = 0; i < SITES; i++) {
+        cr_assert_eq(health_of(&sites[i]), i == 0 ? HEALTH_QUARANTINED : HEALTH_OK);
+    }
+    fleet_free_sites(sites);
+}
+
 Test(health, a_stored_guard_goes_on_as_if_it_had_not_stopped) {
     Site sites[2] = {site_new(1, ROWS), site_new(1, ROWS)};
     Buffer bytes[2] = {0};
