@@ -9,6 +9,7 @@
 #include "proto/fit/learning_json.h"
 #include "proto/fit/method.h"
 #include "proto/fit/newey_west.h"
+#include "proto/health/guard.h"
 #include "proto/model/class_score.h"
 #include "proto/model/score.h"
 
@@ -88,21 +89,48 @@ static Model *model_of(const FeatureMap *map, Estimate *estimate) {
     return model;
 }
 
-/* Fills a model for each part, then the pooled one. */
+static Summary *summary_of(const FeatureMap *map, const Learning *learning, const RowBlock *rows) {
+    Accumulator *accumulator = accumulator_new(map, learning);
+    accumulator_add(accumulator, rows, 0, NULL, NULL);
+    Summary *summary = accumulator_summary(accumulator);
+    accumulator_free(accumulator);
+    return summary;
+}
+
+/* What an agent with no other in its fleet would learn of the rows. For block_free(). */
+static RowBlock admitted_alone(const FeatureMap *map, const Learning *learning,
+                               const RowBlock *rows) {
+    RowBlock admitted = block_new(rows->input_count, rows->target_count);
+    if (!learning->guard) {
+        block_append(&admitted, rows);
+        return admitted;
+    }
+    Guard *guard = guard_new(features_spec(map), learning->false_alarms);
+    guard_hear(guard, NULL, 0);
+    guard_screen(guard, rows, NULL, 0, &admitted);
+    guard_consult(guard, &admitted);
+    guard_free(guard);
+    return admitted;
+}
+
+/* Fills a model for each part, under the fleet's guard, and then the pooled one, of all rows. */
 static bool fit_parts(const FeatureMap *map, const Learning *learning, const Dataset *dataset,
                       Model **models, Error *error) {
     Summary *total = summary_new(map, learning);
     bool ok = true;
     for (size_t i = 0; ok && i < dataset->part_count; i++) {
         console_progress("Fitting each agent alone: %zu of %zu", i + 1, dataset->part_count);
-        Accumulator *accumulator = accumulator_new(map, learning);
-        accumulator_add(accumulator, &dataset->parts[i], 0, NULL, NULL);
-        Summary *part = accumulator_summary(accumulator);
+        Summary *part = summary_of(map, learning, &dataset->parts[i]);
         summary_add(total, part);
+        RowBlock admitted = admitted_alone(map, learning, &dataset->parts[i]);
+        if (admitted.count < dataset->parts[i].count) {
+            summary_free(part);
+            part = summary_of(map, learning, &admitted);
+        }
         models[i] = model_of(map, summary_solve(part, map, learning, error));
         ok = models[i] != NULL;
+        block_free(&admitted);
         summary_free(part);
-        accumulator_free(accumulator);
     }
     models[dataset->part_count] =
         ok ? model_of(map, summary_solve(total, map, learning, error)) : NULL;
@@ -116,7 +144,9 @@ static bool fit_class_parts(const FeatureMap *map, const Learning *learning, con
     size_t count = dataset->part_count;
     for (size_t i = 0; i < count; i++) {
         console_progress("Fitting each agent alone: %zu of %zu", i + 1, count);
-        models[i] = model_of(map, open_rows_fit(map, learning, &dataset->parts[i], 1, error));
+        RowBlock admitted = admitted_alone(map, learning, &dataset->parts[i]);
+        models[i] = model_of(map, open_rows_fit(map, learning, &admitted, 1, error));
+        block_free(&admitted);
         if (!models[i]) {
             return false;
         }

@@ -221,6 +221,19 @@ def test_run_scores_on_the_rows_that_it_would_not_learn_too():
     assert said["rmse"]["fleet"] == pytest.approx(1000 / np.sqrt(200), rel=0.01)
 
 
+def test_run_gives_an_agent_alone_the_same_guard():
+    random = np.random.default_rng(11)
+    x = random.normal(size=3000)
+    y = 2 * x + random.normal(0, 0.1, 3000)
+    written(pd.DataFrame({"x": x, "y": y})[2000:], path="test.csv")
+    y[600:2000:50] += 8
+    path = written(pd.DataFrame({"x": x, "y": y})[:2000])
+    words = ["run", path, "--test", "test.csv", "--target", "y", "--features", "linear"]
+    rmse = meshfit_json(*words, "--agents", 1)["rmse"]
+    assert rmse["alone"] == pytest.approx(rmse["fleet"], rel=0.02)
+    assert rmse["pooled"] > 1.3 * rmse["alone"]
+
+
 def slow(seed, memory, spelling=None):
     random = np.random.default_rng(seed)
     others = {name: wander(random, 700, 0.999, 0.1) for name in ("t50", "t80")}
