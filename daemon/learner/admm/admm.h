@@ -141,6 +141,8 @@ typedef struct {
 Edge *admm_find_edge(const Admm *admm, const char *id);
 Edge *admm_add_edge(Admm *admm, const char id[AGENT_ID_SIZE]);
 Edge *admm_edge(Learner *learner, Peer *peer);
+/* NULL unless it is a neighbour in this channel's topology. Another model may keep others. */
+const Peer *admm_linked_peer(const Learner *learner, const Edge *edge);
 bool admm_has_edges(const Learner *learner);
 /* Sets the vector and its tag. Takes `values`, which may be NULL. */
 void admm_set_vector(const Admm *admm, double **vector, uint32_t *tag, double *values);

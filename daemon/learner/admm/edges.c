@@ -43,6 +43,11 @@ Edge *admm_edge(Learner *learner, Peer *peer) {
     return link->edge;
 }
 
+const Peer *admm_linked_peer(const Learner *learner, const Edge *edge) {
+    const Peer *peer = channel_peer(&learner->channel, edge->origin.id);
+    return peer && peer->weight > 0 ? peer : NULL;
+}
+
 bool admm_has_edges(const Learner *learner) {
     return ((const Admm *)learner->learning)->edge_count > 0;
 }
@@ -108,7 +113,7 @@ static void find_silent(Learner *learner) {
     for (Peer *peer = learner->channel.peers;
          peer < learner->channel.peers + learner->channel.peer_count; peer++) {
         Edge *edge = admm_edge(learner, peer);
-        edge->is_up = peer->report.state == PEER_UP;
+        edge->is_up = peer->report.state == PEER_UP && peer->weight > 0;
         if (edge->is_up || is_cut_off || !edge->silent_since_ms) {
             edge->silent_since_ms = now_ms;
         }
@@ -139,7 +144,7 @@ static bool needs_stand_in(Learner *learner, Edge *edge) {
         !topology_has(topology, learner->id)) {
         edge->missed_ms = now_ms;
     }
-    bool is_peer = channel_peer(&learner->channel, edge->origin.id) != NULL;
+    bool is_peer = admm_linked_peer(learner, edge) != NULL;
     return now_ms - edge->missed_ms < (is_peer ? UNNOTICED_MS : MISCOUNT_MS) &&
            !origins_find(&learner->forgotten, &edge->origin);
 }
@@ -171,7 +176,7 @@ void admm_switch_edges(Learner *learner) {
     for (size_t i = 0; i < admm->edge_count; i++) {
         Edge *edge = admm->edges[i];
         const Totals *stake = &edge->note.stake;
-        if (channel_peer(&learner->channel, edge->origin.id)) {
+        if (admm_linked_peer(learner, edge)) {
             continue;
         }
         if (!topology_has(mesh_topology(learner->mesh), edge->origin.id) && edge->is_heard &&

@@ -64,6 +64,9 @@ bool admm_has_news(Learner *learner, Peer *peer) {
     const Admm *admm = learner->learning;
     const AdmmPeer *link = peer->link;
     const Edge *edge = admm_edge(learner, peer);
+    if (peer->weight == 0) {
+        return false;
+    }
     bool has_news = is_owed_repeat(admm, link) || admm_has_move(learner, edge) ||
                     is_owed_forgotten(learner, link) ||
                     (!admm->is_restating && link->told_scale_tag != admm->scale_tag);
@@ -261,8 +264,10 @@ BodyOutcome admm_read_body(Learner *learner, Peer *peer, BodyKind kind, Slice by
     AdmmBody body = {0};
     BodyOutcome outcome = BODY_REFUSED;
     if (parse_body(learner, bytes, &body, error)) {
-        take_body(learner, peer, kind, &body);
-        admm_update_tree(learner);
+        if (peer->weight > 0) {
+            take_body(learner, peer, kind, &body);
+            admm_update_tree(learner);
+        }
         bool was_denied = kind == BODY_REPLY && ((const AdmmPeer *)peer->link)->was_denied;
         outcome = was_denied ? BODY_FRUITLESS : BODY_TAKEN;
     }

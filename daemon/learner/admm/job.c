@@ -13,7 +13,8 @@ enum {
     PAUSE_PER_FIT_MS = 9,
     MAX_FIT_PAUSE_MS = 2000,
     STEPS_PER_CHECK = 12,
-    /* So many revisions at most, until the fleet's rows have changed by a tenth or someone waits anew. */
+    /* So many revisions at most, until the fleet's rows have changed by a tenth or someone waits
+       anew. */
     MAX_REVISIONS = 24,
     RENEWAL_ONE_IN = 10,
 };
@@ -202,8 +203,9 @@ static void follow_revisions(Learner *learner, Work *work) {
     revisions->is_due |=
         work->step.has_new_sums || moved_since(admm, revisions->probes) > MOVE_PER_CHECK;
     revisions->steps++;
-    if (learner->flush.id != revisions->wait_id || fabs((double)work->totals.rows - (double)revisions->fleet_rows) >
-        (double)revisions->fleet_rows / RENEWAL_ONE_IN) {
+    if (learner->flush.id != revisions->wait_id ||
+        fabs((double)work->totals.rows - (double)revisions->fleet_rows) >
+            (double)revisions->fleet_rows / RENEWAL_ONE_IN) {
         revisions->fleet_rows = work->totals.rows;
         revisions->wait_id = learner->flush.id;
         revisions->count = 0;
@@ -217,7 +219,7 @@ static void finish_step(Learner *learner, Work *work) {
     admm->estimate = estimate_retain(work->estimate);
     admm->progress = step->progress;
     admm->progress.agents = work->counts_twice ? 0 : work->totals.agents;
-    admm->progress.scale = admm->scale_tag ^ moments_tag(work->fit.moments);
+    admm->progress.scale = work->totals.rows ? admm->scale_tag ^ moments_tag(work->fit.moments) : 0;
     admm->progress.penalty_share = step->scale.metric ? work->places / step->scale.agents : 0;
     admm->reached = work->totals.agents;
     admm->is_settled = !work->totals.unsettled;
@@ -311,7 +313,7 @@ static double *copy_vector(const Admm *admm, const double *vector) {
 
 static AdmmLink plan_link(const Learner *learner, const Edge *edge) {
     const Admm *admm = learner->learning;
-    const Peer *peer = edge_is_live(edge) ? channel_peer(&learner->channel, edge->origin.id) : NULL;
+    const Peer *peer = edge_is_live(edge) ? admm_linked_peer(learner, edge) : NULL;
     double strength =
         peer ? STRENGTH_PER_WEIGHT * peer->weight : edge->stand_in_weight / admm->scale.rows;
     double half_life_s = peer ? 0 : learner_settings(learner)->half_life.seconds;

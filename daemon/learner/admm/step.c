@@ -62,12 +62,12 @@ static Neighbours count_neighbours(Learner *learner) {
     for (Peer *peer = learner->channel.peers;
          peer < learner->channel.peers + learner->channel.peer_count; peer++) {
         count.awaited += peer->report.state != PEER_UP && peer->report.state != PEER_DOWN;
-        if (peer->report.state == PEER_UP) {
+        if (peer->report.state == PEER_UP && peer->weight > 0) {
             const Edge *edge = admm_edge(learner, peer);
             count.fresh += edge->is_fresh;
             count.late += edge->is_expected && !edge->is_fresh;
             count.unsent += admm_has_move(learner, edge);
-            count.unlike += edge->scale_tag != admm->scale_tag;
+            count.unlike += edge->scale_tag != admm->scale_tag && admm->tree.fleet.rows > 0;
         }
     }
     return count;
