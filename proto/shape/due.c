@@ -29,8 +29,9 @@ const char *shaping_is_due(const Recipe *present, const ShapingSigns *signs) {
     if (!renews || signs->rows < last + SHAPING_LEAST_ROWS) {
         return NULL;
     }
-    if (signs->rows >= 2 * last) {
-        return "the rows have doubled";
+    /* An agent may have a quarter more rows than it has told. */
+    if (5 * signs->rows >= 8 * last) {
+        return "the rows have about doubled";
     }
     uint64_t fresh = signs->rows - last;
     bool has_grown =

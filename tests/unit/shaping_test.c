@@ -313,9 +313,9 @@ static bool is_due(const char *learning, ShapingSigns signs) {
 #define LEARNED "\"shape\": {\"features\": \"auto\", \"rows\": 1000}"
 
 Test(shaping, it_is_due_when_rows_have_doubled_or_are_strange) {
-    cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 1999}));
-    cr_assert(is_due(LEARNED, (ShapingSigns){.rows = 2000}));
-    cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 3000, .rows_at_last = 2000}));
+    cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 1599}));
+    cr_assert(is_due(LEARNED, (ShapingSigns){.rows = 1600}));
+    cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 2900, .rows_at_last = 2000}));
     cr_assert(is_due(LEARNED, (ShapingSigns){.rows = 1100, .strange_rows = 20}));
     cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 1100, .strange_rows = 19}));
     cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 500, .strange_rows = 500}));

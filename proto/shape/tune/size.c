@@ -20,6 +20,7 @@ enum {
 static const double NEARLY_AS_GOOD = 0.01;
 static const double WORTH_MORE_WORK = 0.005; /* a Fourier feature costs far more than a leaf */
 static const double WORTH_DOUBLING = 0.005;
+static const double ALWAYS_WORTH = 0.02; /* however much the folds differ */
 static const double LEAST_NOISE = 0.002;
 /* A leaf's value is shrunk as if it had this many more rows, until the search finds better. */
 static const double FIRST_LEAF_LAMBDA = 100;
@@ -339,7 +340,7 @@ static void ask_largest(Tuning *tuning, const Mix *like) {
 /* What a larger model has to gain over that one. For classes, squared errors understate what the
  * log loss gains several times over, and a rare class makes them noisy. */
 static double margin(const Terms *terms, double least, const Result *smaller) {
-    return spec_class_count(&terms->spec) ? least / 4 : fmax(least, smaller->noise);
+    return spec_class_count(&terms->spec) ? least / 4 : fmax(least, fmin(smaller->noise, ALWAYS_WORTH));
 }
 
 /* The smallest that is nearly as good as the best, unless the largest asks for more. */
