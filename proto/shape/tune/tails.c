@@ -58,8 +58,11 @@ void tails_hide(const Sample *sample, bool is_shared, ModelSpec *spec) {
                     sign * fmax(floor(10 * sign * (tail.start + REACH * tail.excess)) + 1, 1) / 10;
             } else if (isfinite(column->fade_range[end])) {
                 double value = column_unscaled(column, tail.start + FURTHEST * tail.excess);
-                column->fade_range[end] = tune_round_beside(
+                value = tune_round_beside(
                     value, column->transform ? fabs(value) + 1e-100 : column->scale, 2);
+                /* A tail that ends sooner ends among many readings, so that tells of no single one.
+                 */
+                column->fade_range[end] = sign * fmin(sign * value, sign * column->fade_range[end]);
             }
         }
     }
