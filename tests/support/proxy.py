@@ -74,10 +74,11 @@ class Proxy:
             except OSError:
                 agent.close()
                 continue
+            for link in (agent, broker):
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.connections += 1
             self._links += [agent, broker]
             for ends in ((agent, broker, False), (broker, agent, True)):
-                ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(target=self._read, args=ends, daemon=True).start()
 
     def _read(self, source: socket.socket, sink: socket.socket, is_down: bool) -> None:
