@@ -77,7 +77,7 @@ def test_pump_faults(data, fleets):
     "has_gaps",
     [
         False,
-        pytest.param(True, marks=pytest.mark.xfail(reason="analysers are off for weeks")),
+        pytest.param(True, marks=pytest.mark.xfail(reason="1.9%: analysers are off for weeks")),
     ],
 )
 def test_clean_years_of_air_quality(data, fleets, has_gaps):

@@ -335,7 +335,7 @@ def test_a_change_of_the_whole_fleet_does_not_excuse_later_spikes(fleets):
         post(fleet, agent, pd.concat([sensor(i, 600), later]))
     fleet.wait()
     assert healths(fleet) == ["spiking", "ok", "ok"]
-    assert rmse(fleet, "a1", sensor(9, 500, jump=3)) < 0.2
+    assert rmse(fleet, "a1", sensor(9, 500, jump=3), "?personal=false") < 0.2
 
 
 def test_withheld_rows_are_still_counted_after_the_guard_was_off(fleets):

@@ -24,7 +24,8 @@ function duration(seconds) {
 /** @param {Incident} incident */
 function rowOf(incident) {
   const {start, end, health, reason, outcome} = incident;
-  const tone = end !== null ? "ended" : health === "shifted" || health === "spiking" ? "wait" : "bad";
+  const isMild = health === "shifted" || health === "spiking";
+  const tone = end !== null ? "ended" : isMild ? "wait" : "bad";
   return html("tr", {class: tone},
     html("th", {scope: "row", title: sensorOf(incident)}, sensorOf(incident)),
     html("td", {class: "state"}, health),
