@@ -1,6 +1,6 @@
 """An agent among many idle clients, and behind a burst of MQTT messages.
 
-These print the figures in docs/security.md and docs/mqtt.md.
+These check the limits in docs/api.md and docs/mqtt.md.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Certified coefficients and interval coverage in real fleets. Prints docs/exact.md's figures."""
+"""Certified coefficients and interval coverage in real fleets."""
 
 import io
 import json

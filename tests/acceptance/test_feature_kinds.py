@@ -1,4 +1,4 @@
-"""The table of tuned starts in docs/features.md."""
+"""The error of each kind of feature, as tuned."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""Half-lives and streaming standard errors in real agents. Prints docs/exact.md's figures."""
+"""Half-lives and streaming standard errors in real agents."""
 
 import json
 import time

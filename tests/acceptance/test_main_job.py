@@ -1,6 +1,6 @@
 """`init` and `run` on the public data, with no setting chosen by hand.
 
-These print the figures in docs/methods.md.
+These print each method's figures.
 """
 
 import gzip

@@ -1,4 +1,4 @@
-"""The figures of docs/studies.md."""
+"""The studies' figures in docs/performance.md."""
 
 import numpy as np
 import pytest
