@@ -91,6 +91,7 @@ static void open_to_network(cJSON *document, const Address *coordinator, const M
     cJSON *security = cJSON_AddObjectToObject(document, "security");
     cJSON_AddStringToObject(security, "token_file", "secrets/token");
     cJSON_AddStringToObject(security, "read_token_file", "secrets/read-token");
+    cJSON_AddStringToObject(security, "feed_token_file", "secrets/feed-token");
     cJSON_AddStringToObject(security, "tls_dir", "secrets/tls");
 }
 

@@ -282,6 +282,7 @@ Test(init_command, hosts_get_an_agent_each_and_credentials) {
                                       "'0.0.0.0'}"),
                             true));
     shell_ok("meshfit keygen -c fleet.json && test -s secrets/token && test -s secrets/tls/ca.pem");
+    shell_ok("test -s secrets/feed-token && test ! -e fleet.secrets");
 }
 
 Test(init_command, mistakes_are_named_and_write_nothing) {
