@@ -257,12 +257,14 @@ static void back_off(const Channel *channel, Peer *peer, uint64_t max_ms) {
     peer->not_before_ms = mesh_now_ms(channel->mesh) + peer->backoff_ms;
 }
 
-static void set_down(const Channel *channel, Peer *peer, PeerState state, const char *reason) {
-    /* Every change of version passes through a refusal, so only one that lasts is logged. */
+/* Every change of version passes through other terms, so that is only logged once it lasts. */
+static void set_down(const Channel *channel, Peer *peer, PeerState state, bool has_other_terms,
+                     const char *reason) {
     uint64_t now_ms = mesh_now_ms(channel->mesh);
     if (peer->report.state != state) {
         peer->warn_at_ms = state == PEER_REFUSED ? now_ms + REFUSAL_GRACE_MS : 0;
-    } else if (peer->warn_at_ms && now_ms >= peer->warn_at_ms) {
+    }
+    if (peer->warn_at_ms && (now_ms >= peer->warn_at_ms || !has_other_terms)) {
         peer->warn_at_ms = 0;
         core_notice(channel->mesh->core, true, "peer %s is refused for the model %s: %s",
                     peer->report.id, channel->name, reason);
@@ -293,7 +295,7 @@ static bool take_request(const Channel *channel, Peer *peer, const Section *sect
     Error error;
     if (channel->ops->read_body(channel->owner, peer, BODY_REQUEST, section->body, &error) ==
         BODY_REFUSED) {
-        set_down(channel, channel_peer_at(channel, neighbour), PEER_REFUSED, error.message);
+        set_down(channel, channel_peer_at(channel, neighbour), PEER_REFUSED, false, error.message);
         return false;
     }
     return true;
@@ -382,7 +384,8 @@ bool channels_read_reply(const Neighbour *neighbour, Slice reply) {
             peer->report.reason[0] = '\0';
         } else {
             channel->ops->on_no_reply(channel->owner, peer);
-            set_down(channel, peer, state, error.message);
+            set_down(channel, peer, state, is_there && !have_same_terms(channel, &section),
+                     error.message);
         }
     }
     return !reader.failed;

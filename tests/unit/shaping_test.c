@@ -316,8 +316,10 @@ Test(shaping, it_is_due_when_rows_have_doubled_or_are_strange) {
     cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 1599}));
     cr_assert(is_due(LEARNED, (ShapingSigns){.rows = 1600}));
     cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 2900, .rows_at_last = 2000}));
-    cr_assert(is_due(LEARNED, (ShapingSigns){.rows = 1100, .strange_rows = 20}));
-    cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 1100, .strange_rows = 19}));
+    cr_assert(is_due(LEARNED, (ShapingSigns){.rows = 1100, .strange_rows = 51}));
+    cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 1100, .strange_rows = 50}));
+    cr_assert(is_due(LEARNED, (ShapingSigns){.rows = 1500, .strange_rows = 20}));
+    cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 1500, .strange_rows = 19}));
     cr_assert_not(is_due(LEARNED, (ShapingSigns){.rows = 500, .strange_rows = 500}));
     cr_assert_not(is_due(LEARNED ", \"renew\": false", (ShapingSigns){.rows = 9000}));
     cr_assert_not(is_due("\"renew\": true", (ShapingSigns){.rows = 9000}));
