@@ -99,7 +99,8 @@ static Result ask(size_t count, Change change) {
 
 Test(tracks, errors_that_say_nothing_leave_the_fleets_prediction_as_it_is) {
     RowBlock rows = next_rows(300, (Change){0});
-    cr_assert_eq(judge(&rows, (ModelQuery){0}).rmse, judge(&rows, (ModelQuery){.skips_personal = true}).rmse);
+    cr_assert_eq(judge(&rows, (ModelQuery){0}).rmse,
+                 judge(&rows, (ModelQuery){.skips_personal = true}).rmse);
     block_free(&rows);
 }
 
@@ -132,6 +133,15 @@ Test(tracks, nor_is_a_slope) {
     check_jump((Change){.slope = 1}, 3000, true);
 }
 
+Test(tracks, nothing_is_left_once_the_fleet_has_taken_all_of_a_large_jump) {
+    Change change = {.offset = 5};
+    RowBlock rows = next_rows(2000, change);
+    accumulator_free(sums);
+    sums = accumulator_new(rig->map, &rig->learning);
+    take(rows, true);
+    cr_assert_lt(ask(500, change).rmse, 1.3 * NOISE);
+}
+
 Test(tracks, one_glitch_does_next_to_nothing) {
     take(next_rows(300, (Change){.offset = 1}), false);
     double before = ask(200, (Change){.offset = 1}).rmse;
@@ -150,7 +160,8 @@ Test(tracks, a_rows_time_and_series_decide_whether_they_apply) {
     for (size_t i = 0; i < COUNT_OF(times_s); i++) {
         clock_s = times_s[i];
         RowBlock rows = next_rows(100, (Change){.series = clock_s == now_s ? "other" : NULL});
-        cr_assert_eq(judge(&rows, (ModelQuery){0}).rmse, judge(&rows, (ModelQuery){.skips_personal = true}).rmse);
+        cr_assert_eq(judge(&rows, (ModelQuery){0}).rmse,
+                     judge(&rows, (ModelQuery){.skips_personal = true}).rmse);
         block_free(&rows);
     }
 }

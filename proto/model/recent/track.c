@@ -24,6 +24,10 @@ static const double CLIP = 5;
  */
 static const double LEAST_DEVIATION = 0.05;
 
+/* A few anchors measure a change to about this share, so errors left below that are not believed.
+ */
+static const double REBASE_DOUBT = 0.25;
+
 static double deviation_of(float variance, const Guess *guess) {
     return fmax(sqrtf(variance), LEAST_DEVIATION * guess->usual) * guess->shape;
 }
@@ -193,9 +197,19 @@ void track_rebase(Track *track, const ModelChange *change) {
     }
     line_through(change->rows, change->rises, TRACK_ANCHORS, LINE_GAIN_TERMS, gone.gain);
     line_through(change->rows, change->rises, TRACK_ANCHORS, LINE_MAX_TERMS, gone.line);
+    double rises = 0;
+    double rests = 0;
+    for (size_t k = 0; k < TRACK_ANCHORS; k++) {
+        rises += change->rises[k] * change->rises[k];
+        rests += pow(line_apply(track->lanes[0].errors.line, &change->rows[k], LINE_MAX_TERMS) -
+                         change->rises[k],
+                     2);
+    }
+    double kept = fmax(1 - REBASE_DOUBT * REBASE_DOUBT * rises / rests, 0);
     for (Lane *lane = track->lanes; lane < track->lanes + TRACK_LANES; lane++) {
         cblas_saxpy(sizeof gone / sizeof(float), -1, (const float *)&gone, 1,
                     (float *)&lane->errors, 1);
+        cblas_sscal(sizeof gone / sizeof(float), (float)kept, (float *)&lane->errors, 1);
     }
 }
 

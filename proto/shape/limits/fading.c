@@ -116,23 +116,46 @@ static bool is_spoilt(const Model *model, const RowBlock *row, const double *fea
     return spoilt;
 }
 
+typedef struct {
+    double distance;
+    bool is_spoilt;
+} FarRow;
+
+/* Whether fading spoils most of the rows that lie about as far out as this one. */
+static bool is_typical(const FarRow *far, size_t count, const FarRow *row) {
+    double votes = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (far[i].distance > row->distance / 2 && far[i].distance <= row->distance) {
+            votes += far[i].is_spoilt ? 1 : -1;
+        }
+    }
+    return row->is_spoilt && votes >= 0;
+}
+
 /* A distance has no direction, so a few far rows do not show that there are rows all around. Fading
- * therefore starts beyond the rows that it would spoil, and no later. */
+ * therefore starts beyond the rows that it would mostly spoil, and no later. */
 static double measure_fade_edge(const RowBlock *rows, const Model *model) {
     const ModelSpec *spec = model->spec;
     double *features = mem_alloc(model->estimate->width, sizeof(double));
-    double furthest = 1;
+    FarRow *far = mem_alloc(rows->count, sizeof *far);
+    size_t count = 0;
     for (size_t i = 0; i < rows->count; i++) {
         RowBlock row = block_view(rows, i, 1);
         double *linear = features + spec->intercept;
         features_scale_inputs(spec, &row, linear);
         cblas_dscal((int)spec_dimension(spec), spec->features.linear_gain, linear, 1);
         double distance = domain_distance(model->estimate->domain, features);
-        if (distance > furthest) {
+        if (distance > 1) {
             features_map(model->features, &row, features);
-            furthest = is_spoilt(model, &row, features, distance) ? distance : furthest;
+            far[count++] = (FarRow){distance, is_spoilt(model, &row, features, distance)};
         }
     }
+    double furthest = 1;
+    for (const FarRow *row = far; row < far + count; row++) {
+        furthest =
+            row->distance > furthest && is_typical(far, count, row) ? row->distance : furthest;
+    }
+    free(far);
     free(features);
     return furthest > 1 ? tune_round(EDGE_MARGIN * spec->edge * sqrt(furthest)) : 0;
 }

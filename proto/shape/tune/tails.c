@@ -37,6 +37,21 @@ static Tail tail_of(const double *sorted, size_t count, double sign) {
     return tail;
 }
 
+/* The furthest of a few points along the tail that lies within the range seen, and so is no
+ * reading. */
+static double fade_limit_of(const ColumnSpec *target, Tail tail, size_t end) {
+    enum { STEPS = 16 };
+    double sign = end ? 1 : -1;
+    for (int step = STEPS;; step--) {
+        double value = column_unscaled(target, tail.start + FURTHEST * tail.excess * step / STEPS);
+        value = tune_round_beside(value, target->transform ? fabs(value) + 1e-100 : target->scale,
+                                  step == STEPS ? 2 : 3);
+        if (step == 0 || sign * value <= sign * target->fade_range[end]) {
+            return value;
+        }
+    }
+}
+
 void tails_hide(const Sample *sample, bool is_shared, ModelSpec *spec) {
     Sample kept = sample_without_far_off(sample, spec);
     const Sample *rows = kept.rows.count >= TAIL ? &kept : sample;
@@ -57,12 +72,7 @@ void tails_hide(const Sample *sample, bool is_shared, ModelSpec *spec) {
                 column->reach[end] =
                     sign * fmax(floor(10 * sign * (tail.start + REACH * tail.excess)) + 1, 1) / 10;
             } else if (isfinite(column->fade_range[end])) {
-                double value = column_unscaled(column, tail.start + FURTHEST * tail.excess);
-                value = tune_round_beside(
-                    value, column->transform ? fabs(value) + 1e-100 : column->scale, 2);
-                /* A tail that ends sooner ends among many readings, so that tells of no single one.
-                 */
-                column->fade_range[end] = sign * fmin(sign * value, sign * column->fade_range[end]);
+                column->fade_range[end] = fade_limit_of(column, tail, end);
             }
         }
     }
