@@ -70,7 +70,7 @@ def median_errors(job, *flags):
     return medians
 
 
-FADED = pytest.mark.xfail(reason="fading costs the CO sensors: 0.61 to 0.63 over three seeds")
+FADED = pytest.mark.xfail(reason="fading costs the CO sensors: 0.68 to 0.70 over five seeds")
 LIMITS = {beijing: 24.0, sarcos: 4.15, air_quality: 0.6, appliances: 88}
 
 
