@@ -67,8 +67,8 @@ Rulings rulings_copy(const Rulings *rulings) {
 
 void rulings_encode(const Rulings *rulings, Buffer *out) {
     wire_put_u32(out, (uint32_t)rulings->count);
-    for (const Ruling *ruling = rulings->items; ruling < rulings->items + rulings->count;
-         ruling++) {
+    for (size_t i = 0; i < rulings->count; i++) {
+        const Ruling *ruling = &rulings->items[i];
         wire_put_u64(out, ruling->through);
         wire_put_f64(out, ruling->leave_out.from_s);
         wire_put_f64(out, ruling->leave_out.to_s);

@@ -86,7 +86,7 @@ RowBlock block_view(const RowBlock *block, size_t first, size_t count) {
     if (count) {
         view.count = count;
         view.inputs = block->inputs + first * block->input_count;
-        view.targets = block->targets + first * block->target_count;
+        view.targets = block->targets ? block->targets + first * block->target_count : NULL;
         view.series = block->series ? block->series + first : NULL;
         view.notes = block->notes ? block->notes + first : NULL;
     }

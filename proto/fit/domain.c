@@ -88,7 +88,7 @@ static inline double dot(const double *a, const double *b, size_t count) {
     return sum;
 }
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(__clang__) /* as in vectors.h */
 __attribute__((target_clones("avx2", "default")))
 #endif
 double

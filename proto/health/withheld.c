@@ -94,7 +94,8 @@ void withheld_free(Withheld *list) {
 void withheld_encode(const Withheld *list, Buffer *out) {
     block_encode(&list->rows, out);
     block_encode_notes(&list->rows, out);
-    for (const WithheldNote *note = list->notes; note < list->notes + list->rows.count; note++) {
+    for (size_t i = 0; i < list->rows.count; i++) {
+        const WithheldNote *note = &list->notes[i];
         wire_put_u8(out, (uint8_t)note->verdict);
         wire_put_f64(out, note->wildness);
         wire_put_f64(out, note->arrival_s);

@@ -28,7 +28,7 @@ static void count_record(void *count, const LogRecord *record) {
 static void open_log(const char *folder) {
     size_t recovered = 0;
     RecordLogOptions options = {.folder = folder,
-                                .storage = {1 << 20, 1 << 20},
+                                .storage = {.max_log_bytes = 1 << 20, .keep_bytes = 1 << 20},
                                 .visit = count_record,
                                 .context = &recovered};
     Error error;
