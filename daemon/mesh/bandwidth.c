@@ -9,7 +9,7 @@ enum {
     /* Heartbeats must go whatever the cap, so a cap that they could use up is raised. */
     MIN_BYTES_PER_SECOND_PER_LINK = 1000,
     DAY_S = 86400,
-    SAVED_RATION_S = DAY_S / 8,
+    MAX_SAVED_BYTES = 6000, /* a few messages, so that a quiet day does not pay for the next */
     /* About what a fleet needs to converge from afar. */
     FREE_MESSAGES = 128,
     /* Of the rest of a request and its reply, with TLS and TCP. */
@@ -46,7 +46,7 @@ void channel_ration(Channel *channel, bool is_awaited, uint64_t size) {
         bool is_new = peer->ration.per_second == 0;
         allowance_spend(&peer->ration, 0, mesh_now_ms(mesh));
         peer->ration.per_second = (double)mesh->config.news_bytes_per_day / DAY_S / (double)shares;
-        peer->ration.max = SAVED_RATION_S * peer->ration.per_second;
+        peer->ration.max = MAX_SAVED_BYTES;
         if (is_awaited || is_new || has_doubled) {
             peer->free_messages = is_awaited ? 1 : FREE_MESSAGES;
         }

@@ -114,6 +114,10 @@ def traffic(site):
     return np.array([host.counters() for host in site.hosts])
 
 
+def retransmissions(site):
+    return np.array([host.retransmissions() for host in site.hosts])
+
+
 def written(site):
     files = [Path(f"/proc/{site.processes[i].pid}/io") for i in range(len(site.hosts))]
     return np.array([int(file.read_text().split("write_bytes:")[1].split()[0]) for file in files])
@@ -207,14 +211,18 @@ def test_a_metered_day(data, sites, is_busy, speed):
     document, answer = init(pasts, "--link", "metered")
     site = sites(hasten(document, speed), [Uplink()] * AGENTS)
     feed_past(site, pasts)
-    time.sleep(5)  # the wait has lapsed by then
-    before = traffic(site)
+    time.sleep(25)  # the wait has lapsed by then
+    start = time.monotonic()
+    before, repeats = traffic(site), retransmissions(site)
     if is_busy:
         feed_day(site, days, speed)
     else:
         time.sleep(60 * MINUTES / speed)
-    daily = (traffic(site) - before) / MB
+    days_passed = (time.monotonic() - start) * speed / 60 / MINUTES
+    daily = (traffic(site) - before) / MB / days_passed
     both = daily.sum(axis=1)
+    print(f"at most {(retransmissions(site) - repeats).max()} segments were sent twice")
+    print("distance from the pooled fit:", site.call(None, "/v1/status")["distance"])
     print(f"sent at most {daily[:, 0].max():.3f} MB; with the received {both.mean():.3f} MB,")
     print(f"at most {both.max():.3f}; init expected {answer['bytes_per_day']}")
     assert {agent["state"] for agent in site.call(None, "/v1/status")["agents"]} == {"up"}

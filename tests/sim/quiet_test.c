@@ -91,7 +91,7 @@ Test(quiet, a_ration_bounds_news_but_holds_up_neither_a_wait_nor_a_bulk_of_rows)
     cr_assert_gt(bytes_for_news(calm(3, 1000, test_format(file, 0))), UINT64_C(100000));
     Cluster *cluster = calm(3, 1000, test_format(file, 100000));
     uint64_t bytes = bytes_for_news(cluster);
-    /* A quarter of a day's, and an eighth that was saved up. */
+    /* A quarter of a day's, and what was saved up. */
     cr_assert(bytes > 10000 && bytes < 37500, "%u", (unsigned)bytes);
     cr_assert(cluster_converge(cluster, MINUTE_MS), "%s", cluster->failure);
 

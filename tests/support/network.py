@@ -69,6 +69,12 @@ class Host:
         fields = table.split("wan:")[1].split()
         return int(fields[8]), int(fields[0])
 
+    def retransmissions(self) -> int:
+        """Of TCP segments. A busy machine causes some, by holding up the router."""
+        lines = self.call(Path("/proc/thread-self/net/snmp").read_text).splitlines()
+        names, values = (line.split() for line in lines if line.startswith("Tcp:"))
+        return int(values[names.index("RetransSegs")])
+
 
 class Network:
     def __init__(self) -> None:
