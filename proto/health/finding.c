@@ -11,12 +11,20 @@ bool finding_is_sound(const Finding *finding, const ModelSpec *spec) {
            finding->column < spec->input_count + spec->target_count;
 }
 
+double finding_rough_size(const Finding *finding) {
+    double place = floor(log10(finding->size)) - (finding->usuals > 0);
+    double step = pow(10, fabs(place));
+    return !isfinite(step) ? finding->size
+           : place < 0     ? round(finding->size * step) / step
+                           : round(finding->size / step) * step;
+}
+
 static void explain_size(const Finding *finding, const char *beside, Buffer *out) {
     const char *side = finding->direction > 0   ? "above"
                        : finding->direction < 0 ? "below"
                                                 : "to either side of";
-    buffer_printf(out, finding->size < 1000 ? "%.3g %s %s" : "%.0f %s %s", finding->size, side,
-                  beside);
+    buffer_printf(out, "%s%g %s %s", finding->usuals > 0 ? "" : "about ",
+                  finding_rough_size(finding), side, beside);
 }
 
 static void explain_sign(const Finding *finding, Buffer *out) {

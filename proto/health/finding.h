@@ -33,6 +33,9 @@ static inline const ColumnSpec *watched_column(const ModelSpec *spec, size_t ind
 
 /* Whether a stored one can be used. */
 bool finding_is_sound(const Finding *finding, const ModelSpec *spec);
+/* The size as others may see it. One that comes from a single reading keeps one digit, and a mean
+ * keeps two, so that its steps from row to row do not show. */
+double finding_rough_size(const Finding *finding);
 /* Appends a sentence with no full stop. */
 void finding_explain(const Finding *finding, const ModelSpec *spec, Buffer *out);
 /* Whether predictions from this sensor's rows are in doubt. Wild targets say nothing against one,

@@ -27,7 +27,7 @@ cJSON *incident_to_json(const Incident *incident, const ModelSpec *spec, const c
              : finding->direction > 0 ? "high"
              : finding->direction < 0 ? "low"
                                       : "both");
-    cJSON_AddNumberToObject(json, "size", has_size ? finding->size : NAN);
+    cJSON_AddNumberToObject(json, "size", has_size ? finding_rough_size(finding) : NAN);
     add_text(json, "reason", buffer_slice(&reason).data);
     add_text(json, "outcome", OUTCOMES[incident->outcome]);
     buffer_free(&reason);

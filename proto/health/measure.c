@@ -236,7 +236,12 @@ static void gauge_error(Trial *trial, Column *column, size_t index, double lever
         fabs(error) / fmax(WILD_USUALS * usual_error, WILD_SWINGS * usual->swing.value);
     /* A flag, or rain, is exact for weeks and then off by everything. */
     if (wildness > 1 && spell_is_lively(&column->spell)) {
-        note_odd(trial, index, value - expected, wildness);
+        /* A wild input makes a wild error, and keeps the blame. */
+        if (trial->wildness > 0 && trial->odd_column < judge->spec->input_count) {
+            trial->wildness = fmax(trial->wildness, wildness);
+        } else {
+            note_odd(trial, index, value - expected, wildness);
+        }
     }
     if (trial->wildness == 0 || gauge_is_ready(&column->gauge)) {
         add_to_gauge(trial, column, error / usual_error, fmin(fabs(expected), fabs(value)),

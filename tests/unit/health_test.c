@@ -165,6 +165,19 @@ Test(health, an_alarm_names_the_column_the_direction_the_size_and_the_start) {
     site_free(&site);
 }
 
+Test(health, spikes_are_blamed_on_their_own_column_and_give_no_reading_away) {
+    Site site = site_new(1, ROWS);
+    site.rows.inputs[2 * (size_t)ONSET] = site.rows.inputs[2 * ((size_t)ONSET + 50)] = 4321.98;
+    feed(&site, ONSET + 60);
+    const GuardView *view = view_of(&site);
+    cr_assert_eq(view->incident_count, 1);
+    const cJSON *json = test_own_json(incident_to_json(view->incidents, &spec, "a0"));
+    cr_assert_str_eq(json_get_text(json, "column"), "wind");
+    cr_assert_eq(json_get_number(json, "size"), 4000);
+    cr_assert_not_null(strstr(json_get_text(json, "reason"), "the last about 4000 above"));
+    site_free(&site);
+}
+
 Test(health, a_lone_sensor_in_alarm_still_has_its_wild_rows_withheld) {
     Site site = site_new(1, ROWS);
     scale_power(&site.rows, ONSET, ROWS, 3);
