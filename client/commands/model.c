@@ -132,7 +132,11 @@ static void print_table(const Fleet *fleet) {
         size_t count = spec->target_count;
         table_cell(&table, "%s", recipe->name);
         table_cell(&table, "%s", METHOD_NAMES[recipe->learning.method]);
-        table_cell(&table, "%zu", spec->input_count);
+        if (recipe_is_bare(recipe)) {
+            table_cell(&table, "%s", "auto");
+        } else {
+            table_cell(&table, "%zu", spec->input_count);
+        }
         table_cell(&table, "%s%s%s", spec->targets[0].name,
                    count > 2   ? ", ..., "
                    : count > 1 ? ", "
