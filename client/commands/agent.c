@@ -2,6 +2,7 @@
 #include "client/change/membership.h"
 #include "client/common/console.h"
 #include "client/common/http.h"
+#include "client/init/subscription.h"
 #include "client/keys/key_files.h"
 #include "client/keys/keys.h"
 #include "proto/base/file.h"
@@ -49,6 +50,7 @@ static void note_obstacles(const Fleet *fleet, const Member *member) {
 static bool save_newcomer(const Arguments *arguments, const Fleet *fleet, Error *error) {
     const Member *member = &fleet->members[fleet->agent_count - 1];
     const char *tls_dir = fleet->security.tls_dir;
+    subscription_extend(json_get(fleet->document, "agents"));
     if ((tls_dir && !certify(fleet, member, error)) ||
         !file_replace_json(fleet->path, fleet->document, error)) {
         return false;

@@ -5,6 +5,7 @@
 #include "proto/base/scan.h"
 #include "proto/fleet/mqtt_config.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 static const char ID_MARK[] = "{id}";
@@ -36,13 +37,17 @@ static cJSON *topic_for(const char *pattern, const char *id) {
     return json;
 }
 
+/* The broker gives each of its messages to just one subscriber. */
+static bool is_divided(const char *filter) {
+    return scan_starts(slice_of(filter), "$share/");
+}
+
 static void advise(const Arguments *arguments, const Address *broker, NameList filters,
                    const cJSON *agents) {
     bool is_local = host_is_loopback(broker->host);
     bool is_shared = cJSON_GetArraySize(agents) > 1 && !(is_local && cli_has(arguments, "hosts"));
     for (size_t i = 0; is_shared && i < filters.count; i++) {
-        if (!strstr(filters.items[i], ID_MARK) &&
-            !scan_starts(slice_of(filters.items[i]), "$share/")) {
+        if (!strstr(filters.items[i], ID_MARK) && !is_divided(filters.items[i])) {
             console_note("Every agent will read all of %s, and the fleet count each row once for "
                          "each. Put %s in the filter, or use --agents 1.",
                          filters.items[i], ID_MARK);
@@ -70,4 +75,91 @@ void subscription_add(const Arguments *arguments, const Address *broker, cJSON *
     }
     advise(arguments, broker, filters, agents);
     name_list_free(&filters);
+}
+
+/* With `to` wherever `from` stands as a word. */
+static cJSON *text_for(const char *text, const char *from, const char *to) {
+    Buffer pattern = {0};
+    size_t size = strlen(from);
+    for (const char *at = text; *at;) {
+        bool is_id = strncmp(at, from, size) == 0 && !isalnum((unsigned char)at[size]) &&
+                     (at == text || !isalnum((unsigned char)at[-1]));
+        buffer_append(&pattern, is_id ? ID_MARK : at, is_id ? strlen(ID_MARK) : 1);
+        at += is_id ? size : 1;
+    }
+    cJSON *json = topic_for(buffer_slice(&pattern).data, to);
+    buffer_free(&pattern);
+    return json;
+}
+
+/* The `mqtt` of `model`, as `agent` would have it. */
+static cJSON *entry_for(const cJSON *model, const cJSON *agent) {
+    static const char *const OWN_KEYS[] = {"publish",       "client_id", "username",
+                                           "password_file", "cert_file", "key_file"};
+    const char *from = json_get_text(model, "id");
+    const char *to = json_get_text(agent, "id");
+    cJSON *entry = cJSON_Duplicate(json_get(model, "mqtt"), true);
+    for (size_t i = 0; i < COUNT_OF(OWN_KEYS); i++) {
+        const char *text = cJSON_GetStringValue(json_get(entry, OWN_KEYS[i]));
+        if (text) {
+            json_set(entry, OWN_KEYS[i], text_for(text, from, to));
+        }
+    }
+    cJSON *topics = cJSON_CreateArray();
+    const cJSON *topic = NULL;
+    cJSON_ArrayForEach(topic, json_get(entry, "topics")) {
+        cJSON_AddItemToArray(topics, text_for(topic->valuestring, from, to));
+    }
+    if (topics->child) {
+        json_set(entry, "topics", topics);
+    } else {
+        cJSON_Delete(topics);
+    }
+    return entry;
+}
+
+static bool is_pattern(const cJSON *model, const cJSON *agents) {
+    bool fits = true;
+    for (const cJSON *agent = agents->child; fits && agent; agent = agent->next) {
+        cJSON *entry = json_get(agent, "mqtt") ? entry_for(model, agent) : NULL;
+        fits = !entry || cJSON_Compare(entry, json_get(agent, "mqtt"), true);
+        cJSON_Delete(entry);
+    }
+    return fits;
+}
+
+static bool shares_rows(const cJSON *entry, const cJSON *other) {
+    bool shares = false;
+    const cJSON *twin = cJSON_GetArrayItem(json_get(other, "topics"), 0);
+    const cJSON *topic = NULL;
+    cJSON_ArrayForEach(topic, json_get(entry, "topics")) {
+        shares |= cJSON_Compare(topic, twin, true) && !is_divided(topic->valuestring);
+        twin = twin->next;
+    }
+    return shares;
+}
+
+void subscription_extend(cJSON *agents) {
+    cJSON *newcomer = cJSON_GetArrayItem(agents, cJSON_GetArraySize(agents) - 1);
+    const char *id = json_get_text(newcomer, "id");
+    bool has_broker = false;
+    for (const cJSON *model = agents->child; model != newcomer; model = model->next) {
+        has_broker |= json_get(model, "mqtt") != NULL;
+        if (!json_get(model, "mqtt") || !is_pattern(model, agents)) {
+            continue;
+        }
+        cJSON *entry = entry_for(model, newcomer);
+        if (!shares_rows(entry, json_get(model, "mqtt"))) {
+            cJSON_DeleteItemFromObjectCaseSensitive(entry, "client_id");
+            cJSON_AddItemToObject(newcomer, "mqtt", entry);
+            console_note("%s uses the broker as the others do, under its own id.", id);
+            return;
+        }
+        cJSON_Delete(entry);
+    }
+    if (has_broker) {
+        console_note("%s has no `mqtt` entry, since the others' do not show which topics are its "
+                     "own. Write one if its readings come from a broker.",
+                     id);
+    }
 }

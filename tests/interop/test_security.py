@@ -216,6 +216,24 @@ def test_init_and_keygen_put_every_port_under_tls():
         network.close()
 
 
+@pytest.mark.parametrize(
+    ("agents", "topic", "expected"),
+    [
+        (2, "data0/a0/{id}/#", "data0/a0/barn/#"),
+        (1, "data0/{id}", "data0/barn"),
+        (2, "$share/all/plant/#", "$share/all/plant/#"),
+        (1, "plant/#", None),
+    ],
+)
+def test_a_new_agent_is_subscribed_to_topics_of_its_own(agents, topic, expected):
+    flags = f"--target y --agents {agents} --mqtt localhost:1 --topic {topic}"
+    meshfit("init", "-o", "fleet.json", *flags.split())
+    meshfit("agent", "add", "barn", "--host", "127.0.0.1", "-c", "fleet.json")
+    first, *_, added = json.loads(Path("fleet.json").read_text())["agents"]
+    own = {"topics": [expected], "publish": "meshfit/barn"}
+    assert added.get("mqtt") == (expected and first["mqtt"] | own)
+
+
 def use_from_afar(host):
     def converse(connection, text):
         with connection:
