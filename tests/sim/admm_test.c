@@ -337,7 +337,7 @@ Test(admm, a_nan_changes_nothing) {
     cluster->faults.tamper = plant_nan;
     cluster_await(feed(cluster, 1));
     run(cluster, 3000);
-    ASSERT_CONTAINS(cluster->machines[1].notices.data, "not finite");
+    ASSERT_CONTAINS(cluster_verdict(cluster).reason, "not finite");
     cr_assert_eq(model_of(cluster, 1)->coefficients[2], 0);
     cr_assert_not(cluster_verdict(cluster).converged);
 }
