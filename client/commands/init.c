@@ -53,7 +53,7 @@ static void warn_of_old_state(Plan *plan, const char *path) {
     *strrchr(folder, '/') = '\0';
     if (access(folder, F_OK) == 0) {
         plan_warn(plan,
-                  "%s holds what an earlier fleet learned, and agents refuse it under another "
+                  "%s holds what an earlier fleet learned, and agents go on with that "
                   "model. Remove it to start afresh, or see `meshfit rebuild --help`.",
                   folder);
     }

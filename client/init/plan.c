@@ -23,7 +23,7 @@ bool plan_start(Plan *plan, const Arguments *arguments, size_t agent_count, Erro
                         : files > 1 || options->has_file_ids ? files
                                                              : AGENTS_FOR_ONE_FILE;
     plan->graph = options->has_graph ? options->graph : graph_default(plan->agent_count);
-    bool ok = (plan->files.count > 0 || files == 0 ||
+    bool ok = (plan->files.items || files == 0 ||
                input_files_open(cli_operands(arguments), files, &plan->files, error)) &&
               plan_check_ids(plan, error) && plan_draft(plan, error);
     if (!ok && plan->lacks_inputs) {
