@@ -8,7 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KEYS = 1 << 17, MAX_KEY_BYTES = 255, LARGE_BYTES = 1024, MAX_REPLY_BYTES = 1 << 20 };
+enum {
+    MAX_KEYS = 1 << 17,
+    MAX_KEY_BYTES = 255,
+    MAX_TOTAL_BYTES = 256 << 20,
+    LARGE_BYTES = 1024,
+    MAX_REPLY_BYTES = 1 << 20,
+};
 
 /* The value of an entry of the map, whose tag is the change that made it. */
 typedef struct {
@@ -30,11 +36,21 @@ static bool beats(uint64_t rank, uint64_t hash, const Posting *held) {
     return rank != held->rank ? rank > held->rank : hash > held->hash;
 }
 
+/* A snapshot or a reply that held any other could not be read. */
+static bool is_sound(uint64_t rank, Slice value) {
+    return rank > 0 && rank <= INT64_MAX && value.size <= BOARD_MAX_VALUE_BYTES;
+}
+
+static bool has_room(const Board *board, const Posting *held, Slice value) {
+    return (held->rank > 0 || board->values.count < MAX_KEYS) &&
+           board->values.bytes - held->value.size + value.size <= MAX_TOTAL_BYTES;
+}
+
 static bool post(Mesh *mesh, Slice key, uint64_t rank, Slice value) {
     Board *board = &mesh->board;
     uint64_t hash = wire_hash(value);
     Posting held = posting_of(recent_map_find(&board->values, key));
-    if (!beats(rank, hash, &held) || (held.rank == 0 && board->values.count == MAX_KEYS)) {
+    if (!is_sound(rank, value) || !beats(rank, hash, &held) || !has_room(board, &held, value)) {
         return false;
     }
     Stored *stored =
@@ -119,7 +135,7 @@ static void get_postings(Mesh *mesh, WireReader *reader, bool is_stored) {
         wire_get_text(reader, key, sizeof key);
         uint64_t rank = wire_get_u64(reader);
         Slice value = wire_get_slice(reader);
-        reader->failed |= rank == 0 || rank > INT64_MAX || value.size > BOARD_MAX_VALUE_BYTES;
+        reader->failed |= !is_sound(rank, value);
         if (!reader->failed && is_stored) {
             board_post(mesh, key, rank, value);
         } else if (!reader->failed) {

@@ -301,11 +301,13 @@ static bool take_request(const Channel *channel, Peer *peer, const Section *sect
     return true;
 }
 
+/* Were it to answer a name as often as it comes, a small request could fill the memory. */
 bool channels_answer(const Neighbour *neighbour, Slice request, Buffer *reply) {
     WireReader reader = {.rest = request};
+    size_t answered = 0;
     for (Section section; get_section(&reader, &section);) {
         const Channel *channel = find_open(neighbour->mesh, section.name);
-        if (channel) {
+        if (channel && answered++ < neighbour->mesh->channel_count) {
             bool is_taken = take_request(channel, channel_peer_at(channel, neighbour), &section);
             put_section(channel, is_taken ? channel_peer_at(channel, neighbour) : NULL, BODY_REPLY,
                         reply);

@@ -1,5 +1,7 @@
 /* One scenario for each rule of docs/protocol.md. */
+#include "daemon/agent/state.h"
 #include "daemon/learner/exact/exact.h"
+#include "daemon/mesh/state.h"
 #include "proto/wire/frame.h"
 #include "tests/sim/oracle.h"
 #include "tests/support/harness.h"
@@ -302,6 +304,22 @@ Test(rules, another_wire_version_or_a_nan_changes_nothing) {
         cr_assert_eq(model_of(cluster, 1)->coefficients[1], 0, "case %zu", i);
         cr_assert_not(cluster_verdict(cluster).converged);
     }
+}
+
+Test(rules, a_request_that_repeats_a_channel_gets_no_larger_reply) {
+    Cluster *cluster = converged(2, "{}");
+    Buffer request = {0};
+    size_t sizes[2];
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        Buffer reply = {0};
+        channels_write_request(cluster->machines[0].agent->mesh->neighbours[0], &request);
+        cr_assert(channels_answer(cluster->machines[1].agent->mesh->neighbours[0],
+                                  buffer_slice(&request), &reply));
+        sizes[i] = reply.size;
+        buffer_free(&reply);
+    }
+    buffer_free(&request);
+    cr_assert(sizes[0] > 0 && sizes[1] <= sizes[0], "%zu bytes, then %zu", sizes[0], sizes[1]);
 }
 
 Test(rules, a_second_agent_with_the_same_id_changes_nothing) {
