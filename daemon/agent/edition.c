@@ -77,27 +77,88 @@ bool edition_has_given(const Edition *edition, const Recipe *recipe) {
     return is_same;
 }
 
+static void copy_member(const cJSON *from, const char *key, cJSON *into) {
+    cJSON_DeleteItemFromObjectCaseSensitive(into, key);
+    cJSON_AddItemToObject(into, key, cJSON_Duplicate(json_get(from, key), true));
+}
+
+static bool differs(const cJSON *before, const cJSON *after, const char *key) {
+    return (json_get(before, key) || json_get(after, key)) &&
+           !cJSON_Compare(json_get(before, key), json_get(after, key), true);
+}
+
 static void copy_changes(const cJSON *before, const cJSON *after, cJSON *into) {
     const cJSON *member = NULL;
+    if (!cJSON_IsObject(into)) {
+        return;
+    }
     cJSON_ArrayForEach(member, before) {
-        if (!json_get(after, member->string)) {
+        if (member->string && !json_get(after, member->string)) {
             cJSON_DeleteItemFromObjectCaseSensitive(into, member->string);
         }
     }
     cJSON_ArrayForEach(member, after) {
-        if (!cJSON_Compare(member, json_get(before, member->string), true)) {
-            json_set(into, member->string, cJSON_Duplicate(member, true));
+        if (differs(before, after, member->string)) {
+            copy_member(after, member->string, into);
         }
+    }
+}
+
+/* The column of that name, or one that was made from it, such as a horizon of a target. */
+static bool stems_from(const cJSON *column, const cJSON *written, const cJSON *all_written) {
+    const char *name = json_get_text(column, "name");
+    for (const cJSON *other = all_written->child; other; other = other->next) {
+        if (strcmp(json_get_text(other, "name"), name) == 0) {
+            return other == written;
+        }
+    }
+    return !json_get(column, "derive") &&
+           strcmp(json_get_text(column, "column"), json_get_text(written, "name")) == 0;
+}
+
+/* The two lists have the same columns, since their models do not conflict. */
+static void copy_ranges(const cJSON *before, const cJSON *after, const cJSON *into) {
+    static const char *const KEYS[] = {"min", "max", "floor", "outside"};
+    const cJSON *was = before ? before->child : NULL;
+    for (const cJSON *is = after ? after->child : NULL; was && is; was = was->next, is = is->next) {
+        for (size_t k = 0; k < COUNT_OF(KEYS); k++) {
+            cJSON *column = differs(was, is, KEYS[k]) && into ? into->child : NULL;
+            for (; column; column = column->next) {
+                if (stems_from(column, is, after)) {
+                    copy_member(is, KEYS[k], column);
+                    copy_member(is, "outside", column);
+                }
+            }
+        }
+    }
+}
+
+/* What the owner has changed in `given` holds for what renewals have made of it, too. */
+static void amend_shaped(const cJSON *before, const cJSON *after, cJSON *shaped) {
+    const cJSON *was = json_get(before, "model");
+    const cJSON *is = json_get(after, "model");
+    cJSON *model = json_get(shaped, "model");
+    copy_ranges(json_get(was, "inputs"), json_get(is, "inputs"), json_get(model, "inputs"));
+    copy_ranges(json_get(was, "targets"), json_get(is, "targets"), json_get(model, "targets"));
+    copy_changes(json_get(was, "series"), json_get(is, "series"), json_get(model, "series"));
+
+    was = json_get(before, "learning");
+    is = json_get(after, "learning");
+    cJSON *learning = json_get(shaped, "learning");
+    cJSON *shape = cJSON_DetachItemFromObjectCaseSensitive(learning, "shape");
+    copy_changes(was, is, learning);
+    if (shape) {
+        copy_changes(json_get(was, "shape"), json_get(is, "shape"), shape);
+        if (json_get(shape, "from")) {
+            json_set(shape, "from", cJSON_Duplicate(json_get(after, "model"), true));
+        }
+        json_set(learning, "shape", shape);
     }
 }
 
 void edition_amend(Edition *edition, const Recipe *recipe) {
     cJSON *given = recipe_to_lasting_json(recipe);
-    cJSON *shaped = json_get(json_get(edition->json, "shaped"), "learning");
-    if (cJSON_IsObject(shaped)) {
-        copy_changes(json_get(json_get(edition->json, "given"), "learning"),
-                     json_get(given, "learning"), shaped);
-    }
+    amend_shaped(json_get(edition->json, "given"), given, json_get(edition->json, "shaped"));
     json_set(edition->json, "given", given);
 }
 
@@ -115,8 +176,17 @@ static void post(Mesh *mesh, const char *name, uint64_t rank, cJSON *json) {
     free(key);
 }
 
-static void copy_member(const cJSON *from, const char *key, cJSON *into) {
-    cJSON_AddItemToObject(into, key, cJSON_Duplicate(json_get(from, key), true));
+/* Whether renewals would have come to the same model under `recipe`. */
+static bool shapes_alike(const Edition *last, const Recipe *recipe) {
+    Buffer why = {0};
+    Recipe *given = edition_given(last, recipe->name, &(Error){0});
+    bool is_alike = given && !recipe_conflict(given, recipe, &why) &&
+                    !differs(given->document, recipe->document, "model") &&
+                    !differs(json_get(given->document, "learning"),
+                             json_get(recipe->document, "learning"), "shape");
+    recipe_free(given);
+    buffer_free(&why);
+    return is_alike;
 }
 
 void edition_publish(Mesh *mesh, const char *name, const Edition *last, const Recipe *recipe,
@@ -127,8 +197,10 @@ void edition_publish(Mesh *mesh, const char *name, const Edition *last, const Re
     } else {
         json_set(json, "given", recipe_to_lasting_json(recipe));
     }
-    if (recipe && last && edition_has_given(last, recipe)) {
+    if (recipe && last && shapes_alike(last, recipe)) {
         copy_member(last->json, "shaped", json);
+        amend_shaped(json_get(last->json, "given"), json_get(json, "given"),
+                     json_get(json, "shaped"));
     }
     post(mesh, name, ((edition_find(mesh, name).rank >> RENEWAL_BITS) + 1) << RENEWAL_BITS, json);
 }

@@ -37,7 +37,8 @@ void edition_amend(Edition *edition, const Recipe *recipe);
 
 /* These post the edition that follows `last`, which is NULL for a new model. */
 
-/* An owner's word beats every renewal made meanwhile. Without a recipe, it removes the model. */
+/* An owner's word beats every renewal made meanwhile. It keeps those of `last` if only settings
+ * differ. Without a recipe, it removes the model. */
 void edition_publish(Mesh *mesh, const char *name, const Edition *last, const Recipe *recipe,
                      uint64_t version);
 void edition_publish_renewal(Mesh *mesh, const char *name, const Edition *last,
