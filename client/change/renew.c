@@ -35,7 +35,11 @@ static bool has_ended(const cJSON *status, uint64_t ended_before, Error *error) 
                          json_get_text(status, "id"));
     }
     if (json_get_count(renewal, "ended") == ended_before) {
-        return error_set(error, ERROR_UNAVAILABLE, "the agents are tuning on their rows");
+        const char *state = json_get_text(renewal, "state");
+        return strcmp(state, "running") == 0 || strcmp(state, "due") == 0 || cJSON_IsObject(rebuild)
+                   ? error_set(error, ERROR_UNAVAILABLE, "the agents are tuning on their rows")
+                   : error_set(error, ERROR_CONFLICT,
+                               "the model changed meanwhile; run this command again");
     }
     if (*json_get_text(rebuild, "error")) {
         return error_set(error, ERROR_CONFLICT, "%s", json_get_text(rebuild, "error"));

@@ -3,8 +3,7 @@
  * edition. The board says where that stands, under "renewal/NAME":
  *
  *     {"leader": ID, "cause": "...", "edition": HASH}   while it runs; the last claim wins
- *     {"setbacks": 2}                                   in a row: too few answered, or a leader
- * went
+ *     {"setbacks": 2}                                   in a row: too few answered, or no leader
  *     {"ended": 3, "rows_at_last": 8000, "last": {...}} of those that came to an end
  */
 #include "daemon/agent/signs.h"
@@ -51,6 +50,7 @@ struct Renewal {
 
     Sitting *sitting;
     Claim sat;
+    uint64_t sat_ms;
 };
 
 static int claim_compare(Claim a, Claim b) {
@@ -246,6 +246,7 @@ void renewal_answer(Agent *agent, uint64_t inquiry, WireReader *reader) {
             renewal_leave(renewal);
             renewal->sitting = sitting_new(agent);
             renewal->sat = claim;
+            renewal->sat_ms = agent->core.now.monotonic_ms;
         }
         sitting_answer(renewal->sitting, inquiry, buffer_slice(&question));
     } else {
@@ -338,6 +339,16 @@ static bool is_settled(const Slot *slot) {
     return slot->current.learner && slot->demand == slot->met_demand;
 }
 
+/* Models on the same rows fall due together. Side by side, their shapings would take every thread
+ * that ingest needs, and more inquiries than a mesh has room for. */
+static bool is_any_running(const Agent *agent) {
+    bool is_running = false;
+    for (size_t i = 0; i < agent->slot_count; i++) {
+        is_running |= agent->slots[i]->renewal->has_newest && *leader_of(agent->slots[i]);
+    }
+    return is_running;
+}
+
 /* Why this agent should lead now, or NULL. */
 static const char *cause_to_lead(Agent *agent, const Slot *slot) {
     const Renewal *renewal = slot->renewal;
@@ -349,13 +360,24 @@ static const char *cause_to_lead(Agent *agent, const Slot *slot) {
         return NULL;
     }
     if (!*leader) {
-        return is_settled(slot) ? renewal->due : NULL;
+        return is_settled(slot) && !is_any_running(agent) ? renewal->due : NULL;
     }
     mesh_survey(agent->mesh);
     size_t index = member_find(topology->members, topology->count, leader);
     bool is_lost = strcmp(leader, agent->host.id) == 0 || index == topology->count ||
                    !mesh_reaches(agent->mesh, index);
     return is_lost ? "the last renewal lost its leader" : NULL;
+}
+
+/* A leader may go before its claim has spread. A sitting for it would hold the log for good. */
+static void drop_void_claim(const Agent *agent, const Slot *slot) {
+    Renewal *renewal = slot->renewal;
+    if (agent->core.now.monotonic_ms - renewal->sat_ms > ROUND_LIMIT_MS &&
+        (claim_compare(renewal->sat, renewal->posted) > 0 ||
+         (renewal->sitting && !*leader_of(slot)))) {
+        renewal_leave(renewal);
+        renewal->sat = renewal->posted;
+    }
 }
 
 void renewal_advance(Agent *agent, Slot *slot) {
@@ -366,6 +388,7 @@ void renewal_advance(Agent *agent, Slot *slot) {
         return;
     }
     follow_board(agent, slot);
+    drop_void_claim(agent, slot);
     if (renewal->renews && is_settled(slot)) {
         signs_post(agent->mesh, agent->host.id, slot->current.learner, epoch_of(slot));
         follow_board(agent, slot);

@@ -3,12 +3,21 @@
 
 #include <string.h>
 
+/* Renewals go by how the rows have grown, so those that the log has dropped still count. */
+static void count_dropped_rows(Learner *learner, const Learner *old) {
+    uint64_t seen = old->rows + old->backlog.unused_rows;
+    if (learner->first_record > 1 && !recipe_is_bare(old->recipe) && seen > learner->rows) {
+        learner->backlog.unused_rows = u64_max(learner->backlog.unused_rows, seen - learner->rows);
+    }
+}
+
 void learner_take_over(Learner *learner, const Learner *old) {
     bool is_same_model = old && strcmp(old->recipe->name, learner->recipe->name) == 0;
     learner->is_dormant = false;
     learner->take_over_sequence = learner->last_committed;
     if (is_same_model && learner->incarnation == old->incarnation) {
         learner->generation = old->generation + 1;
+        count_dropped_rows(learner, old);
         if (learner->own_sums && old->own_sums) {
             tracks_inherit(learner->own_sums->tracks, old->own_sums->tracks);
         }

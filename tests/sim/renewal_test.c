@@ -1,12 +1,15 @@
 /* Fleets that start from nothing, under seeded faults. SCHEDULES=n in the environment plays more.
  */
+#include "daemon/agent/state.h"
 #include "daemon/learner/state.h"
+#include "proto/rows/formats/gunzip.h"
 #include "tests/sim/cluster.h"
 #include "tests/support/harness.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 TestSuite(renewal, .timeout = 3000);
 
@@ -134,4 +137,59 @@ Test(renewal, a_fleet_ends_on_one_version_with_every_row_once) {
     }
     cr_log_info("%" PRIu64 " renewals", renewals);
     cr_expect_gt(renewals, 2 * count);
+}
+
+static Cluster *start_alone(const char *more) {
+    Cluster *cluster =
+        cluster_new(1, 1, test_format("{'model': {'targets': [{'name': 'y'}]}%s}", more));
+    machine_start(cluster, 0);
+    cluster_run(cluster, 2000);
+    return cluster;
+}
+
+Test(renewal, a_claim_that_never_reaches_the_board_is_given_up) {
+    Cluster *cluster = start_alone("");
+    Buffer question = {0};
+    wire_put_text(&question, DEFAULT_MODEL_NAME);
+    wire_put_u64(&question, 1000);
+    wire_put_u64(&question, 0);
+    size_t start = wire_begin_slice(&question);
+    wire_put_text(&question, "a0");
+    wire_end_slice(&question, start);
+    deflate_bytes(slice_of("nonsense"), &question);
+    renewal_answer(cluster->machines[0].agent, 1, &(WireReader){.rest = buffer_slice(&question)});
+    machine_settle(cluster, 0);
+    cluster_run(cluster, 1000000);
+    feed(cluster, 0, 60);
+    cluster_run(cluster, 5000);
+    cr_expect_not(recipe_is_bare(machine_learner(cluster, 0)->recipe));
+    cr_expect_str_empty(cluster->failure);
+    buffer_free(&question);
+    cluster_free(cluster);
+}
+
+Test(renewal, the_highest_rank_on_the_board_leaves_a_snapshot_that_opens) {
+    Cluster *cluster = start_alone("");
+    Mesh *mesh = cluster->machines[0].agent->mesh;
+    cr_assert(board_post(mesh, "rows/default a0", INT64_MAX, slice_of("x")));
+    feed(cluster, 0, 10);
+    cluster_run(cluster, 5000);
+    machine_crash(cluster, 0);
+    machine_start(cluster, 0);
+    cr_expect_str_empty(cluster->failure);
+    cluster_free(cluster);
+}
+
+Test(renewal, models_that_fall_due_together_take_turns) {
+    Cluster *cluster =
+        start_alone(", 'models': {'other': {'model': {'targets': [{'name': 'x1'}]}}}");
+    feed(cluster, 0, 60);
+    cluster_run(cluster, 5000);
+    const char *notices = buffer_slice(&cluster->machines[0].notices).data;
+    const char *first_ends = strstr(notices, "the model default is renewed");
+    const char *second_begins = strstr(notices, "leads a renewal of the model other");
+    cr_expect(first_ends && second_begins && first_ends < second_begins, "%s", notices);
+    cr_expect_not_null(strstr(notices, "the model other is renewed"));
+    cr_expect_str_empty(cluster->failure);
+    cluster_free(cluster);
 }
