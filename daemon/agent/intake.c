@@ -94,6 +94,21 @@ static bool check_use(const Intake *intake, const LogRecord *record, Error *erro
     return intake->options.is_partial || row_counts_check(&parse->counts, error);
 }
 
+static void write_no_answer(Parse *parse) {
+    const ModelSpec *spec = parse->model->spec;
+    Buffer *out = &parse->predictions;
+    if (!parse->predict.shows_alarm) {
+        buffer_append_text(out, "null\n");
+        return;
+    }
+    buffer_append_text(out, "{");
+    for (size_t i = 0; i < spec->target_count; i++) {
+        json_print_text(slice_of(spec->targets[i].name), out);
+        buffer_append_text(out, ":null,");
+    }
+    buffer_append_text(out, "\"alarm\":false}\n");
+}
+
 bool intake_run(Intake *intake, LogRecord *record, const Piece *pieces, size_t count,
                 Error *error) {
     Parse *answered = intake->answered;
@@ -106,10 +121,10 @@ bool intake_run(Intake *intake, LogRecord *record, const Piece *pieces, size_t c
         parse_run(&reading->parse, record, pieces, count);
         record->rows = (uint32_t)u64_max(record->rows, reading->parse.counts.accepted);
     }
-    /* The outgoing version may want a column that the sender has dropped. */
+    /* The model may be bare, or the outgoing version want a column that the sender has dropped. */
     bool is_unanswered = answered->predicts && answered->predictions.size == 0;
     for (size_t i = 0; is_unanswered && i < intake->counted->questions; i++) {
-        buffer_append_text(&answered->predictions, "null\n");
+        write_no_answer(answered);
     }
     return check_use(intake, record, error);
 }

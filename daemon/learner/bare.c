@@ -25,13 +25,14 @@ static bool has_target(const ModelSpec *spec, const Record *record) {
 
 bool parse_count_records(Parse *parse, const Piece *piece, Error *error) {
     const ModelSpec *spec = features_spec(parse->map);
+    bool asks_every = parse->predicts && parse->predict.shows_alarm;
     Records *records = records_new();
     bool is_read = records_open(records, piece, NULL, error);
     for (Record record; is_read && records_next(records, &record);) {
         parse->counts.accepted += !record.problem;
         parse->counts.rejected += record.problem != NULL;
         parse->record.unused += !record.problem;
-        parse->questions += !record.problem && !has_target(spec, &record);
+        parse->questions += !record.problem && (asks_every || !has_target(spec, &record));
     }
     is_read = is_read && records_finish(records, error);
     records_free(records);

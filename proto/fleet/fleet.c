@@ -176,6 +176,13 @@ static void read_sections(JsonNode root, Fleet *fleet) {
     fleet->gossip = read_gossip(json_member(root, "gossip"));
     fleet->recent_rows = read_recent_rows(json_member(root, "dashboard"));
     fleet->storage = read_storage(json_member(root, "storage"));
+    for (size_t i = 0; i < fleet->recipe_count; i++) {
+        if (fleet->storage.keep_bytes == 0 && recipe_is_bare(fleet->recipes[i])) {
+            json_fail(json_member(json_member(root, "storage"), "keep_bytes"),
+                      "must be above 0, since the model %s finds its inputs in the kept rows",
+                      fleet->recipes[i]->name);
+        }
+    }
     security_read(json_member(root, "security"), fleet, &fleet->security);
     read_coordinator(json_member(root, "coordinator"), fleet);
     read_agents(json_member(root, "agents"), fleet);
