@@ -5,6 +5,7 @@
 #include "client/common/console.h"
 #include "proto/base/memory.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -48,6 +49,44 @@ bool model_changes_find(const Fleet *fleet, ModelChanges *changes, cJSON *lines,
     cJSON_Delete(status);
     remote_close(remote);
     return true;
+}
+
+/* What a rebuild of that model would lose there. An agent that does not answer has no say. */
+static uint64_t count_unkept(const Fleet *fleet, const Member *member, const char *name) {
+    Error ignored;
+    Remote *remote = remote_open(fleet, &member->http, &ignored);
+    if (!remote) {
+        return 0;
+    }
+    remote_set_model(remote, name);
+    cJSON *request = cJSON_CreateObject();
+    cJSON_AddTrueToObject(request, "dry_run");
+    cJSON *answer =
+        cJSON_AddItemToObject(request, "fleet", remote_get(remote, "/v1/recipe", &ignored))
+            ? remote_send(remote, "POST", "/v1/rebuild", request, &ignored)
+            : NULL;
+    uint64_t lost = json_get_count(answer, "lost_rows");
+    cJSON_Delete(answer);
+    cJSON_Delete(request);
+    remote_close(remote);
+    return lost;
+}
+
+bool model_changes_lose_rows(const Fleet *fleet, const ModelChanges *changes) {
+    bool loses = false;
+    for (size_t i = 0; i < changes->removed.count; i++) {
+        uint64_t lost = 0;
+        for (size_t k = 0; k < fleet->agent_count; k++) {
+            lost += count_unkept(fleet, &fleet->members[k], changes->removed.items[i]);
+        }
+        if (lost) {
+            console_note("The model %s has learned %" PRIu64 " rows that are no longer kept, so "
+                         "adding it again would not bring it back.",
+                         changes->removed.items[i], lost);
+        }
+        loses |= lost > 0;
+    }
+    return loses;
 }
 
 static bool add(Fleet *fleet, const char *name, Error *error) {

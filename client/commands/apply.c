@@ -72,8 +72,8 @@ static bool apply_changes(const Arguments *arguments, Remote *coordinator, Fleet
         console_note("  %s", change->valuestring);
     }
     bool is_wanted = changes->child && !cli_has(arguments, "dry-run");
-    ok = ok &&
-         (!is_wanted || !isatty(STDIN_FILENO) || console_confirm(arguments, "Apply this?", error));
+    bool asks = model_changes_lose_rows(fleet, &models) || isatty(STDIN_FILENO);
+    ok = ok && (!is_wanted || !asks || console_confirm(arguments, "Apply this?", error));
     uint64_t version = current->version;
     if (ok && is_wanted && has_new_topology) {
         cJSON *published = handover_await(coordinator, fleet, current, error)
@@ -111,10 +111,10 @@ const Command command_apply = {
     .name = "apply",
     .summary = "Publish the fleet file's members, weights and models to the running fleet",
     .synopsis = "-c FLEET [--dry-run] [--yes]",
-    .details =
-        "Lists what will change, and asks if it runs at a terminal. The coordinator gets the "
-        "new topology, and the agents get the models that were added or removed. No agent "
-        "restarts. A changed model needs `meshfit rebuild`.",
+    .details = "Lists what will change, and asks if it runs at a terminal, or would remove a model "
+               "whose rows are no longer all kept. The coordinator gets the "
+               "new topology, and the agents get the models that were added or removed. No agent "
+               "restarts. A changed model needs `meshfit rebuild`.",
     .example = "meshfit apply -c fleet.json",
     .options = {FLEET_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
     .run = run,

@@ -46,11 +46,11 @@ def versions(fleet):
 
 @pytest.fixture
 def bare(fleets):
-    def start(count, *flags, target="y"):
+    def start(count, *flags, target="y", **sections):
         meshfit("init", "--target", target, "--agents", count, "-o", "made.json", *flags)
         document = json.loads(Path("made.json").read_text())
         return fleets(
-            {k: document[k] for k in ("model", "learning") if k in document}, count
+            {k: document[k] for k in ("model", "learning") if k in document} | sections, count
         ).start()
 
     return start
@@ -138,3 +138,85 @@ def test_an_agent_that_is_cut_off_does_not_shape_the_model_for_all(bare):
     fleet.stop("a1", "a2")
     with pytest.raises(AssertionError, match="under half of the fleet's rows"):
         meshfit("retune", "-c", fleet.path)
+
+
+def recipe(fleet):
+    return fleet.get("a0", "/v1/recipe")
+
+
+def test_a_rebuild_for_a_setting_keeps_what_renewals_have_made(bare):
+    fleet = bare(1, "--features", "linear")
+    post(fleet, "a0", table(1, 200))
+    fleet.wait()
+    made = recipe(fleet)
+    fleet.document["learning"]["renew"] = False
+    fleet.save()
+    meshfit("rebuild", "-c", fleet.path)
+    kept = recipe(fleet)
+    assert kept["version"] == made["version"] + 1
+    assert kept["model"] == made["model"]
+    assert kept["learning"] == made["learning"] | {"renew": False}
+
+
+def test_a_limit_that_is_declared_after_a_renewal_holds_through_the_next(bare):
+    fleet = bare(1, "--features", "linear")
+    post(fleet, "a0", table(1, 200))
+    fleet.wait()
+    fleet.stop("a0")
+    fleet.document["model"]["targets"][0]["max"] = 5
+    fleet.save()
+    fleet.start("a0")
+    assert post(fleet, "a0", table(2, 2).assign(y=[0, 5.5]))["accepted"] == 1
+    version = recipe(fleet)["version"]
+    assert meshfit_json("retune", "-c", fleet.path, "--features", "auto")["version"] > version
+    assert recipe(fleet)["model"]["targets"][0]["max"] == 5
+
+
+def outgrow_the_log(fleet):
+    for seed in range(8):
+        post(fleet, "a0", table(seed, 500))
+    fleet.wait()
+    fleet.stop("a0")  # which trims the log
+    fleet.start("a0")
+
+
+def test_a_fleet_still_renews_after_a_version_that_lacks_the_oldest_rows(bare):
+    fleet = bare(1, "--features", "linear", storage={"keep_bytes": 40000})
+    outgrow_the_log(fleet)
+    meshfit("retune", "-c", fleet.path, "--features", "auto", "--count", 32)
+    fleet.wait()
+    assert status(fleet)["rows"] < 3000
+    post(fleet, "a0", table(8, 600, ["storm"]))
+    wait_until(lambda: "storm" in json.dumps(recipe(fleet)["model"]), timeout=30)
+
+
+def test_an_old_fleet_file_does_not_remove_a_model_that_cannot_be_learned_again(bare):
+    fleet = bare(1, "--features", "linear", storage={"keep_bytes": 40000})
+    old = Path("old.json")
+    old.write_text(fleet.path.read_text())
+    post(fleet, "a0", table(9, 500))
+    meshfit("model", "add", "other", "-c", fleet.path, "--target", "b", "--features", "linear")
+    meshfit("apply", "-c", fleet.path)
+    fleet.wait()
+    outgrow_the_log(fleet)
+    fleet.wait()
+    for seed in range(8):  # too few for a renewal, which would drop the old rows itself
+        post(fleet, "a0", table(20 + seed, 300))
+    fleet.stop("a0")
+    fleet.start("a0")
+    with pytest.raises(AssertionError, match=r"(?s)other has learned \d+ rows.*add --yes"):
+        meshfit("apply", "-c", old)
+    assert status(fleet)["models"] == ["default", "other"]
+    meshfit("apply", "-c", old, "--yes")
+    assert status(fleet)["models"] == ["default"]
+
+
+def test_a_model_without_inputs_needs_kept_rows(fleets):
+    fleet = fleets({"model": {"targets": [{"name": "y"}]}, "storage": {"keep_bytes": 0}}, 1)
+    with pytest.raises(AssertionError, match=r"storage\.keep_bytes: must be above 0"):
+        meshfit("model", "list", "-c", fleet.path)
+
+
+def test_alarms_are_answered_from_the_first_row(bare):
+    answer = post(bare(1), "a0", table(1, 3), "/v1/rows?predict=true&alarm=true")
+    assert answer["predictions"] == [{"y": None, "alarm": False}] * 3
