@@ -111,10 +111,10 @@ const Command command_apply = {
     .name = "apply",
     .summary = "Publish the fleet file's members, weights and models to the running fleet",
     .synopsis = "-c FLEET [--dry-run] [--yes]",
-    .details = "Lists what will change, and asks if it runs at a terminal, or would remove a model "
-               "whose rows are no longer all kept. The coordinator gets the "
-               "new topology, and the agents get the models that were added or removed. No agent "
-               "restarts. A changed model needs `meshfit rebuild`.",
+    .details = "Lists what will change. It asks at a terminal, and always before it removes a "
+               "model whose rows are no longer all kept. The coordinator gets the new topology, "
+               "and the agents get the models that were added or removed. No agent restarts. A "
+               "changed model needs `meshfit rebuild`.",
     .example = "meshfit apply -c fleet.json",
     .options = {FLEET_OPTIONS, OPTIONS, CONFIRM_OPTIONS},
     .run = run,
