@@ -16,8 +16,10 @@ typedef struct {
     uint64_t steps;
     uint64_t unchanged;
     uint64_t paced; /* as long as the step before */
-    double first;   /* its earliest place in the file being read */
+    double first;   /* its earliest place in the file being read, */
+    double latest;  /* and its last */
     bool starts_late;
+    bool lasts; /* until the first target, in some file */
 } Candidate;
 
 /* Of one column in one series. A place is a time, or else the number of a record. */
@@ -38,6 +40,7 @@ static void note_reading(Candidate *candidate, Last *last, Slice cell, double pl
     candidate->unchanged += hash == last->hash;
     candidate->paced += fabs(step - last->step) < step / 10;
     candidate->first = fmin(candidate->first, place);
+    candidate->latest = fmax(candidate->latest, place);
     *last = (Last){hash, place, step};
 }
 
@@ -53,6 +56,7 @@ static void follow_file(const Plan *plan, const Input *file, Candidate *candidat
     for (Candidate *each = candidates; each < candidates + count; each++) {
         each->column = binding_want(&times.binding, plan->profiles.columns[each->profile].name);
         each->first = INFINITY;
+        each->latest = -INFINITY;
     }
     Error ignored; /* the file has been read once already */
     Look look = look_open(file, &plan->options, &plan->spec, &ignored);
@@ -79,6 +83,7 @@ static void follow_file(const Plan *plan, const Input *file, Candidate *candidat
     }
     for (Candidate *each = candidates; each < candidates + count; each++) {
         each->starts_late |= each->first > span[0] + (span[1] - span[0]) / 4;
+        each->lasts |= each->latest >= span[0] || isinf(span[0]);
     }
     recent_map_free(&lasts);
     look_close(&look, &ignored);
@@ -90,6 +95,9 @@ static bool is_setting(const Plan *plan, const Candidate *candidate) {
     size_t values = plan_count_values(column);
     if (candidate->steps == 0 || (candidate->starts_late && !plan_joins(plan))) {
         return false; /* every row before its first reading would be lost */
+    }
+    if (!candidate->lasts) {
+        return false; /* it would have one value beside every target */
     }
     const Profile *target = profiles_find(&plan->profiles, plan->options.targets.items[0]);
     bool is_very_rare = readings_of(column) * 4 < readings_of(target);
