@@ -88,6 +88,7 @@ void backlog_free(Backlog *backlog) {
     read_memory_free(&backlog->learned_memory);
     read_memory_free(&backlog->memory);
     row_counts_free(&backlog->head.counts);
+    features_release(backlog->head.old_map);
 }
 
 static void hold(Backlog *backlog, Waiting *waiting) {

@@ -113,6 +113,9 @@ void learner_stop(Learner *learner) {
 }
 
 void learner_follow(Learner *learner, const Learner *old, bool takes_over) {
+    LogReader *head = &learner->backlog.head;
+    features_release(head->old_map);
+    head->old_map = old && !takes_over ? features_retain(old->map) : NULL;
     if (old && old->method == learner->method && learner->method->follow) {
         learner->method->follow(learner, old, takes_over);
     }

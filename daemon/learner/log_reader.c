@@ -7,6 +7,20 @@
 
 enum { BATCH_BYTES = 1 << 20 };
 
+/* A record's rows may have been another model's, or counted before this one had inputs. */
+static bool was_readable(const LogReader *reader, const LogRecord *record, const KeptText *kept) {
+    if (!reader->old_map || record->rows == 0 || kept->piece_count > 1) {
+        return false;
+    }
+    ReadMemory memory = read_memory_new(features_spec(reader->old_map));
+    Parse parse = parse_new(reader->old_map, false, &memory, record->stream);
+    parse_run(&parse, record, kept->pieces, kept->piece_count);
+    bool is_read = parse.failure.kind == ERROR_NONE;
+    parse_free(&parse);
+    read_memory_free(&memory);
+    return is_read;
+}
+
 static void read_text(LogReader *reader, const LogRecord *record, Parse *parse) {
     KeptText kept = {0};
     if (record->text.size && !kept_text_decode(record->text, &kept, &parse->failure)) {
@@ -19,7 +33,8 @@ static void read_text(LogReader *reader, const LogRecord *record, Parse *parse) 
         kept.span_count + rulings_spans(reader->rulings, record->sequence, spans + kept.span_count);
     parse_run(parse, record, kept.pieces, kept.piece_count);
     parse->leave_out = NULL;
-    if (record->rows > 0 && kept.piece_count <= 1 && reader->unreadable.kind == ERROR_NONE) {
+    if (parse->failure.kind != ERROR_NONE && reader->unreadable.kind == ERROR_NONE &&
+        was_readable(reader, record, &kept)) {
         reader->unreadable = parse->failure;
     }
     free(kept.pieces);

@@ -9,6 +9,7 @@
 typedef struct {
     const LogSource *log;
     const FeatureMap *map;
+    const FeatureMap *old_map; /* of the version before, or NULL */
     bool is_guarded;
     bool takes_stored_rows; /* its model is the one that an earlier release stored rows of */
     const Rulings *rulings;
@@ -17,7 +18,7 @@ typedef struct {
 
     RowCounts counts;     /* of all that it has read; the owner frees them */
     uint64_t rows_before; /* that the same text gave when it came */
-    Error unreadable;     /* of the first record that gave rows then, and cannot be read now */
+    Error unreadable;     /* of the first record that only the version before can read */
 } LogReader;
 
 /* One record, which comes next. The result is for parse_free(). */

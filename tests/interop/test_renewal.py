@@ -220,3 +220,16 @@ def test_a_model_without_inputs_needs_kept_rows(fleets):
 def test_alarms_are_answered_from_the_first_row(bare):
     answer = post(bare(1), "a0", table(1, 3), "/v1/rows?predict=true&alarm=true")
     assert answer["predictions"] == [{"y": None, "alarm": False}] * 3
+
+
+def test_rows_that_the_model_never_used_do_not_stand_in_the_way_of_a_rebuild(bare):
+    fleet = bare(1, "--features", "linear")
+    post(fleet, "a0", table(1, 3)[["a"]].rename(columns={"a": "stray"}))
+    post(fleet, "a0", table(2, 200))
+    fleet.wait()
+    assert status(fleet)["rows"] == 200
+    fleet.document["model"]["inputs"] = [{"name": "a"}, {"name": "b"}]
+    fleet.save()
+    meshfit("rebuild", "-c", fleet.path)
+    fleet.wait()
+    assert status(fleet)["rows"] == 200
