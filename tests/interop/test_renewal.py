@@ -194,16 +194,11 @@ def test_an_old_fleet_file_does_not_remove_a_model_that_cannot_be_learned_again(
     fleet = bare(1, "--features", "linear", storage={"keep_bytes": 40000})
     old = Path("old.json")
     old.write_text(fleet.path.read_text())
-    post(fleet, "a0", table(9, 500))
-    meshfit("model", "add", "other", "-c", fleet.path, "--target", "b", "--features", "linear")
+    table(9, 100).to_csv("sample.csv", index=False)
+    flags = ["--target", "b", "--features", "linear"]  # which never renew, and so keep every row
+    meshfit("model", "add", "other", "-c", fleet.path, "sample.csv", *flags)
     meshfit("apply", "-c", fleet.path)
-    fleet.wait()
     outgrow_the_log(fleet)
-    fleet.wait()
-    for seed in range(8):  # too few for a renewal, which would drop the old rows itself
-        post(fleet, "a0", table(20 + seed, 300))
-    fleet.stop("a0")
-    fleet.start("a0")
     with pytest.raises(AssertionError, match=r"(?s)other has learned \d+ rows.*add --yes"):
         meshfit("apply", "-c", old)
     assert status(fleet)["models"] == ["default", "other"]
@@ -233,3 +228,12 @@ def test_rows_that_the_model_never_used_do_not_stand_in_the_way_of_a_rebuild(bar
     meshfit("rebuild", "-c", fleet.path)
     fleet.wait()
     assert status(fleet)["rows"] == 200
+
+
+def test_a_further_model_needs_no_sample(bare):
+    fleet = bare(1, "--features", "linear")
+    post(fleet, "a0", table(1, 200))
+    meshfit("model", "add", "other", "-c", fleet.path, "--target", "b", "--features", "linear")
+    meshfit("apply", "-c", fleet.path)
+    fleet.wait()
+    assert fleet.get("a0", "/v1/status?model=other")["rows"] == 200
