@@ -20,7 +20,8 @@ typedef struct {
 } Section;
 
 Peer *channel_peer_at(const Channel *channel, const Neighbour *neighbour) {
-    for (Peer *peer = channel->peers; peer < channel->peers + channel->peer_count; peer++) {
+    for (size_t i = 0; i < channel->peer_count; i++) {
+        Peer *peer = &channel->peers[i];
         if (peer->neighbour == neighbour) {
             return peer;
         }
@@ -37,7 +38,8 @@ Topology *channel_topology(const Channel *channel) {
 }
 
 static void free_links(Channel *channel) {
-    for (Peer *peer = channel->peers; peer < channel->peers + channel->peer_count; peer++) {
+    for (size_t i = 0; i < channel->peer_count; i++) {
+        Peer *peer = &channel->peers[i];
         if (peer->link) {
             channel->ops->clear_link(channel->owner, peer);
             free(peer->link);

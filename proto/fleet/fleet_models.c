@@ -159,7 +159,7 @@ static void merge_verdict(cJSON *all, const cJSON *other) {
 cJSON *fleet_models_status(const FleetView *view, StatusQuery query, Error *error) {
     const FleetView *named = fleet_models_find(view, query.model, error);
     FleetView *awaited = NULL;
-    if (!named && query.is_waiting && !has_fresh_report(view, query) &&
+    if (query.is_waiting && !has_fresh_report(view, query) && !named &&
         model_name_check(query.model, &(Error){0})) {
         awaited = fleet_view_of_one_model(view->fleet, view->topology, query.model);
         named = share_polls(view, awaited);

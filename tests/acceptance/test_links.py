@@ -262,7 +262,9 @@ def test_a_slow_lossy_link(data, sites, method):
 
 def test_a_summary_crosses_64_kbit_once(data, sites):
     pasts = stations(data)[0][:2]
-    site = sites(init(pasts, "--method", "exact")[0], [Uplink(bits_per_second=64_000, delay_s=0.025)] * 2)
+    site = sites(
+        init(pasts, "--method", "exact")[0], [Uplink(bits_per_second=64_000, delay_s=0.025)] * 2
+    )
     feed_past(site, pasts)
     print(f"{gossip_bytes(site) / summary_bytes(site) / 2:.2f} payloads in frames")
     assert gossip_bytes(site) < 1.5 * 2 * summary_bytes(site)
