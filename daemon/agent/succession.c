@@ -113,10 +113,19 @@ static void take_over(Agent *agent, Slot *slot) {
     slot->take_over_ticket = core_draw_ticket(&agent->core);
 }
 
+/* The last record that the successor is done with. Where there are incidents, it must have judged
+ * its rows too, or they would vanish when it takes over, and then begin all over again. */
+static uint64_t last_done(const Slot *slot) {
+    const GuardView *guard = slot->current.learner ? learner_guard(slot->current.learner) : NULL;
+    Progression progression = learner_progression(slot->successor);
+    bool must_judge = guard && guard->incident_count > 0 && learner_guard(slot->successor);
+    return must_judge ? progression.last_learned : progression.last_read;
+}
+
 /* Rows go on coming while each pass is at most half the one before, so it ends under any feed. */
 static void chase_log(const Agent *agent, Slot *slot) {
     Chase *chase = &slot->chase;
-    if (!chase->is_final && learner_progression(slot->successor).last_read >= chase->goal) {
+    if (!chase->is_final && last_done(slot) >= chase->goal) {
         uint64_t left = agent->committed_bytes - chase->bytes_at_goal;
         *chase = (Chase){agent->last_committed, agent->committed_bytes, left,
                          left <= FINAL_BYTES || left > chase->pass_bytes / 2};
@@ -127,7 +136,7 @@ static void chase_log(const Agent *agent, Slot *slot) {
 static void advance_successor(Agent *agent, Slot *slot) {
     learner_advance(slot->successor);
     Progression progression = learner_progression(slot->successor);
-    bool has_read_all = progression.last_read == agent->last_committed && !progression.is_reading;
+    bool has_read_all = last_done(slot) == agent->last_committed && !progression.is_reading;
     if (progression.failure) {
         slot->failure = *progression.failure;
         give_up(agent, slot);

@@ -215,3 +215,19 @@ def test_incidents_are_published_on_mqtt(subscribed):
     assert (begun["agent"], begun["column"], begun["end"]) == ("a0", "y", None)
     assert (ended["start"], ended["outcome"]) == (begun["start"], "recovered")
     assert fleet.get("a0", "/v1/status")["mqtt"]["messages"] == 0
+
+
+def test_a_new_version_does_not_tell_past_incidents_again(subscribed):
+    fleet, broker = subscribed(topics=["#"], publish="out")
+    broker.collect("out/incidents")
+    x = np.random.default_rng(0).normal(size=(2, 1400))
+    rows = pd.DataFrame({"x": x[0], "y": 2 * x[0] + 0.1 * x[1]})
+    post(fleet, "a0", spoiled(rows, lambda y: y + 1, 500)[:700])
+    broker.read("out/incidents", 1)
+    post(fleet, "a0", rows[700:1200])
+    (ended,) = map(json.loads, broker.read("out/incidents", 1))
+    meshfit("rebuild", "-c", fleet.path, "--yes")
+    post(fleet, "a0", spoiled(rows, lambda y: y - 1, 1200)[1200:])
+    (following,) = map(json.loads, broker.read("out/incidents", 1))
+    assert following["start"] > ended["start"]
+    assert (following["direction"], following["end"]) == ("low", None)
