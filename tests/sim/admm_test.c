@@ -1,4 +1,4 @@
-/* What docs/admm.md promises, one scenario each. cluster_converge() holds every fleet that says it
+/* What is promised of admm, one scenario each. cluster_converge() holds every fleet that says it
  * has converged to the oracle's fit. */
 #include "proto/base/memory.h"
 #include "tests/sim/oracle.h"
