@@ -249,11 +249,17 @@ static void gauge_error(Trial *trial, Column *column, size_t index, double lever
     }
 }
 
+/* The first rows of a level teach the fit, which until then has no word on them. */
+static bool can_predict(const Reference *reference, const Judge *judge) {
+    return reference->fitted_rows > 0 &&
+           reference_knows_levels(reference, &judge->shape, judge->spec, judge->scaled);
+}
+
 static void gauge_errors(Trial *trial) {
     const Judge *judge = trial->judge;
     const Reference *reference = reference_of(trial->sensor, judge);
     reference_terms(&judge->shape, judge->spec, judge->scaled, trial->terms);
-    if (reference->fitted_rows == 0) {
+    if (!can_predict(reference, judge)) {
         return;
     }
     double leverage = reference_leverage(reference, &judge->shape, trial->terms);
@@ -341,7 +347,7 @@ void measure_learn(const Trial *trial, bool is_sound) {
     Reference *reference = reference_of(sensor, judge);
     if (is_sound && trial->has_errors && sensor->doubt_rows == 0 && sensor->alarm_rows == 0) {
         const double *targets = judge->scaled + judge->spec->input_count;
-        for (size_t t = 0; reference->fitted_rows > 0 && t < judge->shape.targets; t++) {
+        for (size_t t = 0; can_predict(reference, judge) && t < judge->shape.targets; t++) {
             usual_error_add(&usual_errors(sensor, judge)[t], targets[t], judge->predictions[t]);
         }
         reference_add(reference, &judge->shape, trial->terms, targets);

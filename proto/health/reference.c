@@ -82,6 +82,20 @@ double reference_predict(const Reference *reference, const ReferenceShape *shape
     return cblas_ddot((int)shape->terms, terms, 1, reference->numbers + target * shape->terms, 1);
 }
 
+/* A term that was 0 in every fitted row has a coefficient of exactly 0. */
+bool reference_knows_levels(const Reference *reference, const ReferenceShape *shape,
+                            const ModelSpec *spec, const double *scaled) {
+    for (size_t i = 0, at = 0; i < spec->input_count; i++) {
+        size_t levels = spec->inputs[i].level_count;
+        if (scaled[i] >= 0 && scaled[i] < (double)levels &&
+            reference->numbers[1 + (at + (size_t)scaled[i]) % shape->linear] == 0) {
+            return false;
+        }
+        at += size_max(levels, 1);
+    }
+    return true;
+}
+
 double reference_leverage(const Reference *reference, const ReferenceShape *shape,
                           const double *terms) {
     const double *gram = reference->numbers + 2 * shape->terms * shape->targets;

@@ -39,3 +39,6 @@ void reference_add(Reference *reference, const ReferenceShape *shape, const doub
 /* Does nothing until enough rows are new. `noise` is the share of the targets' variance that
  * earlier fits left unexplained. */
 void reference_fit(Reference *reference, const ReferenceShape *shape, double noise);
+/* Whether the fit has had rows of each of this row's levels. */
+bool reference_knows_levels(const Reference *reference, const ReferenceShape *shape,
+                            const ModelSpec *spec, const double *scaled);
