@@ -12,6 +12,8 @@ enum {
     /* New rows cost a factorisation, which gets at most a tenth of the time. */
     PAUSE_PER_FIT_MS = 9,
     MAX_FIT_PAUSE_MS = 2000,
+    /* And more after each revision, which would otherwise chase a model that is still on its way.
+     */
     STEPS_PER_CHECK = 12,
     /* So many revisions at most, until the fleet's rows have changed by a tenth or someone waits
        anew. */
@@ -21,6 +23,9 @@ enum {
 
 /* Of a link's weight in the topology. An agent's links then weigh about as much as its rows. */
 static const double STRENGTH_PER_WEIGHT = 1.5;
+/* The more agents, the further the rows of one can lie from the fleet's. So beyond this many, links
+ * grow with the root of their number. */
+static const double FEW_AGENTS = 12;
 /* In log-odds: a smaller move of the model leaves sums of classes as good as they were. */
 static const double MOVE_PER_CHECK = 0.02;
 
@@ -314,8 +319,10 @@ static double *copy_vector(const Admm *admm, const double *vector) {
 static AdmmLink plan_link(const Learner *learner, const Edge *edge) {
     const Admm *admm = learner->learning;
     const Peer *peer = edge_is_live(edge) ? admm_linked_peer(learner, edge) : NULL;
-    double strength =
-        peer ? STRENGTH_PER_WEIGHT * peer->weight : edge->stand_in_weight / admm->scale.rows;
+    double members = (double)mesh_topology(learner->mesh)->count;
+    double strength = peer
+                          ? STRENGTH_PER_WEIGHT * sqrt(fmax(members / FEW_AGENTS, 1)) * peer->weight
+                          : edge->stand_in_weight / admm->scale.rows;
     double half_life_s = peer ? 0 : learner_settings(learner)->half_life.seconds;
     return (AdmmLink){
         .strength = strength,
@@ -373,7 +380,8 @@ static void plan_step(Learner *learner, Work *work) {
     admm->start = NULL;
     admm->has_new_sums = false;
     OwnSums *sums = learner->own_sums;
-    if (admm_has_revision_due(admm) && admm->revisions.steps >= STEPS_PER_CHECK &&
+    if (admm_has_revision_due(admm) &&
+        admm->revisions.steps >= STEPS_PER_CHECK * (1 + 2 * admm->revisions.count) &&
         !sums->is_learning) {
         work->open_rows = accumulator_open_rows(sums->accumulator);
         sums->is_learning = true;

@@ -7,6 +7,7 @@
 /* The distance is taken to be at least twice what the metric alone makes of the gradient. */
 static const double MAX_CURVATURE_RATIO = 0.25;
 static const double MIN_CURVATURE_RATIO = 1e-6;
+static const double GAP_MARGIN = 1.5;
 /* Below the first a target is constant, and below the second no threshold would be fine enough. */
 static const double MIN_DEVIATION = 1e-9;
 static const double MIN_UNIT = 1e-3;
@@ -22,6 +23,7 @@ static double unit_of(const AdmmProgress *sum) {
  * way that the estimates are moving: what is left to converge lies mostly that way. */
 double progress_distance(const AdmmProgress *const *agents, size_t count, double spread) {
     AdmmProgress sum = {0};
+    double squared_gaps = 0;
     for (size_t i = 0; i < count; i++) {
         sum.penalty_share += agents[i]->penalty_share;
         sum.stand_in_rows += agents[i]->stand_in_rows;
@@ -29,11 +31,14 @@ double progress_distance(const AdmmProgress *const *agents, size_t count, double
         sum.unscaled_squares += agents[i]->unscaled_squares;
         sum.curvature += agents[i]->curvature;
         sum.metric_curvature += agents[i]->metric_curvature;
-        spread = fmax(spread, agents[i]->link_gap);
+        sum.link_gap = fmax(sum.link_gap, agents[i]->link_gap);
+        squared_gaps += pow(agents[i]->link_gap, 2) / (double)count;
         for (size_t k = 0; k < PROGRESS_SKETCH_SIZE; k++) {
             sum.gradient[k] += agents[i]->gradient[k];
         }
     }
+    /* A gap is one on a single agent's rows, and those are only its share of the fleet's. */
+    spread = fmax(spread, fmin(sum.link_gap, GAP_MARGIN * sqrt(squared_gaps)));
     if (sum.weight == 0) {
         return sum.stand_in_rows ? spread : 0;
     }
