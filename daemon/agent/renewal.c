@@ -244,7 +244,7 @@ void renewal_answer(Agent *agent, uint64_t inquiry, WireReader *reader) {
         gunzip(reader->rest, SHAPING_MAX_BYTES, &question, &ignored)) {
         if (!renewal->sitting || claim_compare(claim, renewal->sat) > 0) {
             renewal_leave(renewal);
-            renewal->sitting = sitting_new(agent);
+            renewal->sitting = sitting_new(agent, slot->current.learner);
             renewal->sat = claim;
             renewal->sat_ms = agent->core.now.monotonic_ms;
         }

@@ -14,7 +14,8 @@ struct Sitting {
     const LogSource *log;
     uint64_t first;
     uint64_t last;
-    TimeSpan spans[RULINGS_MAX_SPANS];
+    const GuardView *guard; /* that `spans` borrow from */
+    TimeSpan spans[RULINGS_MAX_SPANS + 2 * GUARD_MAX_INCIDENTS];
     Input input;
     Party *party;
     bool is_busy; /* a job has the party */
@@ -87,19 +88,36 @@ static void close_stream(void *state) {
 
 static const InputKind KEPT_ROWS = {open_stream, next_piece, close_stream, NULL};
 
-Sitting *sitting_new(Agent *agent) {
+/* A faulty sensor would otherwise set the whole fleet's scales, features and penalty. */
+static size_t find_faulty_spans(const GuardView *guard, TimeSpan *spans) {
+    size_t count = 0;
+    for (size_t i = 0; guard && i < guard->incident_count; i++) {
+        const Incident *incident = &guard->incidents[i];
+        Health health = incident->finding.health;
+        if ((health == HEALTH_QUARANTINED || health == HEALTH_FROZEN) &&
+            (incident->outcome == ENDING_NONE || incident->outcome == ENDING_RECOVERED)) {
+            spans[count++] = (TimeSpan){incident->finding.start_s, fmin(incident->end_s, INFINITY),
+                                        *incident->series.text ? incident->series.text : NULL};
+        }
+    }
+    return count;
+}
+
+Sitting *sitting_new(Agent *agent, const Learner *learner) {
     Sitting *sitting = mem_alloc(1, sizeof *sitting);
     sitting->agent = agent;
     sitting->log = agent->host.log;
     sitting->first = u64_max(sitting->log->hold(sitting->log->context), agent->first_record);
     sitting->last = agent->last_committed;
-    sitting->input =
-        (Input){&KEPT_ROWS,
-                "its kept rows",
-                sitting,
-                .is_lenient = true,
-                .leave_out = sitting->spans,
-                .leave_out_count = rulings_spans(&agent->rulings, sitting->first, sitting->spans)};
+    sitting->guard = learner ? guard_view_retain(learner_guard(learner)) : NULL;
+    size_t span_count = rulings_spans(&agent->rulings, sitting->first, sitting->spans);
+    span_count += find_faulty_spans(sitting->guard, sitting->spans + span_count);
+    sitting->input = (Input){&KEPT_ROWS,
+                             "its kept rows",
+                             sitting,
+                             .is_lenient = true,
+                             .leave_out = sitting->spans,
+                             .leave_out_count = span_count};
     sitting->party = party_new(&sitting->input);
     return sitting;
 }
@@ -110,6 +128,7 @@ void sitting_end(Sitting *sitting) {
     }
     if (sitting && !sitting->is_busy) {
         party_free(sitting->party);
+        guard_view_release(sitting->guard);
         sitting->log->release(sitting->log->context);
         free(sitting);
     }

@@ -6,8 +6,9 @@
 
 typedef struct Sitting Sitting;
 
-/* The log stays whole until the sitting has ended. */
-Sitting *sitting_new(Agent *agent);
+/* The log stays whole until the sitting has ended. Rows that the guard of `learner`, which may be
+ * NULL, keeps from the fleet are left out. */
+Sitting *sitting_new(Agent *agent, const Learner *learner);
 /* Answers the inquiry with this agent's id and its answer, each as a byte string. */
 void sitting_answer(Sitting *sitting, uint64_t inquiry, Slice question);
 /* A job under way ends soon, and answers nothing. Takes NULL too. */

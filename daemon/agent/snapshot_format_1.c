@@ -28,8 +28,8 @@ static void resume_rebuild(Agent *agent, Slot *slot, const cJSON *intent) {
     const cJSON *exclude = json_get(intent, "exclude");
     if (cJSON_IsObject(exclude)) {
         /* fmax() and fmin() pass over an end that is absent. */
-        TimeSpan span = {fmax(json_get_number(exclude, "from"), -INFINITY),
-                         fmin(json_get_number(exclude, "to"), INFINITY)};
+        TimeSpan span = {.from_s = fmax(json_get_number(exclude, "from"), -INFINITY),
+                         .to_s = fmin(json_get_number(exclude, "to"), INFINITY)};
         rulings_add(&agent->rulings, (Ruling){.through = agent->last_committed, .leave_out = span});
     }
     slot->demand = 1;

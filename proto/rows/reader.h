@@ -17,6 +17,7 @@ typedef enum {
 typedef struct {
     double from_s;
     double to_s;
+    const char *series; /* borrowed; NULL for all */
 } TimeSpan;
 
 typedef struct {

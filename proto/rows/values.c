@@ -427,8 +427,9 @@ Verdict values_read(RowReader *reader, const Record *record, double arrival_s) {
         return RECORD_SKIPPED;
     }
     for (size_t i = 0; i < options->leave_out_count; i++) {
-        double time_s = reader->moment.time_s;
-        if (time_s >= options->leave_out[i].from_s && time_s < options->leave_out[i].to_s) {
+        const TimeSpan *span = &options->leave_out[i];
+        if (reader->moment.time_s >= span->from_s && reader->moment.time_s < span->to_s &&
+            (!span->series || slice_equal(reader->series, slice_of(span->series)))) {
             reader->counts->left_out++;
             return RECORD_SKIPPED;
         }

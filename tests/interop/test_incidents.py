@@ -2,6 +2,7 @@
 
 import json
 import signal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,6 +120,25 @@ def test_a_small_change_of_all_does_not_free_a_sensor_that_reads_tenfold(fleets)
     assert healths(fleet) == ["ok"] * 4 + ["quarantined"]
     assert [fleet.get(agent, "/v1/status")["withheld"] for agent in fleet.ids[:4]] == [0] * 4
     assert rmse(fleet, "a0", test) < 1.1 * pooled_rmse(fleet, clean, test)
+
+
+def test_a_renewal_is_not_shaped_by_a_sensor_in_quarantine(fleets):
+    parts = [site(seed, 2000, "turbine") for seed in range(3)]
+    pd.concat(parts).to_csv("sample.csv", index=False)
+    meshfit("init", "sample.csv", "--target", "y", "--features", "linear", "-o", "made.json")
+    made = json.loads(Path("made.json").read_text())
+    fleet = fleets({key: made[key] for key in ("model", "learning")}, 3).start()
+    parts[1] = parts[1].assign(y=parts[1].y * np.where(parts[1].index < ONSET, 1, 10))
+    for agent, rows in zip(fleet.ids, parts, strict=True):
+        post(fleet, agent, rows)
+    wait_until(lambda: fleet.get("a1", "/v1/status")["health"] == "quarantined")
+    fleet.wait()
+    meshfit("retune", "-c", fleet.path)
+    last = fleet.get("a0", "/v1/status")["renewal"]["last"]
+    assert last["rows"] == pytest.approx(4000 + ONSET, abs=40)
+
+    target = fleet.get("a0", "/v1/recipe")["model"]["targets"][0]
+    assert target["scale"] == pytest.approx(parts[0].y.std(), rel=0.2)
 
 
 def test_leaves_that_change_together_behind_a_hub_are_learned(fleets):

@@ -24,7 +24,7 @@ void change_rebuild(Cluster *cluster, size_t index, bool leaves_out) {
     Rebuild wanted = {.recipe = recipe};
     if (leaves_out && machine->log_count) {
         double time_s = machine->log[random_below(&cluster->random, machine->log_count)].time_s;
-        wanted.leave_out = (TimeSpan){time_s, time_s + 0.5};
+        wanted.leave_out = (TimeSpan){time_s, time_s + 0.5, NULL};
     }
     rebuild(cluster, index, &wanted);
     recipe_free(recipe);

@@ -230,7 +230,7 @@ Test(rows_time, a_forecast_has_its_baseline_and_its_questions) {
 }
 
 Test(rows_time, a_span_that_is_left_out_feeds_no_lag) {
-    TimeSpan span = {3600, 7200};
+    TimeSpan span = {3600, 7200, NULL};
     TestRead read = test_read_piece(FORECAST, (Piece){.text = slice_of(HOURS)},
                                     &(ReadOptions){.leave_out = &span, .leave_out_count = 1});
     cr_assert_str_eq(read.rows, "16 15 6 > 17; 20 19 10 > 21");
