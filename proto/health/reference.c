@@ -83,12 +83,23 @@ double reference_predict(const Reference *reference, const ReferenceShape *shape
 }
 
 /* A term that was 0 in every fitted row has a coefficient of exactly 0. */
+static bool has_fitted(const Reference *reference, const ReferenceShape *shape, size_t first,
+                       size_t count) {
+    bool has_any = false;
+    for (size_t at = first; at < first + count; at++) {
+        has_any |= reference->numbers[1 + at % shape->linear] != 0;
+    }
+    return has_any;
+}
+
+/* A level that the model lacks has no term, so it is known only where it has been the only one. */
 bool reference_knows_levels(const Reference *reference, const ReferenceShape *shape,
                             const ModelSpec *spec, const double *scaled) {
     for (size_t i = 0, at = 0; i < spec->input_count; i++) {
         size_t levels = spec->inputs[i].level_count;
-        if (scaled[i] >= 0 && scaled[i] < (double)levels &&
-            reference->numbers[1 + (at + (size_t)scaled[i]) % shape->linear] == 0) {
+        bool is_listed = scaled[i] >= 0 && scaled[i] < (double)levels;
+        if (is_listed ? !has_fitted(reference, shape, at + (size_t)scaled[i], 1)
+                      : has_fitted(reference, shape, at, levels)) {
             return false;
         }
         at += size_max(levels, 1);

@@ -136,7 +136,6 @@ def test_a_renewal_is_not_shaped_by_a_sensor_in_quarantine(fleets):
     meshfit("retune", "-c", fleet.path)
     last = fleet.get("a0", "/v1/status")["renewal"]["last"]
     assert last["rows"] == pytest.approx(4000 + ONSET, abs=40)
-
     target = fleet.get("a0", "/v1/recipe")["model"]["targets"][0]
     assert target["scale"] == pytest.approx(parts[0].y.std(), rel=0.2)
 

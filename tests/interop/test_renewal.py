@@ -88,6 +88,7 @@ def test_a_new_level_is_answered_and_doubted_and_then_learned(bare):
     wait_until(lambda: rmse(fleet, "a1", storms) < 0.3)
     fleet.wait()
     assert status(fleet)["rows"] == 1600
+    assert status(fleet)["renewal"]["last"]["rows"] == 2600  # none was left out as a fault
 
 
 def test_rows_of_a_new_class_are_kept_until_a_version_can_learn_them(bare):
