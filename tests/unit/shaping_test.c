@@ -190,7 +190,7 @@ Test(shaping, the_model_grows_with_the_rows_whatever_the_order_of_the_answers) {
              cJSON_CreateNumber(2));
     add_to_all(&sites, 3, 500);
     cr_assert_null(shape(&sites, recipe));
-    cr_assert(strstr(json_get_text(sites.report, "reason"), "on 400 rows set aside"), "%s",
+    cr_assert(strstr(json_get_text(sites.report, "reason"), "on 372 rows set aside"), "%s",
               json_get_text(sites.report, "reason"));
     recipe_free(reversed);
     recipe_free(recipe);

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MEASURED_ROWS = 6000, MAX_HAC_LAGS = 10000 };
+enum { MAX_HAC_LAGS = 10000 };
 
 enum { WANTS_PERSONAL, HAC_LAGS, PLACES };
 
@@ -61,18 +61,17 @@ static bool choose_hac_lags(const Sample *sample, const ModelSpec *spec, double 
 static bool answer(Site *site, const Terms *terms, Part *part, Error *error) {
     const TuneGoal *goal = &terms->goal;
     ModelSpec spec = spec_copy(&terms->spec);
-    Sample few = sample_thin(site->sample, MEASURED_ROWS);
     bool ok = limits_measure(site->sample, goal->hold_out, terms->score, &terms->learning, &spec,
                              error) &&
               (!goal->tunes_hac_lags ||
                choose_hac_lags(site->sample, &spec, &part->numbers[HAC_LAGS], error));
-    part->numbers[WANTS_PERSONAL] = ok && goal->tunes_personal && !spec_has_series(&spec) &&
-                                    personal_helps(&few, goal->hold_out, &spec, &terms->learning);
+    part->numbers[WANTS_PERSONAL] =
+        ok && goal->tunes_personal && !spec_has_series(&spec) &&
+        personal_helps(site->sample, goal->hold_out, &spec, &terms->learning);
     if (site->sample->rows.count >= SAMPLE_LEAST_SHARED) {
         tails_hide(site->sample, goal->is_shared, &spec);
     }
     part->model = spec_to_json(&spec);
-    sample_free(&few);
     spec_free(&spec);
     return ok;
 }

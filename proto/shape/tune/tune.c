@@ -14,7 +14,6 @@ enum {
     AUTO_COUNT = 768,
     AUTO_COEFFICIENTS = 800, /* with the linear terms, unless that leaves less than DEFAULT_COUNT */
     TRIAL_BLOCKS = 4,
-    TRIAL_ROWS = 20, /* at least, and only out of five times as many */
 };
 
 static const double TRIAL_SHARE = 0.1;
@@ -112,13 +111,11 @@ void site_free(Site *site) {
     }
 }
 
-/* The ends of a few blocks in the newer half, which came after a version from half the rows. */
+/* A few blocks in each doubling of the stream. Only a row's position decides, so every version that
+ * a fleet makes has left out the same rows, and a trial favours neither side. */
 bool site_sets_aside(const Sample *sample, size_t row) {
-    RowOrigin origin = sample->origins[row];
-    double rows = (double)sample->stream_rows[origin.stream];
-    double share = fmax(TRIAL_SHARE, (TRIAL_ROWS + TRIAL_BLOCKS) / rows);
-    double place = 2 * TRIAL_BLOCKS * ((double)origin.position + 0.5) / rows;
-    return rows >= 5 * TRIAL_ROWS && place > TRIAL_BLOCKS && place - floor(place) > 1 - 2 * share;
+    double place = TRIAL_BLOCKS * log2((double)sample->origins[row].position + 1.5);
+    return place - floor(place) > 1 - TRIAL_SHARE;
 }
 
 static void keep_rows(Site *site, const Terms *terms) {

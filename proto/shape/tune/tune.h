@@ -18,7 +18,7 @@ typedef struct {
     bool tunes_personal;
     bool tunes_hac_lags;
     bool is_shared;   /* the parts travel, so none may describe a few rows */
-    bool has_trial;   /* some of the newest rows are set aside for one */
+    bool has_trial;   /* some rows are set aside for one */
     bool fills_batch; /* learned features are so few that an agent's rows make a batch */
     size_t agent_count;
 } TuneGoal;
