@@ -11,7 +11,8 @@ static Sharing sharing_of(const Recipe *recipe) {
 
 static bool covers(Sharing allowed, Sharing asked) {
     return (allowed.has_sums || !asked.has_sums) &&
-           (asked.batch_rows == 0 || (allowed.batch_rows && allowed.batch_rows <= asked.batch_rows));
+           (asked.batch_rows == 0 ||
+            (allowed.batch_rows && allowed.batch_rows <= asked.batch_rows));
 }
 
 /* One that cannot be read is never learned. */

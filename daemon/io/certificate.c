@@ -49,8 +49,9 @@ static void warn_of_refusal(gnutls_certificate_credentials_t store, const char *
         log_warning("%s: peers will refuse this certificate: it is not made out to %s (%s)", path,
                     id ? id : "the coordinator", name);
     } else if (days_left < EXPIRY_WARNING_DAYS) {
-        log_warning("%s: the certificate expires in %ld days; replace it with `meshfit keygen --renew`", path,
-                    days_left);
+        log_warning(
+            "%s: the certificate expires in %ld days; replace it with `meshfit keygen --renew`",
+            path, days_left);
     }
     gnutls_free(reason.data);
     free_chain(chain, length);
@@ -127,8 +128,8 @@ static bool is_certified(const TlsIdentity *tls, gnutls_x509_crt_t *chain, unsig
     unsigned status = 0;
     bool ok =
         gnutls_x509_trust_list_init(&authorities, 1) == 0 &&
-        gnutls_x509_trust_list_add_trust_mem(authorities, &roots, NULL, GNUTLS_X509_FMT_PEM, 0,
-                                             0) > 0 &&
+        gnutls_x509_trust_list_add_trust_mem(authorities, &roots, NULL, GNUTLS_X509_FMT_PEM, 0, 0) >
+            0 &&
         gnutls_x509_trust_list_verify_crt(authorities, chain, length, 0, &status, NULL) == 0 &&
         status == 0 && gnutls_x509_crt_check_hostname(chain[0], tls_member_name(id, name));
     gnutls_x509_trust_list_deinit(authorities, 1);
@@ -142,8 +143,8 @@ static bool is_signed(gnutls_x509_crt_t certificate, const char *callee, Slice s
     gnutls_sign_algorithm_t algorithm = gnutls_pk_to_sign(
         (gnutls_pk_algorithm_t)gnutls_x509_crt_get_pk_algorithm(certificate, NULL),
         GNUTLS_DIG_SHA256);
-    bool ok =
-        gnutls_x509_crt_verify_data2(certificate, algorithm, 0, &signed_text, &signature_bytes) >= 0;
+    bool ok = gnutls_x509_crt_verify_data2(certificate, algorithm, 0, &signed_text,
+                                           &signature_bytes) >= 0;
     buffer_free(&statement);
     return ok;
 }

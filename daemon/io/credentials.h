@@ -23,7 +23,7 @@ typedef struct {
     char who[32];    /* for messages */
 } Grant;
 
-#define NOT_THE_FLEETS_USER \
+#define NOT_THE_FLEETS_USER                                                             \
     "without tokens, only root and the users of the daemon and of the fleet file may; " \
     "`meshfit keygen` makes tokens for others"
 

@@ -147,9 +147,10 @@ static const char *cause_of(int result, bool has_answered) {
     case NNG_ECONNSHUT:
     case NNG_ECONNRESET:
     case NNG_ECONNABORTED:
-        return has_answered ? "the connection was closed"
-                            : "the connection was closed during the handshake; if that persists, "
-                              "the two sides differ in their use of TLS, their certificates or their users";
+        return has_answered
+                   ? "the connection was closed"
+                   : "the connection was closed during the handshake; if that persists, "
+                     "the two sides differ in their use of TLS, their certificates or their users";
     case NNG_EPERM:
         return "another user's program listens there";
     case NNG_EPROTO:

@@ -1,4 +1,5 @@
-/* Which user of this machine is at the other end of a loopback connection. Only the kernel knows. */
+/* Which user of this machine is at the other end of a loopback connection. Only the kernel knows.
+ */
 #pragma once
 
 #include "proto/fleet/member.h"

@@ -43,8 +43,8 @@ struct StreamServer {
     uv_tcp_t listener;
     Loop *loop;
     StreamServerConfig config;
-    char *scratch; /* every stream reads into this */
-    Buffer plain;  /* and decrypts into this */
+    char *scratch;                                /* every stream reads into this */
+    Buffer plain;                                 /* and decrypts into this */
     gnutls_certificate_credentials_t certificate; /* NULL without TLS */
     bool has_refused_user;
     size_t count;

@@ -68,8 +68,9 @@ const char *token_derive(const char *parent, Derivation derivation, const char *
     static const char *const PURPOSES[] = {"pass", "own", "own-read", "own-feed", "monitor"};
     char *message = mem_printf("%s %s", PURPOSES[derivation], holder);
     unsigned char hash[HASH_BYTES];
-    spell(gnutls_hmac_fast(GNUTLS_MAC_SHA256, parent, strlen(parent), message, strlen(message), hash),
-          &(gnutls_datum_t){hash, sizeof hash}, stpcpy(out, DERIVED_MARK));
+    spell(
+        gnutls_hmac_fast(GNUTLS_MAC_SHA256, parent, strlen(parent), message, strlen(message), hash),
+        &(gnutls_datum_t){hash, sizeof hash}, stpcpy(out, DERIVED_MARK));
     free(message);
     return out;
 }

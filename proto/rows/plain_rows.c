@@ -12,7 +12,8 @@ void plain_rows_plan(RowReader *reader) {
     reader->has_plan = false;
     if (cell_count == 0 || reader->options.mode == READ_PREDICT || reader->needs_time ||
         reader->options.leave_out_count > 0 || reader->options.asks_all ||
-        reader->options.asks_every || reader->options.wants_fates || reader->has_history || spec_has_series(reader->spec)) {
+        reader->options.asks_every || reader->options.wants_fates || reader->has_history ||
+        spec_has_series(reader->spec)) {
         return;
     }
     reader->places = mem_resize(reader->places, cell_count, sizeof *reader->places);

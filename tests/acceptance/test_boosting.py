@@ -12,6 +12,7 @@ import pytest
 from lightgbm import LGBMRegressor
 from scipy.stats import gmean
 from sklearn.linear_model import LinearRegression
+
 from support.fleet import BIN, meshfit_json
 from support.public import (
     beijing,

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
+
 from support.fleet import meshfit, wait_until
 from support.live import post, replay
 

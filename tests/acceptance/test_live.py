@@ -12,6 +12,7 @@ import pandas as pd
 from lightgbm import LGBMRegressor
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
+
 from support.fleet import meshfit, meshfit_json
 from support.live import replay, teach
 from support.public import beijing, bicycles, gas_sensors, house, last_fifth, traffic, turbine

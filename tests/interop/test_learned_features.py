@@ -203,9 +203,7 @@ def test_a_straight_line_gets_a_linear_model():
     assert document["model"]["features"] == {"kind": "linear"}
 
 
-@pytest.mark.parametrize(
-    "flags", [["--count", 8], ["--lengthscale", 2], ["--method", "consensus"]]
-)
+@pytest.mark.parametrize("flags", [["--count", 8], ["--lengthscale", 2], ["--method", "consensus"]])
 def test_flags_that_keep_fourier_features(flags):
     document, _ = init(make_rows(1, 6), "--target", "y", "--inputs", "wave", *flags)
     assert document["model"]["features"]["kind"] == "fourier"

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+
 from support.fleet import ROOT, meshfit, meshfit_json
 
 INPUTS = ROOT / "tests" / "fixtures" / "inputs"

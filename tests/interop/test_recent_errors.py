@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
 from support.fleet import meshfit
 from support.live import post, replay, teach
 

@@ -1,5 +1,6 @@
 /* The read-back audit on gossip: what can a1 learn of a0's rows from the frames that it gets? In a
- * fleet of two it sees a0's whole pull on the fit. tests/interop/test_read_back.py audits routes. */
+ * fleet of two it sees a0's whole pull on the fit. tests/interop/test_read_back.py audits routes.
+ */
 #include "daemon/learner/admm/admm.h"
 #include "tests/sim/cluster.h"
 #include "tests/support/harness.h"

@@ -1,5 +1,5 @@
-/* Asynchronous requests to agents, with a token for each and the fleet's TLS. Connections are kept and reused,
- * and calls to one agent may overlap. */
+/* Asynchronous requests to agents, with a token for each and the fleet's TLS. Connections are kept
+ * and reused, and calls to one agent may overlap. */
 #pragma once
 
 #include "daemon/io/credentials.h"

@@ -189,7 +189,8 @@ static void run(void *context) {
 }
 
 static struct MHD_Daemon *start_daemon(HttpServer *server, int listener) {
-    const TlsIdentity *tls = credentials_tls(server->config.credentials, PORT_HTTP, &server->config.address);
+    const TlsIdentity *tls =
+        credentials_tls(server->config.credentials, PORT_HTTP, &server->config.address);
     struct MHD_OptionItem tls_options[] = {
         {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, tls ? tls->certificate : NULL},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, tls ? tls->key : NULL},

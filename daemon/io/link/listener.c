@@ -96,8 +96,8 @@ static bool hand_over_line(Caller *caller, Slice frame) {
     Caller taken = *caller;
     caller->channel = NULL;
     caller_free(caller);
-    taken.listener->take_line(taken.listener->context, is_sound ? lender : "",
-                              taken.channel, clock_now().monotonic_ms - taken.opened_ms);
+    taken.listener->take_line(taken.listener->context, is_sound ? lender : "", taken.channel,
+                              clock_now().monotonic_ms - taken.opened_ms);
     return true;
 }
 

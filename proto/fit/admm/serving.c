@@ -135,7 +135,8 @@ Summary *serving_others(const AdmmLocal *local, const FleetFit *fit) {
     if (others_weight(fit) == 0) {
         return NULL;
     }
-    double least = fit->moments ? MIN_WEIGHT_PER_ROW * fit->moments->weight / local->scale.agents : 0;
+    double least =
+        fit->moments ? MIN_WEIGHT_PER_ROW * fit->moments->weight / local->scale.agents : 0;
     Summary *others = summary_copy(local->made_up);
     summary_decay(others, admm_made_up(local, fmax(others_weight(fit), least)).factor);
     double *cross = mem_alloc(shape->size, sizeof *cross);

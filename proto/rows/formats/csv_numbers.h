@@ -12,7 +12,7 @@ typedef struct {
     char decimal;   /* not 0, and not the separator */
     size_t cell_count;
     const uint32_t *places; /* for each cell, its place among the values, or CSV_UNWANTED */
-    Slice *cells; /* unless NULL, these get the text of each */
+    Slice *cells;           /* unless NULL, these get the text of each */
 } CsvPlan;
 
 /* `text` must end with a newline. Returns the size of its first record if that is one line of

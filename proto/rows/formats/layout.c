@@ -394,7 +394,8 @@ void layout_spelling(Piece *piece) {
         bool wants_decimal = decimal && count < DECIMAL_WINDOW;
         bool wants_dates = !dialect->dates && !date_evidence_is_enough(&evidence.dates);
         weigh(&record, wants_decimal, wants_dates, &evidence);
-        more = wants_decimal || (wants_dates && (evidence.dates.has_dates || count < LINES_BELOW_HEADER));
+        more = wants_decimal ||
+               (wants_dates && (evidence.dates.has_dates || count < LINES_BELOW_HEADER));
     }
     records_free(records);
     dialect->dates = dialect->dates ? dialect->dates : date_evidence_order(&evidence.dates);

@@ -11,8 +11,8 @@ typedef struct {
     const RecentMap *known; /* borrowed: from before, and left as it is; may be NULL */
     RecentMap changed;      /* by the reads so far */
     Buffer forerunner;      /* another stream's memory, for this one to take over if it fits */
-    const SeenRows *seen; /* borrowed: the rows taken before, in any stream; may be NULL */
-    SeenRows taken; /* by the reads so far */
+    const SeenRows *seen;   /* borrowed: the rows taken before, in any stream; may be NULL */
+    SeenRows taken;         /* by the reads so far */
 } RowHistory;
 
 /* For more rows of a stream. Under a model with series it borrows `known`, which must then not

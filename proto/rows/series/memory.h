@@ -57,7 +57,7 @@ typedef struct {
     size_t held;     /* with `hold`: its last reading, then for how many more rows that stands */
     size_t joined;   /* in a join: its JoinedReading */
     size_t averaged; /* when resampling: its mean in this step, then of how many readings */
-    size_t use; /* in a join: its JoinedUse */
+    size_t use;      /* in a join: its JoinedUse */
     size_t settings; /* if it is sent on change: its last Settings, newest first */
 } MemoryPlace;
 
@@ -68,8 +68,8 @@ typedef struct {
     uint64_t stamp;
     size_t width;
     MemoryPlace *places;
-    size_t turns; /* in a join: where its JoinTurns lie */
-    size_t step;  /* when resampling: where the step's number and its count of records lie */
+    size_t turns;  /* in a join: where its JoinTurns lie */
+    size_t step;   /* when resampling: where the step's number and its count of records lie */
     size_t latest; /* where the time of the last record lies, then the step's offset from UTC */
     size_t max_hold;
     bool has_settings;
@@ -110,11 +110,13 @@ static inline JoinedReading *memory_joined(const MemoryLayout *layout, StreamMem
     return (JoinedReading *)&memory->values[layout->places[column].joined];
 }
 
-static inline JoinedUse *memory_use(const MemoryLayout *layout, StreamMemory *memory, size_t column) {
+static inline JoinedUse *memory_use(const MemoryLayout *layout, StreamMemory *memory,
+                                    size_t column) {
     return (JoinedUse *)&memory->values[layout->places[column].use];
 }
 
-static inline Setting *memory_setting(const MemoryLayout *layout, StreamMemory *memory, size_t column) {
+static inline Setting *memory_setting(const MemoryLayout *layout, StreamMemory *memory,
+                                      size_t column) {
     return (Setting *)&memory->values[layout->places[column].settings];
 }
 

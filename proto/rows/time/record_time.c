@@ -21,7 +21,9 @@ const char *record_time_read(RecordTime *time, const Record *record, DateOrder o
         const Slice *cell = binding_cell(&time->binding, time->columns[i], record);
         time->cells[i] = cell ? *cell : slice_of("");
     }
-    const char *problem = count ? timestamp_read_moment(time->cells, count, time->spec, order, &time->moment) : "has no time";
+    const char *problem =
+        count ? timestamp_read_moment(time->cells, count, time->spec, order, &time->moment)
+              : "has no time";
     *time_s = problem ? *time_s : time->moment.time_s;
     return problem;
 }

@@ -9,7 +9,7 @@ typedef struct {
     Binding binding;
     size_t columns[SPEC_MAX_TIME_COLUMNS];
     Slice cells[SPEC_MAX_TIME_COLUMNS]; /* of the last record */
-    Moment moment; /* of the last that had a time */
+    Moment moment;                      /* of the last that had a time */
 } RecordTime;
 
 /* Borrows `spec`. */

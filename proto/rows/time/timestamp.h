@@ -6,10 +6,10 @@
 
 typedef enum {
     STAMP_NONE,
-    STAMP_DATE,      /* 2024-01-31, 31/01/2024, 31 Jan 2024 */
-    STAMP_CLOCK,     /* 18:00, 18.00.00, 6:00 PM */
+    STAMP_DATE,          /* 2024-01-31, 31/01/2024, 31 Jan 2024 */
+    STAMP_CLOCK,         /* 18:00, 18.00.00, 6:00 PM */
     STAMP_DATE_OR_CLOCK, /* 18.10.24 */
-    STAMP_DATE_TIME, /* both, with or without a zone */
+    STAMP_DATE_TIME,     /* both, with or without a zone */
 } StampKind;
 
 /* How a cell spells a time. A plain number is STAMP_NONE. */
@@ -26,11 +26,11 @@ typedef struct {
 
 /* Reads `count` cells, laid out as TimeSpec.columns. `order` is the dialect's, and goes before that
  * of `spec`. Returns NULL, or else why the cells are no time. */
-const char *timestamp_read_moment(const Slice *cells, size_t count, const TimeSpec *spec, DateOrder order,
-                           Moment *moment);
+const char *timestamp_read_moment(const Slice *cells, size_t count, const TimeSpec *spec,
+                                  DateOrder order, Moment *moment);
 /* Likewise, for just the time. */
 const char *timestamp_read(const Slice *cells, size_t count, const TimeSpec *spec, DateOrder order,
- double *time_s);
+                           double *time_s);
 /* A time in the model's zone. */
 Moment timestamp_moment(double time_s, const TimeSpec *spec);
 /* Seconds since 1970 from a count of `unit`. TIME_AUTO goes by the size of the number. */

@@ -3,6 +3,6 @@
 
 #include "proto/shape/plan.h"
 
-/* If a column of numbers from `low` to `high` is an angle, each input and target that reads it becomes
- * a sine and a cosine. Returns whether any did. */
+/* If a column of numbers from `low` to `high` is an angle, each input and target that reads it
+ * becomes a sine and a cosine. Returns whether any did. */
 bool plan_make_angle(Plan *plan, const Profile *column, double low, double high);

@@ -141,11 +141,12 @@ size_t profile_add_text(Profile *column, Slice cell, char decimal, bool is_exact
     return level;
 }
 
-/* Like the day of the year, it has crossed its range again and again, or has passed a New Year. It did so in small steps,
- * unlike a meter that reads 0 now and then. */
+/* Like the day of the year, it has crossed its range again and again, or has passed a New Year. It
+ * did so in small steps, unlike a meter that reads 0 now and then. */
 static bool comes_round(const Profile *column) {
     double range = profile_max(column) - profile_min(column);
-    bool is_calendar = !column->has_fractions && column->falls > 0 && profile_min(column) >= 0 && fabs(profile_max(column) - 365) <= 1;
+    bool is_calendar = !column->has_fractions && column->falls > 0 && profile_min(column) >= 0 &&
+                       fabs(profile_max(column) - 365) <= 1;
     return (is_calendar || column->climb > 2 * range * (double)column->streams) &&
            column->squared_climb < column->climb * range / 10;
 }

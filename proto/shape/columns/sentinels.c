@@ -7,9 +7,9 @@
 enum { MIN_REPEATS = 3, TRIMS = SENTINELS_AT_AN_END + 1, MAX_SCALINGS = 4 };
 
 /* The ends of integer types, and runs of nines. A device may scale them by a power of ten. */
-static const double SCALED_CODES[] = {-2147483648, -2147483647, -999999, -99999, -32768, -32767,
-                                      -9999,       -999,        9999,    32767,  65535,  99999,
-                                      999999,      2147483647,  4294967295};
+static const double SCALED_CODES[] = {-2147483648, -2147483647, -999999, -99999,     -32768,
+                                      -32767,      -9999,       -999,    9999,       32767,
+                                      65535,       99999,       999999,  2147483647, 4294967295};
 static const double PLAIN_CODES[] = {-200, -127, -99, 999};
 
 bool sentinel_is_well_known(double value) {
@@ -44,11 +44,13 @@ static bool looks_like_code(const Profile *column, Sentinels trim, bool is_high,
         return false;
     }
     if (sentinel_is_well_known(value)) {
-        /* A sensor may well stop at 999, but it does not go on below its other readings by a leap. */
+        /* A sensor may well stop at 999, but it does not go on below its other readings by a leap.
+         */
         return distance > (!repeats ? rest : is_high ? rest / 2 : rest / 10);
     }
     size_t more = trim.counts[0] + trim.counts[1] > 1; /* a few codes are not to be taken apart */
-    bool rest_is_rich = value_at(column, true, trim.counts[1] + 1 + more) > value_at(column, false, trim.counts[0] + more);
+    bool rest_is_rich = value_at(column, true, trim.counts[1] + 1 + more) >
+                        value_at(column, false, trim.counts[0] + more);
     return repeats && rest_is_rich && distance > (value == UINT8_MAX ? rest : 2 * rest);
 }
 
@@ -85,14 +87,18 @@ static double cells_at_end(const Profile *column, double value) {
             }
         }
     }
-    return value > value_at(column, false, found.counts[0]) && value < value_at(column, true, found.counts[1]) ? -1 : 0;
+    return value > value_at(column, false, found.counts[0]) &&
+                   value < value_at(column, true, found.counts[1])
+               ? -1
+               : 0;
 }
 
 static bool declare(Plan *plan, const Profile *first, double value) {
     char text[NUMBER_TEXT_SIZE];
     number_text(value, text);
     NameList *missing = &plan->options.missing;
-    if (!sentinel_is_well_known(value) || name_list_has(missing, text) || missing->count >= SPEC_MAX_SENTINELS) {
+    if (!sentinel_is_well_known(value) || name_list_has(missing, text) ||
+        missing->count >= SPEC_MAX_SENTINELS) {
         return false;
     }
     double cells = 0;
@@ -111,8 +117,11 @@ static bool declare(Plan *plan, const Profile *first, double value) {
     missing->items[missing->count++] = mem_strdup(text);
     spec->missing = mem_resize(spec->missing, spec->missing_count + 1, sizeof *spec->missing);
     spec->missing[spec->missing_count++] = mem_strdup(text);
-    plan_warn(plan, "%s is a sentinel, so it counts as missing: it lies far from the other values of %s%s (%.0f cell%s).",
-              text, first->name, columns > 1 ? " and more columns" : "", cells, cells == 1 ? "" : "s");
+    plan_warn(plan,
+              "%s is a sentinel, so it counts as missing: it lies far from the other values of "
+              "%s%s (%.0f cell%s).",
+              text, first->name, columns > 1 ? " and more columns" : "", cells,
+              cells == 1 ? "" : "s");
     return true;
 }
 

@@ -25,8 +25,10 @@ static void mark_far_off(const ModelSpec *spec, const RowBlock *rows, size_t col
     if (reach == 0) {
         return;
     }
-    low = fmin(low, extremes_furthest_followed(spec, rows, rows, (FarEnd){column, -1, low - reach}));
-    high = fmax(high, extremes_furthest_followed(spec, rows, rows, (FarEnd){column, 1, high + reach}));
+    low =
+        fmin(low, extremes_furthest_followed(spec, rows, rows, (FarEnd){column, -1, low - reach}));
+    high =
+        fmax(high, extremes_furthest_followed(spec, rows, rows, (FarEnd){column, 1, high + reach}));
     reach = FAR_SPANS * (high - low);
     for (size_t i = 0; i < rows->count; i++) {
         double value = extremes_cell(rows, i, column);
@@ -38,8 +40,10 @@ Sample sample_without_far_off(const Sample *sample, const ModelSpec *spec) {
     const RowBlock *rows = &sample->rows;
     bool *is_far = mem_alloc(rows->count, sizeof *is_far);
     double *sorted = mem_alloc(rows->count, sizeof(double));
-    for (size_t i = 0; rows->count >= LEAST_ROWS && i < rows->input_count + rows->target_count; i++) {
-        const ColumnSpec *column = i < rows->input_count ? &spec->inputs[i] : &spec->targets[i - rows->input_count];
+    for (size_t i = 0; rows->count >= LEAST_ROWS && i < rows->input_count + rows->target_count;
+         i++) {
+        const ColumnSpec *column =
+            i < rows->input_count ? &spec->inputs[i] : &spec->targets[i - rows->input_count];
         if (!column->level_count) {
             mark_far_off(spec, rows, i, sorted, is_far);
         }

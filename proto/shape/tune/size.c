@@ -340,7 +340,8 @@ static void ask_largest(Tuning *tuning, const Mix *like) {
 /* What a larger model has to gain over that one. For classes, squared errors understate what the
  * log loss gains several times over, and a rare class makes them noisy. */
 static double margin(const Terms *terms, double least, const Result *smaller) {
-    return spec_class_count(&terms->spec) ? least / 4 : fmax(least, fmin(smaller->noise, ALWAYS_WORTH));
+    return spec_class_count(&terms->spec) ? least / 4
+                                          : fmax(least, fmin(smaller->noise, ALWAYS_WORTH));
 }
 
 /* The smallest that is nearly as good as the best, unless the largest asks for more. */

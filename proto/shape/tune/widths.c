@@ -97,7 +97,8 @@ static void keep_switches(const BinnedRows *binned, const AutoFeatures *learned,
     }
 }
 
-static bool follow_gradient(Search *search, const Grower *grower, const Candidate *last, Error *error) {
+static bool follow_gradient(Search *search, const Grower *grower, const Candidate *last,
+                            Error *error) {
     AutoFeatures *learned = search->spec.features.learned;
     FeatureMap *map = features_new(&search->spec, error);
     Network network;
@@ -172,8 +173,8 @@ static bool search_input_widths(Search *search, const Grower *grower, Candidate 
         search->spec.features.lengthscale = round.lengthscale;
         ok = follow_gradient(search, grower, &round, error) && retune(search, &round, error);
         if (keep_better(search, &round, best, widths) < SMALL_GAIN) {
-break;
-}
+            break;
+        }
     }
     return ok;
 }
