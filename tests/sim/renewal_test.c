@@ -13,7 +13,7 @@
 
 TestSuite(renewal, .timeout = 3000);
 
-enum { USUAL_SCHEDULES = 40, STEPS = 50, HEAL_LIMIT_MS = 120000 };
+enum { USUAL_SCHEDULES = 50, STEPS = 50, HEAL_LIMIT_MS = 120000 };
 
 /* Every third agent has no x2. The rows' numbers are in the text alone. */
 static void feed(Cluster *cluster, size_t index, size_t count) {
@@ -91,15 +91,18 @@ static void check_end(Cluster *cluster) {
     }
 }
 
-/* Returns the version that it ends on. */
+/* Returns the version that it ends on. Learned features are slow to tune, so only some have them.
+ */
 static uint64_t play(uint64_t seed) {
     Random random = random_new(seed, 1);
     size_t count = 2 + random_below(&random, 4);
     Cluster *cluster = cluster_new(
         seed, count,
-        test_format("{'model': {'targets': [{'name': 'y'}]}, 'topology': {'graph': '%s'},"
-                    " 'learning': {'method': '%s', 'min_new_rows': 1}}",
-                    seed % 4 < 2 ? "ring" : "path", seed % 2 ? "admm" : "exact"));
+        test_format(
+            "{'model': {'targets': [{'name': 'y'}]}, 'topology': {'graph': '%s'},"
+            " 'learning': {'method': '%s', 'min_new_rows': 1, 'shape': {'features': '%s'}}}",
+            seed % 4 < 2 ? "ring" : "path", seed % 2 ? "admm" : "exact",
+            seed % 10 < 2 ? "auto" : "linear"));
     for (size_t i = 0; i < count; i++) {
         machine_start(cluster, i);
     }
