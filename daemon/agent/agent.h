@@ -148,5 +148,7 @@ AgentReport agent_report(const Agent *agent, const char *name);
 /* The body of GET /v1/status, for the caller to delete. Without a name, it holds those of the other
  * models too. */
 cJSON *agent_status(const Agent *agent, const char *name, Error *error);
+/* Takes out the errors that may quote a cell, for whoever is to see no reading. */
+void agent_status_hide_cells(cJSON *status);
 /* The newest known. */
 Topology *agent_topology(const Agent *agent);

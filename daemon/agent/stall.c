@@ -101,7 +101,7 @@ static void advise(const Stall *stall, const ModelSpec *spec, const char *reason
         buffer_printf(out, "; a join needs a reading of every column within %g s",
                       spec->join_max_age_s);
     } else if (stall->last_error[0]) {
-        buffer_printf(out, "; the last error: %s", stall->last_error);
+        buffer_printf(out, "%s%s", STALL_LAST_ERROR, stall->last_error);
     }
 }
 

@@ -27,3 +27,6 @@ typedef struct {
 StallCause stall_cause(const Stall *stall, const ModelSpec *spec, size_t memories);
 /* Adds a sentence if there is a cause. */
 void stall_warn(const Stall *stall, const ModelSpec *spec, size_t memories, cJSON *warnings);
+
+/* Ends a warning of stall_warn(), before words that may quote a cell. */
+#define STALL_LAST_ERROR "; the last error: "

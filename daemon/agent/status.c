@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 const RowCounts *agent_counts(const Agent *agent, const char *name) {
     return &models_find(agent, name)->counts;
@@ -110,6 +111,30 @@ cJSON *agent_status(const Agent *agent, const char *name, Error *error) {
     return status;
 }
 
+static void hide_cells_of_model(cJSON *status) {
+    static const char *const COUNTS[] = {"ingest", "last_rebuild"};
+    for (size_t i = 0; i < COUNT_OF(COUNTS); i++) {
+        if (cJSON_IsObject(json_get(status, COUNTS[i]))) {
+            json_set(json_get(status, COUNTS[i]), "errors", cJSON_CreateArray());
+        }
+    }
+    cJSON *warning = NULL;
+    cJSON_ArrayForEach(warning, json_get(status, "warnings")) {
+        char *quote = strstr(warning->valuestring, STALL_LAST_ERROR);
+        if (quote) {
+            *quote = '\0';
+        }
+    }
+}
+
+void agent_status_hide_cells(cJSON *status) {
+    hide_cells_of_model(status);
+    cJSON *other = NULL;
+    cJSON_ArrayForEach(other, json_get(status, "other_models")) {
+        hide_cells_of_model(other);
+    }
+}
+
 void status_answer(Agent *agent, uint64_t inquiry, WireReader *question) {
     /* It travels in JSON, whose numbers hold 53 bits. */
     uint64_t flush = wire_get_u64(question) % (UINT64_C(1) << 54);
@@ -120,6 +145,7 @@ void status_answer(Agent *agent, uint64_t inquiry, WireReader *question) {
     Error ignored;
     Buffer line = {0};
     cJSON *status = agent_status(agent, NULL, &ignored);
+    agent_status_hide_cells(status);
     /* What only a person reads is not worth its bytes. */
     cJSON_DeleteItemFromObjectCaseSensitive(status, "last_rebuild");
     cJSON_DeleteItemFromObjectCaseSensitive(json_get(json_get(status, "renewal"), "last"),

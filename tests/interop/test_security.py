@@ -316,3 +316,16 @@ def test_git_stages_no_secret_and_no_state(fleets, security):
     staged = subprocess.check_output("git init -q && git add . && git ls-files", shell=True)
     staged = {name for name in staged.decode().split() if not name.endswith(".pem")}
     assert staged == {".gitignore", "fleet.json"}
+
+
+def test_a_scraper_is_shown_no_cell_of_a_rejected_row(fleets):
+    fleet = fleets(DOCUMENT, 1)
+    meshfit("keygen", "-c", fleet.path)
+    fleet.reload()
+    fleet.start("a0")
+    rows = b"x,y\n" + b"51.2345 rpm?,1\n" * 200
+    assert http(fleet.url("a0", "/v1/rows"), rows, headers=bearer(secret("token")))[0] == 400
+    for token, is_shown in (("token", True), ("monitor-token", False)):
+        status, body = http(fleet.url("a0", "/v1/status"), headers=bearer(secret(token)))
+        assert status == 200
+        assert (b"51.2345" in body) == is_shown

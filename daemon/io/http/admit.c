@@ -132,6 +132,10 @@ void http_admit(HttpRequest *request, const char *method, const char *path) {
     }
 }
 
+bool http_has_access(const HttpRequest *request, Access access) {
+    return request->grant.access & access;
+}
+
 const char *http_token(const HttpRequest *request) {
     return buffer_slice(&request->token).data;
 }

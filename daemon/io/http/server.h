@@ -56,6 +56,8 @@ const char *http_header(const HttpRequest *request, const char *name);
 const char *http_query(const HttpRequest *request, const char *name);
 /* The token that let the request in; empty if none did. */
 const char *http_token(const HttpRequest *request);
+/* Whether the caller could use a route that needs this. */
+bool http_has_access(const HttpRequest *request, Access access);
 /* A NUL follows it. Another thread may read it until the answer. */
 Slice http_body(const HttpRequest *request);
 /* The body as JSON, for the caller to delete. */

@@ -97,6 +97,9 @@ void route_status(void *context, HttpRequest *request) {
         http_answer_error(request, &error);
         return;
     }
+    if (!http_has_access(request, ACCESS_READ)) {
+        agent_status_hide_cells(status);
+    }
     cJSON_AddStringToObject(status, "release", MESHFIT_VERSION);
     cJSON_AddNumberToObject(status, "last_row_age_s", last_row_age_s(&stats));
     cJSON_AddItemToObject(status, "storage", storage_to_json(&node->store, &stats));
