@@ -127,7 +127,7 @@ static bool is_used_alike(const cJSON *a, const cJSON *b) {
 static void print_columns(const cJSON *columns) {
     for (const cJSON *column = columns ? columns->child : NULL; column; column = column->next) {
         const cJSON *first = columns->child;
-        while (!is_used_alike(first, column)) {
+        while (first && !is_used_alike(first, column)) {
             first = first->next;
         }
         Buffer names = {0};

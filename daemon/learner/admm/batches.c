@@ -218,10 +218,10 @@ void batches_save(Learner *learner) {
 static void release(Learner *learner, Capture *capture) {
     Batches *batches = batches_of(learner);
     set(&batches->released, capture);
-    set(&batches->reserve, NULL);
     if (capture->sequence >= batches->cut.sequence) {
         batches->cut = (Cut){capture->sequence, capture->log_rows, batches->size};
     }
+    set(&batches->reserve, NULL);
     if (batches->size > 1) {
         batches->ticket = core_draw_ticket(learner->core);
         spend_snapshot(learner);
@@ -305,6 +305,7 @@ bool batches_advance(Learner *learner) {
     if (!withdraws && (!batches->released || !core_is_durable(learner->core, batches->ticket))) {
         return false;
     }
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow the count of references
     set(&batches->shared, batches->released);
     set(&batches->released, NULL);
     batches->is_borrowed = false;

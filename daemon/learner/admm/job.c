@@ -119,7 +119,7 @@ static void run(Job *base) {
     if (work->is_latest_new) {
         own_fit_set(work->own_fit, work->latest ? work->latest->sums : NULL);
     }
-    if (!work->home_rows && !(work->is_alone && work->latest)) {
+    if (!work->latest || (!work->home_rows && !work->is_alone)) {
         estimate_release(work->own_estimate);
         work->own_estimate = NULL;
     } else if (work->estimate) {

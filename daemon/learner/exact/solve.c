@@ -123,6 +123,7 @@ static void release(Job *base) {
     summary_set_free(&job->summaries);
     origins_free(&job->forgotten);
     summary_free(job->others);
+    estimate_release(job->estimate);
     free(job);
 }
 
