@@ -24,8 +24,10 @@ test: ## Install what is missing, then run the unit, simulator and end-to-end te
 test-sanitize: ## The same under ASan and UBSan
 	@$(SUBMAKE) VARIANT=sanitize test
 
-# Criterion succeeds when a filter matches nothing, so the report is checked for a pass.
+# Criterion succeeds when a filter matches nothing, so the report is checked for a pass. Nor does a
+# leak fail a test, since it is found after that has ended.
 $(SUITES:%=test-%): test-%: $(BUILD)/tests/%
-	$(TEST_ENV) $< --jobs $(TEST_JOBS) --tap=$<.tap $(if $(FILTER),--filter '$(FILTER)')
+	$(TEST_ENV) $< --jobs $(TEST_JOBS) --tap=$<.tap $(if $(FILTER),--filter '$(FILTER)') \
+	    2>$<.log; status=$$?; cat $<.log >&2; [ $$status = 0 ] && ! grep -q LeakSanitizer $<.log
 	@grep '^ok' $<.tap | grep -qv SKIP || { echo 'no test ran' >&2; exit 1; }
 test-e2e: $(PROGRAMS)

@@ -14,7 +14,7 @@ typedef struct {
 
 void inquiries_set_responder(Mesh *mesh, Responder responder);
 /* Answers are joined end to end, so each must show where it ends. It may be empty. */
-void inquiry_answer(Mesh *mesh, uint64_t inquiry, Slice answer);
+void inquiry_answer(Mesh *mesh, uint64_t id, Slice answer);
 
 /* Asks this agent, and those of the named ones that it reaches through one another. Nobody waits
  * longer than `limit_ms`. Returns the inquiry's id, or 0 if too many are open. */
@@ -23,4 +23,4 @@ uint64_t inquiry_start(Mesh *mesh, const char *const *ids, size_t count, Slice q
 
 typedef enum { INQUIRY_OPEN, INQUIRY_COMPLETE, INQUIRY_LOST } InquiryState;
 /* Complete `answers` are compressed by zlib, and valid until the next event. */
-InquiryState inquiry_state(Mesh *mesh, uint64_t inquiry, Slice *answers);
+InquiryState inquiry_state(Mesh *mesh, uint64_t id, Slice *answers);

@@ -81,18 +81,18 @@ typedef struct {
      */
     char **levels;
     size_t level_count;
+    EventRule event; /* `min`, `max` and `unit` are then those of the amount */
+    char *column;    /* the column that is read; NULL when that is `name` */
+    char *unit;      /* text that may follow the number in a cell, as in "609.7 W"; may be NULL */
+    size_t lag;      /* an input's value is that of this many rows before */
+    size_t ahead;    /* a target's value is that of this many rows later */
+    size_t hold;     /* a missing input keeps its last reading for this many rows, before `fill` */
+    double floor;    /* no prediction of a target is lower; -infinity for none */
+    double reach[2]; /* a scaled input below the first or above the second is doubted */
     Unseen unseen;
-    EventRule event;  /* `min`, `max` and `unit` are then those of the amount */
-    Derive derive;    /* an input that reads the time, and no column */
-    char *column;     /* the column that is read; NULL when that is `name` */
-    char *unit;       /* text that may follow the number in a cell, as in "609.7 W"; may be NULL */
-    size_t lag;       /* an input's value is that of this many rows before */
-    size_t ahead;     /* a target's value is that of this many rows later */
-    size_t hold;      /* a missing input keeps its last reading for this many rows, before `fill` */
-    bool is_optional; /* a header may lack this input, which is then missing in each row */
+    Derive derive;      /* an input that reads the time, and no column */
+    bool is_optional;   /* a header may lack this input, which is then missing in each row */
     bool is_on_change;  /* an input that is sent only when it changes, and holds until then */
-    double floor;       /* no prediction of a target is lower; -infinity for none */
-    double reach[2];    /* a scaled input below the first or above the second is doubted */
     bool skips_outside; /* a reading outside min and max counts as missing, and is not rejected */
     Transform transform;
     double shift;

@@ -19,13 +19,13 @@ typedef struct {
 typedef struct {
     uint64_t sequence; /* grows by one with each record */
     double time_s;     /* of arrival, since 1970 */
-    bool ends_stream;  /* `feed --end` */
     Release release;
     Slice key; /* Idempotency-Key, or empty */
     uint64_t body_hash;
     Slice answer;       /* the body that a repeat of the key gets */
     Slice stream;       /* the name of the stream that the rows continue */
     Slice text;         /* as it came, with how to read it: see kept_text.h */
+    bool ends_stream;   /* `feed --end` */
     bool allow_absent;  /* as in ReadOptions */
     bool asks;          /* its rows need no target's column, since they may be questions */
     uint32_t rows;      /* that it gave when it came, to the model that got the most */

@@ -158,7 +158,7 @@ void change_reset(Cluster *cluster, size_t index);
 /* network.c */
 
 /* The body of the first channel in a frame, with its terms. Empty if there is none. */
-Slice cluster_first_body(const Buffer *frame, Terms *terms);
+Slice cluster_first_body(const Buffer *bytes, Terms *terms);
 uint64_t network_delay(Cluster *cluster);
 void network_send(Cluster *cluster, size_t machine, size_t peer, Buffer frame);
 void network_lend(Cluster *cluster, size_t machine, size_t peer);

@@ -12,16 +12,14 @@ static void write_csv(const ModelSpec *spec, const RowBlock *rows, Buffer *out) 
             j < spec->input_count ? &spec->inputs[j] : &spec->targets[j - spec->input_count];
         buffer_printf(out, "%s%c", column->name, j + 1 < width ? ',' : '\n');
     }
-    for (size_t i = 0; i < rows->count * width; i++) {
-        size_t row = i / width;
-        size_t j = i % width;
-        char text[NUMBER_TEXT_SIZE];
-        buffer_append_text(
-            out, number_text(j < spec->input_count
-                                 ? rows->inputs[row * spec->input_count + j]
-                                 : rows->targets[row * spec->target_count + j - spec->input_count],
-                             text));
-        buffer_append_text(out, j + 1 < width ? "," : "\n");
+    for (size_t row = 0; row < rows->count; row++) {
+        for (size_t j = 0; j < width; j++) {
+            char text[NUMBER_TEXT_SIZE];
+            double value = j < spec->input_count
+                               ? rows->inputs[row * spec->input_count + j]
+                               : rows->targets[row * spec->target_count + j - spec->input_count];
+            buffer_printf(out, "%s%c", number_text(value, text), j + 1 < width ? ',' : '\n');
+        }
     }
 }
 

@@ -28,8 +28,8 @@ static const char *const LEARNING[] = {
     "'method': 'consensus', 'batch': 2, 'tolerance': 1e-4",
     "'method': 'consensus', 'schedule': 'lockstep', 'batch': 2, 'tolerance': 1e-4",
     "'method': 'consensus', 'schedule': 'lockstep', 'batch': 2, 'step': 0.005, 'tolerance': 1",
-    "'method': 'admm', 'penalty': {'lambda': 0.5}, 'max_silence_s': 1, "
-    "'tolerance': 1e-3",
+    ("'method': 'admm', 'penalty': {'lambda': 0.5}, 'max_silence_s': 1, "
+     "'tolerance': 1e-3"),
 };
 
 static const char *random_graph(Random *random) {

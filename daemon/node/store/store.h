@@ -43,6 +43,6 @@ bool store_open_log(Store *store, uint64_t covered, uint64_t committed, RecordVi
 void store_close(Store *store);
 
 /* Carries out an EFFECT_SAVE, whose bytes it takes. */
-void store_save(Store *store, const Effect *save);
+void store_save(Store *store, const Effect *effect);
 /* Of the records that no snapshot covers. */
 uint64_t store_uncovered_bytes(const Store *store);

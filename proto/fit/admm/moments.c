@@ -129,7 +129,7 @@ InputMoments *moments_mix(const MomentsPart *parts, size_t count, double half_li
     double *gap = mem_resize(NULL, mix->count, sizeof *gap);
     for (const MomentsPart *part = parts; part < parts + count; part++) {
         double weight = weight_at(part, mix->time_s, half_life_s);
-        if (!(weight > 0)) {
+        if (!part->moments || !(weight > 0)) {
             continue;
         }
         mix->rows += (uint64_t)(part->share * (double)part->moments->rows);
