@@ -70,7 +70,9 @@ void block_append(RowBlock *block, const RowBlock *rows) {
     }
     RowBlock added = block_view(block, block_extend(block, rows->count), rows->count);
     memcpy(added.inputs, rows->inputs, rows->count * rows->input_count * sizeof(double));
-    memcpy(added.targets, rows->targets, rows->count * rows->target_count * sizeof(double));
+    if (added.targets) {
+        memcpy(added.targets, rows->targets, rows->count * rows->target_count * sizeof(double));
+    }
     if (rows->series) {
         memcpy(series_from(block, block->count - rows->count), rows->series,
                rows->count * sizeof(SeriesName));

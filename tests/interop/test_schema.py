@@ -75,7 +75,9 @@ def with_member(path, key, value):
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_examples_pass_both(path):
     VALIDATOR.validate(json.loads(path.read_text()))
-    assert complaint(json.loads(path.read_text())) is None
+    found = complaint(json.loads(path.read_text()))
+    has_inputs = "inputs" in json.loads(path.read_text())["model"]
+    assert found is None if has_inputs else "no inputs yet" in found
 
 
 @pytest.mark.parametrize("kind", ["fourier", "elm", "layers", "linear", "auto"])
