@@ -4,6 +4,10 @@
 
 #include "proto/base/wire.h"
 
+#include <stdlib.h>
+
+/* As in memory.h. Its own way is exit(), which would run the handlers of a library's host. */
+#define uthash_fatal(message) abort()
 #include <uthash.h>
 
 typedef struct RecentEntry {

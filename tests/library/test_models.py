@@ -159,7 +159,9 @@ def test_refusals_name_their_cause_and_nothing_is_printed(readings, capfd):
 
 
 def test_a_fleet_learns_from_frames_and_files(readings, fleets):
-    document = tune(readings, target="power", agents=2, count=16, personal="off", guard="off")
+    # Only under exact does a converged model stay the same to the last digit.
+    flags = {"method": "exact", "count": 16, "personal": "off", "guard": "off"}
+    document = tune(readings, target="power", agents=2, **flags)
     running = fleets(document).start()
     fleet = Fleet(running.path)
     readings[300:].to_csv("rest.csv", index=False)
