@@ -123,14 +123,17 @@ static bool mark_cut_off(const Trial *trial, bool *cut_off) {
     return reached < trial->count;
 }
 
-static bool find_broken_link(Trial *trial) {
+/* A link that is down keeps a change of model from ending, while the change itself has links
+ * refused for a time. So the first are named before it, and the others after. */
+static bool find_broken_link(Trial *trial, bool only_down) {
     const PeerReport *worst = NULL;
     const char *from = NULL;
     for (size_t i = 0; i < trial->count; i++) {
         const AgentReport *report = trial->sightings[i].report;
         for (size_t p = 0; p < report->peer_count; p++) {
             const PeerReport *peer = &report->peers[p];
-            if (peer->state != PEER_UP && (worst == NULL || peer->state > worst->state)) {
+            bool counts = only_down ? peer->state == PEER_DOWN : peer->state != PEER_UP;
+            if (counts && (worst == NULL || peer->state > worst->state)) {
                 worst = peer;
                 from = report->id;
             }
@@ -441,8 +444,8 @@ Verdict convergence_judge(const Topology *topology, const Sighting *sightings,
     count_absent_rows(&trial, &verdict);
     /* From find_other_topology() on, every agent is up and has a report. */
     verdict.converged = !(verdict.diverged || find_absence(&trial) || find_other_topology(&trial) ||
-                          find_change_of_model(&trial) || find_broken_link(&trial) ||
-                          find_trouble_at_an_agent(&trial) ||
+                          find_broken_link(&trial, true) || find_change_of_model(&trial) ||
+                          find_broken_link(&trial, false) || find_trouble_at_an_agent(&trial) ||
                           find_shortfall(&trial, &verdict, agreement.tolerance) ||
                           find_stale_personal_model(&trial) || find_old_version(&trial));
     const char *blocker = find_lockstep_blocker(&trial);

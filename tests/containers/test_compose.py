@@ -100,7 +100,7 @@ def test_converges_under_admm_too(image):
         demo.token = demo.read_token()
         wait_until(lambda: (now := demo.status())["converged"] and now["rows"] > 500, timeout=120)
         assert demo.status()["method"] == "admm"
-        assert demo.get(f"http://{demo.address('a3')}:7402/v1/model")["rows"] > 400
+        wait_until(lambda: demo.get(f"http://{demo.address('a3')}:7402/v1/model")["rows"] > 400)
 
 
 def test_is_closed_to_strangers_and_not_root(demo):

@@ -95,7 +95,8 @@ def test_the_units_run_a_fleet_through_a_kill_an_upgrade_and_a_removal(machine):
         assert machine(f"grep ^Seccomp: /proc/{pid}/status").split()[1] == "2"
         assert machine(f"findmnt --task {pid} -no OPTIONS / | tail -1").startswith("ro")
 
-    machine(f"kill -KILL {first[1]}; meshfit feed {FLEET} --agent a0 --retry 60 /given/rows.csv")
+    machine("meshfit simulate --rows 3000 --seed 7 > /tmp/more.csv")
+    machine(f"kill -KILL {first[1]}; meshfit feed {FLEET} --agent a0 --retry 60 /tmp/more.csv")
     assert converged_rows() == 6000
 
     before = pids()
