@@ -147,8 +147,8 @@ static void read_tuning(JsonNode node, const Recipe *recipe, Wishes *wishes) {
                                         : is_pooled ? FEATURES_AUTO
                                                     : FEATURES_FOURIER);
     const cJSON *named = json_get(wishes->from, "features");
-    options->feature_count =
-        json_size(json_member(node, "count"), json_get_count(named, "count"), 1, FEATURE_MAX_COUNT);
+    options->feature_count = json_size(
+        json_member(node, "count"), (size_t)json_get_count(named, "count"), 1, FEATURE_MAX_COUNT);
     options->seed =
         json_count(json_member(node, "seed"),
                    features->kind == FEATURES_LINEAR ? 1 : features->seed, 0, UINT64_C(1) << 53);
