@@ -25,9 +25,10 @@ test-sanitize: ## The same under ASan and UBSan
 	@$(SUBMAKE) VARIANT=sanitize test
 
 # Criterion succeeds when a filter matches nothing, so the report is checked for a pass. Nor does a
-# leak fail a test, since it is found after that has ended.
+# leak fail a test, since it is found after that has ended. Criterion's own do not count.
 $(SUITES:%=test-%): test-%: $(BUILD)/tests/%
 	$(TEST_ENV) $< --jobs $(TEST_JOBS) --tap=$<.tap $(if $(FILTER),--filter '$(FILTER)') \
-	    2>$<.log; status=$$?; cat $<.log >&2; [ $$status = 0 ] && ! grep -q LeakSanitizer $<.log
+	    2>$<.log; status=$$?; cat $<.log >&2; [ $$status = 0 ] && \
+	    ! grep '^ *#1 ' $<.log | grep -qv libcriterion
 	@grep '^ok' $<.tap | grep -qv SKIP || { echo 'no test ran' >&2; exit 1; }
 test-e2e: $(PROGRAMS)
