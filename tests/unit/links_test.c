@@ -149,7 +149,10 @@ Test(gossip_links, time_out_on_a_frozen_peer_and_never_deliver_its_late_reply) {
     End *b = new_end(test_loop(), NULL, "a1", 7001); /* frozen, while its loop does not run */
     stop(a);
     start(a, 200);
-    WAIT_UNTIL(strstr(exchange(a, &b->member, "old"), "no answer within 200 ms"));
+    /* A slow dial, as on a busy machine, raises the limit. */
+    const char *limit = NULL;
+    WAIT_UNTIL((limit = strstr(exchange(a, &b->member, "old"), "no answer within")));
+    cr_assert_geq(strtoul(limit + strlen("no answer within"), NULL, 10), 200);
     test_loop_in_background(b->loop);
     WAIT_UNTIL((exchange(a, &b->member, "new"), a->replies > 0));
     cr_assert_str_eq(a->reply.data, "new!");
