@@ -377,6 +377,10 @@ void poller_note_wait(Poller *poller, uint64_t waited_ms) {
     poller_hurry(poller);
 }
 
+void poller_end_wait(Poller *poller) {
+    poller->flush_until_ms = 0;
+}
+
 bool poller_has_heard_since(const Poller *poller, uint64_t since_ms) {
     for (const Contact *contact = poller->contacts; contact != NULL; contact = contact->next) {
         if (contact->is_member && contact->heard_ms <= since_ms) {

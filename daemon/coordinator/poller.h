@@ -38,6 +38,8 @@ uint64_t poller_lag_ms(const Poller *poller);
 void poller_hurry(Poller *poller);
 /* Also has the agents flush, for someone who has been waiting so long. */
 void poller_note_wait(Poller *poller, uint64_t waited_ms);
+/* An agent that first heard of the wait now would share rows that came after it. */
+void poller_end_wait(Poller *poller);
 /* Whether every member has answered a poll sent after `since_ms`, or has failed one since. */
 bool poller_has_heard_since(const Poller *poller, uint64_t since_ms);
 PollerCounters poller_counters(const Poller *poller);

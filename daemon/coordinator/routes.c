@@ -51,6 +51,9 @@ static void answer_status(void *context, HttpRequest *request) {
     }
     StatusQuery query = {http_query(request, "model"), now_ms, lag_ms, is_waiting};
     cJSON *status = fleet_models_status(services->view, query, &error);
+    if (is_waiting && cJSON_IsTrue(json_get(status, "converged"))) {
+        poller_end_wait(services->poller);
+    }
     if (status) {
         http_answer_json(request, 200, status);
     } else {
