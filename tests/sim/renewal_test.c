@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-TestSuite(renewal, .timeout = 3000);
+TestSuite(renewal, .timeout = 300);
 
 enum { USUAL_SCHEDULES = 50, STEPS = 50, HEAL_LIMIT_MS = 120000 };
 
