@@ -140,7 +140,7 @@ Test(run_command, a_forecast_is_scored_beside_the_last_reading) {
     test_write("a.csv", buffer_slice(&text));
     buffer_free(&text);
     cJSON *answer = shell_json("meshfit run a.csv --target level --ahead 1 --lags 1 --agents 2 "
-                               "--features linear -o model.json --json");
+                               "--method exact --features linear -o model.json --json");
     cr_assert_float_eq(rmse_of(answer, "last_reading"), M_SQRT2 * sin(0.25), 0.005);
     cr_assert_lt(rmse_of(answer, "worst_agent"), 1e-4);
     cJSON *score = shell_json("meshfit score --model model.json a.csv --json");
