@@ -84,7 +84,7 @@ def test_a_mixed_fleet_converges_and_its_machines_trade_state(fleets, settings):
 
     assert min(accepted.values()) >= 3 * (ROWS - 1)
     coefficients = np.array([model["coefficients"] for model in models])
-    if learning["method"] == "exact":
+    if learning.get("method") == "exact":
         assert {model["rows"] for model in models} == {sum(accepted.values())}
         assert np.ptp(coefficients, axis=0).max() < 1e-6
     if settings == "exact":
@@ -92,6 +92,6 @@ def test_a_mixed_fleet_converges_and_its_machines_trade_state(fleets, settings):
         pooled = json.loads(Path("pooled.json").read_text())["coefficients"]
         assert abs(coefficients - pooled).max() < 1e-6
     error = np.sqrt(np.mean((served - target) ** 2, axis=1)).max() / target.std()
-    if learning["method"] == "consensus" and 0.5 <= error < 1:
+    if learning.get("method") == "consensus" and 0.5 <= error < 1:
         pytest.xfail(f"{error:.3f} deviations, not under 0.5; x86-64 alone gives up to 0.52")
     assert error < 0.5
