@@ -105,8 +105,7 @@ static NameList read_sentinels(const Arguments *arguments) {
         char digits[NUMBER_TEXT_SIZE];
         double value = 0;
         bool has_comma = strchr(text, ',') && cell_read(slice_of(text), ',', &value) == CELL_NUMBER;
-        list.items = mem_resize(list.items, list.count + 1, sizeof *list.items);
-        list.items[list.count++] = mem_strdup(has_comma ? number_text(value, digits) : text);
+        name_list_add(&list, has_comma ? number_text(value, digits) : text);
     }
     return list;
 }

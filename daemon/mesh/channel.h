@@ -89,7 +89,6 @@ static inline bool channel_is_open(const Channel *channel) {
 Topology *channel_topology(const Channel *channel);
 Peer *channel_peer(const Channel *channel, const char *id);
 Peer *channel_peer_at(const Channel *channel, const Neighbour *neighbour);
-void channel_dial_soon(Channel *channel);
 /* Call after every event. Under gossip.news_bytes_per_day, a channel's messages are rationed unless
  * someone awaits them. It gets some free ones whenever `size`, that of what it has learned from,
  * has doubled; a wait takes their place. */

@@ -142,12 +142,6 @@ void channel_pin(Channel *channel, Topology *topology) {
     topology_release(old);
 }
 
-void channel_dial_soon(Channel *channel) {
-    for (size_t i = 0; i < channel->peer_count; i++) {
-        channel->peers[i].is_urgent = true;
-    }
-}
-
 PeerReport *channel_report(const Channel *channel) {
     PeerReport *reports = mem_alloc(channel->peer_count, sizeof *reports);
     for (size_t i = 0; i < channel->peer_count; i++) {

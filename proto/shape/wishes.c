@@ -30,8 +30,7 @@ static NameList *list_at(const InitOptions *options, size_t index) {
 
 static void add_name(NameList *list, const char *name) {
     if (name && !name_list_has(list, name)) {
-        list->items = mem_resize(list->items, list->count + 1, sizeof *list->items);
-        list->items[list->count++] = mem_strdup(name);
+        name_list_add(list, name);
     }
 }
 

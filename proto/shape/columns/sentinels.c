@@ -113,8 +113,7 @@ static bool declare(Plan *plan, const Profile *first, double value) {
         columns += own > 0;
     }
     ModelSpec *spec = &plan->spec;
-    missing->items = mem_resize(missing->items, missing->count + 1, sizeof *missing->items);
-    missing->items[missing->count++] = mem_strdup(text);
+    name_list_add(missing, text);
     spec->missing = mem_resize(spec->missing, spec->missing_count + 1, sizeof *spec->missing);
     spec->missing[spec->missing_count++] = mem_strdup(text);
     plan_warn(plan,

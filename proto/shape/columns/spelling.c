@@ -136,9 +136,7 @@ static bool find_ids(Plan *plan) {
     for (size_t i = 0; i < plan->profiles.count; i++) {
         const Profile *column = &plan->profiles.columns[i];
         if (plan_holds_ids(plan, column) && plan_count_values(column) <= FEW_LEVELS) {
-            categorical->items =
-                mem_resize(categorical->items, categorical->count + 1, sizeof *categorical->items);
-            categorical->items[categorical->count++] = mem_strdup(column->name);
+            name_list_add(categorical, column->name);
         }
     }
     return categorical->count > asked;

@@ -52,20 +52,13 @@ Sample sample_without_far_off(const Sample *sample, const ModelSpec *spec) {
     for (size_t i = 0; i < rows->count; i++) {
         far += is_far[i];
     }
-    Sample kept = {.stream_count = sample->stream_count,
-                   .stream_rows =
-                       mem_copy(sample->stream_rows, sample->stream_count, sizeof(uint64_t)),
-                   .total_rows = sample->total_rows,
-                   .rows = block_new(rows->input_count, rows->target_count),
-                   .origins = mem_alloc(rows->count, sizeof(RowOrigin))};
     /* Where they are many, they are what the data are like. */
+    bool *is_kept = mem_alloc(rows->count, sizeof *is_kept);
     for (size_t i = 0; i < rows->count; i++) {
-        if (!is_far[i] || 4 * far > rows->count) {
-            RowBlock row = block_view(rows, i, 1);
-            kept.origins[kept.rows.count] = sample->origins[i];
-            block_append(&kept.rows, &row);
-        }
+        is_kept[i] = !is_far[i] || 4 * far > rows->count;
     }
+    Sample kept = sample_select(sample, is_kept);
+    free(is_kept);
     free(sorted);
     free(is_far);
     return kept;
