@@ -54,6 +54,7 @@ $(BUILD)/obj/%.cc.o: %.cc
 
 # Its loop becomes vector code only if it may compare and fuse freely. Neither costs accuracy.
 $(BUILD)/obj/proto/features/network/cosine.c.o: FLAGS += -fno-trapping-math -ffp-contract=fast
+$(BUILD)/obj/proto/fit/exact/products.c.o: FLAGS += -ffp-contract=fast
 
 # Files that EMBED_FILE compiles in. The compiler's own dependency lists do not see them.
 $(patsubst %,$(BUILD)/obj/%.o,$(shell grep -rl --include='*.c' EMBED_FILE proto daemon client)): \

@@ -1,6 +1,7 @@
 /* What admm adds to the sums: single precision, moments of the inputs, and classes that fade. */
 #include "proto/features/spec_json.h"
 #include "proto/fit/admm/made_up.h"
+#include "proto/fit/exact/products.h"
 #include "proto/fit/exact/sums.h"
 #include "proto/fit/learning_json.h"
 #include "tests/support/harness.h"
@@ -80,6 +81,32 @@ static double rounding_gap(const FeatureMap *map, const Learning *learning, cons
     estimate_release(fits[0]);
     estimate_release(fits[1]);
     return gap;
+}
+
+/* Small whole numbers, so that no order of adding rounds. */
+Test(sums, products_of_columns_are_exact_for_every_width) {
+    enum { STRIDE = 3 * PRODUCTS_STRIP, ROWS = 37 };
+    static float rows[ROWS][STRIDE];
+    static float products[STRIDE][STRIDE];
+    Random random = random_new(1, 0);
+    for (size_t width = 1; width <= STRIDE; width++) {
+        for (size_t k = 0; k < ROWS; k++) {
+            rows[k][width - 1] = (float)random_below(&random, 201) - 100;
+        }
+        size_t count = 1 + random_below(&random, ROWS);
+        products_of_columns((float *)rows, count, width, STRIDE, (float *)products);
+        size_t wrong = 0;
+        for (size_t i = 0; i < width; i++) {
+            for (size_t j = 0; j <= i; j++) {
+                double sum = 0;
+                for (size_t k = 0; k < count; k++) {
+                    sum += (double)rows[k][i] * rows[k][j];
+                }
+                wrong += products[i][j] != sum;
+            }
+        }
+        cr_expect_eq(wrong, 0, "width %zu", width);
+    }
 }
 
 Test(sums, single_precision_moves_predictions_by_a_fraction_of_the_tolerance) {

@@ -4,6 +4,7 @@
 #include "proto/base/vectors.h"
 #include "proto/features/scaling.h"
 #include "proto/fit/exact/levels.h"
+#include "proto/fit/exact/products.h"
 #include "proto/fit/loss.h"
 #include "proto/fit/method.h"
 
@@ -19,7 +20,7 @@ enum {
      */
     ORIGIN_ROWS = 8192,
     LANES = 16,
-    STRIP = 4 * LANES, /* of a leaf's sums, which stays in registers */
+    LINE_BYTES = 64, /* of the cache: a vector that lies across two costs two loads */
 };
 
 /* Rounding adds about 1e-7 of a block's squares to each product, so a smaller penalty would not
@@ -38,12 +39,14 @@ typedef struct {
     size_t dense;
     size_t target_count;
     size_t used;   /* numbers in a row */
-    size_t stride; /* a multiple of STRIP */
+    size_t stride; /* a multiple of PRODUCTS_STRIP */
     size_t count;  /* rows in the block */
+    char *room;    /* of the floats */
     float *design;
     float *origin;
     float *products; /* a square of that stride, filled below the diagonal */
     float *line;     /* one row of scratch */
+    float *zeros;    /* one row */
     float *outputs;
     uint32_t *active;
     uint32_t *sorted; /* the block's rows, leaf by leaf */
@@ -95,13 +98,16 @@ static Work work_new(const SegmentPlan *plan, const Summary *shape, size_t rows)
     work.dense = shape->columns - work.shape.sparse;
     work.target_count = shape->target_count;
     work.used = work.dense + work.target_count + 1;
-    work.stride = (work.used + STRIP - 1) / STRIP * STRIP;
+    work.stride = (work.used + PRODUCTS_STRIP - 1) / PRODUCTS_STRIP * PRODUCTS_STRIP;
     /* In one piece, which the allocator keeps for the next call. */
-    work.design = mem_resize(NULL, (block + work.used + 2) * work.stride + block, sizeof(float));
+    work.room = mem_resize(NULL, (block + work.stride + 3) * work.stride + block + LINE_BYTES,
+                           sizeof(float));
+    work.design = (float *)(work.room + -(uintptr_t)work.room % LINE_BYTES);
     work.products = work.design + block * work.stride;
-    work.origin = work.products + work.used * work.stride;
+    work.origin = work.products + work.stride * work.stride;
     work.line = work.origin + work.stride;
-    work.outputs = work.line + work.stride;
+    work.zeros = memset(work.line + work.stride, 0, work.stride * sizeof(float));
+    work.outputs = work.zeros + work.stride;
     work.active =
         mem_alloc(2 * block * work.shape.active + work.shape.sparse + 1, sizeof(uint32_t));
     work.sorted = work.active + block * work.shape.active;
@@ -193,8 +199,7 @@ WIDEST_VECTORS static void widen_onto(const float *restrict values, size_t count
 
 static void add_dense(Work *work, Summary *sums) {
     size_t dense = work->dense;
-    cblas_ssyrk(CblasRowMajor, CblasLower, CblasTrans, (int)work->used, (int)work->count, 1,
-                work->design, (int)work->stride, 0, work->products, (int)work->stride);
+    products_of_columns(work->design, work->count, work->used, work->stride, work->products);
     for (size_t i = 0; i < dense; i++) {
         const float *row = work->products + i * work->stride;
         widen_onto(row, i + 1, 1, sums->gram + triangle_size(i));
@@ -226,19 +231,21 @@ static void sort_by_leaf(Work *work) {
     }
 }
 
-WIDEST_VECTORS static void add_up_rows(const float *restrict design, size_t stride,
-                                       const uint32_t *restrict rows, size_t count,
+/* Four at a time, so that the sum is loaded and stored less often. */
+WIDEST_VECTORS static void add_up_rows(const Work *work, const uint32_t *rows, size_t count,
                                        float *restrict sum) {
-    for (size_t at = 0; at < stride; at += STRIP) {
-        float strip[STRIP] = {0};
-        for (size_t i = 0; i < count; i++) {
-            const float *row = design + rows[i] * stride + at;
-#pragma GCC unroll 64
-            for (size_t j = 0; j < STRIP; j++) {
-                strip[j] += row[j];
+    size_t stride = work->stride;
+    memset(sum, 0, stride * sizeof *sum);
+    for (size_t i = 0; i < count; i += 4) {
+        const float *a = work->design + rows[i] * stride;
+        const float *b = i + 1 < count ? work->design + rows[i + 1] * stride : work->zeros;
+        const float *c = i + 2 < count ? work->design + rows[i + 2] * stride : work->zeros;
+        const float *d = i + 3 < count ? work->design + rows[i + 3] * stride : work->zeros;
+        for (size_t at = 0; at < stride; at += LANES) {
+            for (size_t j = 0; j < LANES; j++) {
+                sum[at + j] += (a[at + j] + b[at + j]) + (c[at + j] + d[at + j]);
             }
         }
-        memcpy(sum + at, strip, sizeof strip);
     }
 }
 
@@ -251,7 +258,7 @@ static void add_leaves(Work *work, Summary *sums) {
         if (count == 0) {
             continue;
         }
-        add_up_rows(work->design, work->stride, work->sorted + first, count, work->line);
+        add_up_rows(work, work->sorted + first, count, work->line);
         double *row = sums->gram + triangle_size(dense + leaf);
         widen_onto(work->line, dense, value, row);
         for (size_t t = 0; t < work->target_count; t++) {
@@ -320,7 +327,7 @@ Segment single_learn(const SegmentPlan *plan, const RowBlock *rows, const Estima
         give_way_if_asked(plan->give_way);
     }
     segment_note_scores(&segment, plan, scorer, squared_errors);
-    free(work.design);
+    free(work.room);
     free(work.active);
     free(work.targets);
     return segment;
