@@ -15,7 +15,7 @@ struct Sitting {
     uint64_t first;
     uint64_t last;
     const GuardView *guard; /* that `spans` borrow from */
-    TimeSpan spans[RULINGS_MAX_SPANS + 2 * GUARD_MAX_INCIDENTS];
+    TimeSpan *spans;
     Input input;
     Party *party;
     bool is_busy; /* a job has the party */
@@ -89,15 +89,13 @@ static void close_stream(void *state) {
 static const InputKind KEPT_ROWS = {open_stream, next_piece, close_stream, NULL};
 
 /* A faulty sensor would otherwise set the whole fleet's scales, features and penalty. */
-static size_t find_faulty_spans(const GuardView *guard, TimeSpan *spans) {
+static size_t find_faulty_spans(const FaultList *faults, uint64_t first_record, TimeSpan *spans) {
     size_t count = 0;
-    for (size_t i = 0; guard && i < guard->incident_count; i++) {
-        const Incident *incident = &guard->incidents[i];
-        Health health = incident->finding.health;
-        if ((health == HEALTH_QUARANTINED || health == HEALTH_FROZEN) &&
-            (incident->outcome == ENDING_NONE || incident->outcome == ENDING_RECOVERED)) {
-            spans[count++] = (TimeSpan){incident->finding.start_s, fmin(incident->end_s, INFINITY),
-                                        *incident->series.text ? incident->series.text : NULL};
+    for (size_t i = 0; i < faults->count; i++) {
+        const Fault *fault = &faults->items[i];
+        if (fault->to > (double)first_record) {
+            spans[count++] = (TimeSpan){fault->finding.start_s, fault->end_s,
+                                        *fault->series.text ? fault->series.text : NULL};
         }
     }
     return count;
@@ -110,8 +108,12 @@ Sitting *sitting_new(Agent *agent, const Learner *learner) {
     sitting->first = u64_max(sitting->log->hold(sitting->log->context), agent->first_record);
     sitting->last = agent->last_committed;
     sitting->guard = learner ? guard_view_retain(learner_guard(learner)) : NULL;
+    const GuardView *guard = sitting->guard ? sitting->guard : &(GuardView){0};
+    sitting->spans =
+        mem_alloc(RULINGS_MAX_SPANS + guard->faults.count + guard->heard.count, sizeof(TimeSpan));
     size_t span_count = rulings_spans(&agent->rulings, sitting->first, sitting->spans);
-    span_count += find_faulty_spans(sitting->guard, sitting->spans + span_count);
+    span_count += find_faulty_spans(&guard->faults, sitting->first, sitting->spans + span_count);
+    span_count += find_faulty_spans(&guard->heard, sitting->first, sitting->spans + span_count);
     sitting->input = (Input){&KEPT_ROWS,
                              "its kept rows",
                              sitting,
@@ -130,6 +132,7 @@ void sitting_end(Sitting *sitting) {
         party_free(sitting->party);
         guard_view_release(sitting->guard);
         sitting->log->release(sitting->log->context);
+        free(sitting->spans);
         free(sitting);
     }
 }

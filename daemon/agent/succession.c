@@ -92,9 +92,40 @@ static bool may_take_over(const Agent *agent, Slot *slot) {
            succession_keeps_forgetting(agent, recipe, &slot->failure);
 }
 
+/* Whether the learner that serves has verdicts that the successor should reach too. */
+static bool has_verdicts(const Slot *slot) {
+    const GuardView *guard = slot->current.learner ? learner_guard(slot->current.learner) : NULL;
+    return guard && guard->incident_count + guard->faults.count > 0 &&
+           learner_guard(slot->successor);
+}
+
+/* And whether the log has lost rows that it would need for that. */
+static bool needs_verdicts(const Agent *agent, const Slot *slot) {
+    return has_verdicts(slot) &&
+           learner_progression(slot->successor).first_record > agent->first_record;
+}
+
+/* One verdict on each sensor holds for all of the agent's models. */
+static void tell_faults(const Agent *agent, const Slot *slot, Learner *learner) {
+    const Learner *witnesses[FLEET_MAX_MODELS];
+    size_t count = 0;
+    for (size_t i = 0; i < agent->slot_count; i++) {
+        const Learner *other = agent->slots[i]->current.learner;
+        bool counts =
+            agent->slots[i] != slot || (learner == slot->successor && needs_verdicts(agent, slot));
+        if (counts && other && learner_guard(other)) {
+            witnesses[count++] = other;
+        }
+    }
+    learner_hear(learner, witnesses, count);
+}
+
 /* An outgoing learner stays the one that serves, however many versions follow. */
 static void take_over(Agent *agent, Slot *slot) {
     Learner *old = slot->current.learner;
+    if (needs_verdicts(agent, slot)) {
+        learner_inherit_verdicts(slot->successor, old);
+    }
     learner_follow(slot->successor, old, true);
     learner_take_over(slot->successor, old ? old : agent->slots[0]->current.learner);
     if (old) {
@@ -116,10 +147,8 @@ static void take_over(Agent *agent, Slot *slot) {
 /* The last record that the successor is done with. Where there are incidents, it must have judged
  * its rows too, or they would vanish when it takes over, and then begin all over again. */
 static uint64_t last_done(const Slot *slot) {
-    const GuardView *guard = slot->current.learner ? learner_guard(slot->current.learner) : NULL;
     Progression progression = learner_progression(slot->successor);
-    bool must_judge = guard && guard->incident_count > 0 && learner_guard(slot->successor);
-    return must_judge ? progression.last_learned : progression.last_read;
+    return has_verdicts(slot) ? progression.last_learned : progression.last_read;
 }
 
 /* Rows go on coming while each pass is at most half the one before, so it ends under any feed. */
@@ -134,13 +163,17 @@ static void chase_log(const Agent *agent, Slot *slot) {
 }
 
 static void advance_successor(Agent *agent, Slot *slot) {
+    tell_faults(agent, slot, slot->successor);
     learner_advance(slot->successor);
     Progression progression = learner_progression(slot->successor);
     bool has_read_all = last_done(slot) == agent->last_committed && !progression.is_reading;
+    bool can_inherit =
+        !needs_verdicts(agent, slot) ||
+        (learner_guard_is_idle(slot->successor) && learner_guard_is_idle(slot->current.learner));
     if (progression.failure) {
         slot->failure = *progression.failure;
         give_up(agent, slot);
-    } else if (!has_read_all || agent->intakes > 0) {
+    } else if (!has_read_all || !can_inherit || agent->intakes > 0) {
         chase_log(agent, slot);
     } else if (may_take_over(agent, slot)) {
         take_over(agent, slot);
@@ -180,6 +213,7 @@ void succession_advance(Agent *agent, Slot *slot) {
     }
     if (slot->current.learner) {
         learner_note_successor(slot->current.learner, slot->successor != NULL);
+        tell_faults(agent, slot, slot->current.learner);
         learner_advance(slot->current.learner);
     }
     if (slot->outgoing.learner) {

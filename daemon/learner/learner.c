@@ -91,6 +91,7 @@ void learner_release(Learner *learner) {
     learner->method->destroy(learner);
     personal_fitter_free(&learner->personal);
     guard_view_release(learner->quarantine.view);
+    faults_free(&learner->quarantine.faults);
     own_sums_free(learner->own_sums);
     backlog_free(&learner->backlog);
     rulings_free(&learner->rulings);

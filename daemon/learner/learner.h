@@ -1,5 +1,5 @@
 /* One version of one model at one agent: its recipe, its place in the log, its sums, its channel
- * and its part of the snapshot. It knows of no other learner, but the one that it takes over from.
+ * and its part of the snapshot. Of other learners, it knows only what its owner shows it.
  *
  * It does no I/O and reads no clock. Its owner calls learner_advance() after every event. */
 #pragma once
@@ -77,6 +77,16 @@ Parse learner_begin_parse(const Learner *learner, Slice stream);
 void learner_commit(Learner *learner, const LogRecord *record, Parse *parse);
 /* Reads on in the log, towards that record. */
 void learner_read_log(Learner *learner, uint64_t last);
+
+/* Verdicts on sensors. The other learners here must have guards. */
+
+/* It keeps out what these have kept out for a fault in a column that it reads. Call it before each
+ * learner_advance(). */
+void learner_hear(Learner *learner, const Learner *const *witnesses, size_t count);
+/* Whether no job has its guard, and no release waits for that. */
+bool learner_guard_is_idle(const Learner *learner);
+/* As guard_inherit(), just before it takes over. Both guards must be idle. */
+void learner_inherit_verdicts(Learner *learner, const Learner *old);
 
 /* How far a learner has come. */
 typedef struct {

@@ -91,9 +91,39 @@ static void read_board(Learner *learner) {
     }
 }
 
+void learner_hear(Learner *learner, const Learner *const *witnesses, size_t count) {
+    Quarantine *quarantine = &learner->quarantine;
+    uint64_t digest = 0;
+    for (size_t i = 0; i < count; i++) {
+        digest += witnesses[i]->quarantine.view->faults_digest;
+    }
+    if (!quarantine->view || digest == quarantine->witnesses) {
+        return;
+    }
+    quarantine->witnesses = digest;
+    faults_free(&quarantine->faults);
+    for (size_t i = 0; i < count; i++) {
+        faults_adopt(&quarantine->faults, &learner->recipe->model,
+                     &witnesses[i]->quarantine.view->faults, &witnesses[i]->recipe->model);
+    }
+    quarantine->faults_digest = faults_digest(&quarantine->faults);
+}
+
+static bool has_new_faults(const Quarantine *quarantine) {
+    return quarantine->view && quarantine->view->heard_digest != quarantine->faults_digest;
+}
+
 static bool has_news(const Quarantine *quarantine) {
-    return quarantine->view && quarantine->view->is_asking &&
-           quarantine->others != quarantine->others_heard;
+    return has_new_faults(quarantine) || (quarantine->view && quarantine->view->is_asking &&
+                                          quarantine->others != quarantine->others_heard);
+}
+
+/* False if a successor would lack rows that the log has let go. */
+static bool ask_for_successor(Learner *learner) {
+    const LogSource *log = learner->log;
+    learner->wants_successor = log->hold(log->context) <= learner->first_record;
+    log->release(log->context);
+    return learner->wants_successor;
 }
 
 void quarantine_advance(Learner *learner) {
@@ -120,6 +150,13 @@ void quarantine_advance(Learner *learner) {
 /* Most ballots hold only a count of sensors, and those are added up in the first. */
 void quarantine_brief(Learner *learner) {
     Quarantine *quarantine = &learner->quarantine;
+    if (has_new_faults(quarantine) &&
+        guard_hear_faults(learner->own_sums->guard, &quarantine->faults) &&
+        !ask_for_successor(learner)) {
+        learner_notice(learner, true,
+                       "the first rows of a fault that another model has found stay in until the "
+                       "next version, since the log no longer has all that was learned");
+    }
     read_board(learner);
     if (quarantine->others == quarantine->others_heard) {
         return;
@@ -149,21 +186,25 @@ void quarantine_brief(Learner *learner) {
     quarantine->others_heard = quarantine->others;
 }
 
-/* A successor would lack whatever the log has let go. */
 void quarantine_recall(Learner *learner) {
     uint64_t lost = learner->own_sums->rows_withheld - learner->quarantine.view->kept_rows;
-    if (learner->own_sums->rows_withheld <= learner->quarantine.view->kept_rows) {
-        return;
-    }
-    const LogSource *log = learner->log;
-    learner->wants_successor = log->hold(log->context) <= learner->first_record;
-    log->release(log->context);
-    if (!learner->wants_successor) {
+    if (learner->own_sums->rows_withheld > learner->quarantine.view->kept_rows &&
+        !ask_for_successor(learner)) {
         learner_notice(learner, true,
                        "%" PRIu64 " withheld rows stay out, since the log no longer has all that "
                        "was learned; `meshfit rebuild` learns what it has",
                        lost);
     }
+}
+
+bool learner_guard_is_idle(const Learner *learner) {
+    return !learner->own_sums->is_learning &&
+           learner->last_learned >= learner->quarantine.release_sequence;
+}
+
+void learner_inherit_verdicts(Learner *learner, const Learner *old) {
+    guard_inherit(learner->own_sums->guard, old->own_sums->guard);
+    quarantine_set_view(learner, guard_view(learner->own_sums->guard));
 }
 
 const GuardView *learner_guard(const Learner *learner) {

@@ -1,5 +1,5 @@
 /* The guard's way to the fleet: it posts its ballot as a note on the board, and hears the others'.
- */
+ * It also hears the faults that the agent's other learners have found. */
 #pragma once
 
 #include "daemon/learner/learner.h"
@@ -16,13 +16,17 @@ typedef struct {
     uint64_t others_heard;     /* by the guard */
     bool is_consulting;        /* a job is to apply those */
     uint64_t release_sequence; /* of the last release in the log */
+
+    uint64_t witnesses; /* a digest of those learners' faults */
+    FaultList faults;   /* of them, the ones in this model's columns */
+    uint64_t faults_digest;
 } Quarantine;
 
 /* Takes the reference. */
 void quarantine_set_view(Learner *learner, GuardView *view);
 /* Call after every event. */
 void quarantine_advance(Learner *learner);
-/* Gives the guard the others' ballots. No job may be under way. */
+/* Gives the guard the others' ballots and faults. No job may be under way. */
 void quarantine_brief(Learner *learner);
 /* Follows a release, after which only the log has the rows that are still withheld. */
 void quarantine_recall(Learner *learner);

@@ -26,7 +26,7 @@ void screening_run(Screening *screening, const ParsedRecord *records, size_t cou
         RowBlock *admitted = &screening->admitted[i];
         size_t foreseen = releases_ahead(screening->rulings, record->sequence, ahead);
         *admitted = block_new(record->rows.input_count, record->rows.target_count);
-        guard_foresee(guard, ahead, foreseen);
+        guard_turn_to(guard, record->sequence, ahead, foreseen);
         guard_screen(guard, &record->rows, &record->partial, record->time_s, admitted);
         size_t by_rows = record->rows.count ? admitted->count : 0;
         guard_consult(guard, admitted);
@@ -36,7 +36,7 @@ void screening_run(Screening *screening, const ParsedRecord *records, size_t cou
         screening->has_new_release |= record->release.kind == RELEASE_ALL && foreseen == 0;
         screening->is_revised |= admitted->count > by_rows;
     }
-    guard_foresee(guard, NULL, 0);
+    guard_turn_to(guard, count ? records[count - 1].sequence : 0, NULL, 0);
     free(ahead);
     screening->view = guard_view(guard);
 }

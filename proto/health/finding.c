@@ -1,10 +1,39 @@
 #include "proto/health/finding.h"
 
+#include <strings.h>
 #include <time.h>
 
 const char *const HEALTH_NAMES[] = {"ok",     "spiking", "shifted", "quarantined",
                                     "frozen", "invalid", NULL};
-const char *const ROW_VERDICT_NAMES[] = {"admitted", "wild", "frozen", "changed", "pending", NULL};
+const char *const ROW_VERDICT_NAMES[] = {"admitted", "wild",   "frozen", "changed",
+                                         "pending",  "barred", NULL};
+
+static bool has_same_source(const ColumnSpec *a, const ColumnSpec *b) {
+    return a->derive == b->derive &&
+           (a->derive || strcasecmp(column_spec_source(a), column_spec_source(b)) == 0);
+}
+
+size_t watched_twin(const ModelSpec *spec, const ColumnSpec *column) {
+    for (size_t i = 0; i < spec->input_count + spec->target_count; i++) {
+        const ColumnSpec *other = watched_column(spec, i);
+        if (has_same_source(other, column) && other->lag == column->lag &&
+            other->ahead == column->ahead && !other->level_count == !column->level_count &&
+            other->event.side == column->event.side && other->event.value == column->event.value) {
+            return i;
+        }
+    }
+    return SIZE_MAX;
+}
+
+bool finding_restate(Finding *finding, const ModelSpec *theirs, const ModelSpec *own) {
+    const ColumnSpec *column = watched_column(theirs, finding->column);
+    size_t index = watched_twin(own, column);
+    for (size_t i = 0; index == SIZE_MAX && i < own->input_count + own->target_count; i++) {
+        index = has_same_source(watched_column(own, i), column) ? i : index;
+    }
+    finding->column = index == SIZE_MAX ? 0 : (uint32_t)index;
+    return index != SIZE_MAX;
+}
 
 bool finding_is_sound(const Finding *finding, const ModelSpec *spec) {
     return finding->health <= HEALTH_INVALID && finding->sign <= SIGN_INHERITED &&

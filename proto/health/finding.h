@@ -31,6 +31,12 @@ static inline const ColumnSpec *watched_column(const ModelSpec *spec, size_t ind
                                      : &spec->targets[index - spec->input_count];
 }
 
+/* The index of a column that holds the same readings as one of another model, or SIZE_MAX. */
+size_t watched_twin(const ModelSpec *spec, const ColumnSpec *column);
+
+/* Points a finding made under `theirs` at a column of `own` that reads the same probe. False if
+ * there is none. */
+bool finding_restate(Finding *finding, const ModelSpec *theirs, const ModelSpec *own);
 /* Whether a stored one can be used. */
 bool finding_is_sound(const Finding *finding, const ModelSpec *spec);
 /* The size as others may see it. One that comes from a single reading keeps one digit, and a mean

@@ -28,6 +28,9 @@ void guard_free(Guard *guard) {
         recent_map_free(&guard->watches);
         recent_map_free(&guard->at_change);
         withheld_free(&guard->withheld);
+        elders_free(guard->elders);
+        faults_free(&guard->faults);
+        faults_free(&guard->heard);
         free(guard->others);
         free(guard);
     }
@@ -37,16 +40,23 @@ bool guard_is_alone(const Guard *guard) {
     return guard->other_count == 0 && guard->watches.count <= 1;
 }
 
-Judgement watch_judge(Watch *watch, const Judge *judge, const RowBlock *row, double arrival_s,
-                      bool is_alone) {
+Judgement watch_judge(Watch *watch, const Judge *judge, const Elder *elders, const RowBlock *row,
+                      SensorRow setting) {
     RowNote note = block_note(row, 0);
-    watch->last_s = isnan(note.time_s) ? arrival_s : note.time_s;
+    watch->last_s = setting.time_s = isnan(note.time_s) ? setting.time_s : note.time_s;
     watch->first_s = watch->rows++ > 0 ? watch->first_s : watch->last_s;
-    Judgement judgement = sensor_judge(
-        (Sensor *)watch->sensor, judge,
-        &(SensorRow){row->inputs, row->targets, note.stand_ins, watch->last_s, is_alone});
+    setting.inputs = row->inputs;
+    setting.targets = row->targets;
+    setting.stand_ins = note.stand_ins;
+    Judgement judgement = watch->has_elder ? elders_judge(elders, block_series(row, 0), &setting)
+                                           : sensor_judge((Sensor *)watch->sensor, judge, &setting);
     if (watch->inherited.health > judgement.finding.health) {
         judgement.finding = watch->inherited;
+    }
+    if (watch->inherited.health == HEALTH_QUARANTINED && !judgement.fault.health) {
+        judgement.fault = watch->inherited;
+        judgement.fault.column = (uint32_t)judge->spec->input_count;
+        judgement.verdict = judgement.verdict == ROW_ADMITTED ? ROW_CHANGED : judgement.verdict;
     }
     watch->now = judgement.finding;
     return judgement;
@@ -91,16 +101,27 @@ typedef struct {
     double allowance;
     double change;
     Withheld *taken;
+    const FaultList *heard;
 } Sifting;
+
+/* For a row that its own sensor has cleared. */
+static void admit_unless_barred(const Sifting *sifting, const RowBlock *row, WithheldNote *note) {
+    bool is_barred = faults_cover(sifting->heard, block_series(row, 0), note->place, note->place);
+    note->verdict = is_barred ? ROW_BARRED : ROW_ADMITTED;
+    if (!is_barred) {
+        block_append(sifting->admitted, row);
+    }
+}
 
 static bool dismiss(void *context, const RowBlock *row, WithheldNote *note) {
     const Sifting *sifting = context;
     if (note->verdict != ROW_PENDING) {
         return true;
     }
-    note->verdict = note->wildness > sifting->allowance ? ROW_WILD : ROW_ADMITTED;
-    if (note->verdict == ROW_ADMITTED) {
-        block_append(sifting->admitted, row);
+    if (note->wildness > sifting->allowance) {
+        note->verdict = ROW_WILD;
+    } else {
+        admit_unless_barred(sifting, row, note);
     }
     return note->verdict != ROW_ADMITTED || note->change > 0;
 }
@@ -142,9 +163,9 @@ static bool admit_ended_change(void *context, const RowBlock *row, WithheldNote 
     bool passes = note->verdict == ROW_CHANGED && note->change == sifting->change &&
                   note->wildness <= sifting->allowance;
     if (passes) {
-        block_append(sifting->admitted, row);
+        admit_unless_barred(sifting, row, note);
     }
-    return !passes;
+    return !passes || note->verdict == ROW_BARRED;
 }
 
 static bool is_foreseen(const Guard *guard, const char *series) {
@@ -227,30 +248,41 @@ static void follow_change(Guard *guard, Watch *watch, const RowBlock *row,
 
 /* A row that `is_spent` has been learned, or never will be. Returns whether to learn it now. */
 static bool screen_row(Guard *guard, Watch *watch, const RowBlock *row, double arrival_s,
-                       bool is_spent, RowBlock *admitted) {
+                       double place, bool is_spent, RowBlock *admitted) {
     const char *series = block_series(row, 0);
-    Judgement judgement = watch_judge(watch, &guard->judge, row, arrival_s, guard_is_alone(guard));
+    bool is_released = is_foreseen(guard, series);
+    bool is_barred = place < guard->barred_until && !is_released &&
+                     faults_cover(&guard->heard, series, place, place);
+    Judgement judgement = watch_judge(watch, &guard->judge, guard->elders, row,
+                                      (SensorRow){.time_s = arrival_s,
+                                                  .is_alone = guard_is_alone(guard),
+                                                  .is_barred = is_barred});
     if (judgement.doubt != DOUBT_GOES_ON && watch->has_pending) {
         watch->has_pending = false;
+        watch->last_admitted = judgement.doubt == DOUBT_DISMISSED ? place : watch->last_admitted;
         withheld_sift(&guard->withheld, series,
                       judgement.doubt == DOUBT_DISMISSED ? dismiss : confirm,
                       &(Sifting){admitted, judgement.allowance,
-                                 .change = watch->change.sign ? watch->change_number : 0});
+                                 .change = watch->change.sign ? watch->change_number : 0,
+                                 .heard = &guard->heard});
     }
     follow_incident(guard, watch, series);
     double change = watch->change.sign ? watch->change_number : 0;
     follow_change(guard, watch, row, &judgement, arrival_s);
 
-    RowVerdict verdict = judgement.verdict;
-    if (watch->inherited.health == HEALTH_QUARANTINED && verdict == ROW_ADMITTED) {
-        verdict = ROW_CHANGED;
-    }
-    verdict = is_spent || is_foreseen(guard, series) ? ROW_ADMITTED : verdict;
+    RowVerdict verdict = is_released ? ROW_ADMITTED : judgement.verdict;
+    watch->kept_from = verdict == ROW_ADMITTED ? 0
+                       : watch->kept_from > 0  ? watch->kept_from
+                                               : place;
+    guard_follow_fault(guard, watch, series,
+                       verdict == ROW_ADMITTED ? &(Finding){0} : &judgement.fault, place);
+    verdict = is_spent ? ROW_ADMITTED : is_barred && verdict == ROW_ADMITTED ? ROW_BARRED : verdict;
+    watch->last_admitted = verdict == ROW_ADMITTED && !is_spent ? place : watch->last_admitted;
     watch->has_pending = watch->has_pending || verdict == ROW_PENDING;
     if (verdict != ROW_ADMITTED ||
         (change > 0 && watch->change.sign && !isnan(watch->change_arrival_s))) {
         withheld_add(&guard->withheld, row,
-                     (WithheldNote){verdict, judgement.wildness, arrival_s, change});
+                     (WithheldNote){verdict, judgement.wildness, arrival_s, change, place});
     }
     return verdict == ROW_ADMITTED && !is_spent;
 }
@@ -261,14 +293,16 @@ void guard_screen(Guard *guard, const RowBlock *rows, const PartialRows *partial
     RowBlock row;
     bool is_partial = false;
     const RecentEntry *last = NULL;
-    while (row_turns_next(&turns, &row, &is_partial)) {
+    double count = (double)(rows->count + (partial ? partial->rows.count : 0));
+    for (size_t turn = 0; row_turns_next(&turns, &row, &is_partial); turn++) {
+        double place = guard->record + (double)turn / count;
         const char *series = block_series(&row, 0);
         if (!last || strcmp(last->key.data, series) != 0) {
             recent_map_use(&guard->watches, slice_of(series), (uint64_t)fmax(arrival_s, 0),
                            watch_bytes(&guard->judge));
             last = guard->watches.newest;
         }
-        if (screen_row(guard, last->value, &row, arrival_s, is_partial, admitted)) {
+        if (screen_row(guard, last->value, &row, arrival_s, place, is_partial, admitted)) {
             block_append(admitted, &row);
         }
     }
@@ -283,7 +317,8 @@ static void accept_sensor(Guard *guard, Watch *watch) {
     sensor_accept((Sensor *)watch->sensor, &guard->judge);
     watch->now = watch->worst = watch->inherited = (Finding){0};
     watch->change = watch->earlier = (SensorChange){0};
-    watch->has_pending = false;
+    watch->has_pending = watch->has_elder = false;
+    watch->kept_from = watch->blamed = 0;
 }
 
 /* Goes back to when the change was reported, accepts it there, and judges its rows again. */
@@ -299,14 +334,17 @@ static void accept_change(Guard *guard, Watch *watch, const char *series, Ending
         memcpy(watch, then->value, then->size);
     }
     forget_admitted(guard, watch, series);
+    faults_remove(&guard->faults, series, watch->change_number, INFINITY);
+    faults_end(&guard->faults, series, guard->record, watch->last_s);
+    guard->may_unbar = true;
     watch->shared = watch->change;
     end_incident(guard, watch, series, outcome);
     accept_sensor(guard, watch);
     for (size_t i = 0; i < taken.rows.count; i++) {
         RowBlock row = block_view(&taken.rows, i, 1);
         const WithheldNote *note = &taken.notes[i];
-        if (screen_row(guard, watch, &row, note->arrival_s, note->verdict == ROW_ADMITTED,
-                       admitted)) {
+        if (screen_row(guard, watch, &row, note->arrival_s, note->place,
+                       note->verdict == ROW_ADMITTED, admitted)) {
             block_append(admitted, &row);
         }
     }
@@ -330,7 +368,10 @@ static void consult_on_ended(Guard *guard, RowBlock *admitted) {
         if (is_shared(guard, &incident->change)) {
             withheld_sift(&guard->withheld, incident->series.text, admit_ended_change,
                           &(Sifting){admitted, fmax(incident->finding.usuals / 4, 1),
-                                     incident->change_number, NULL});
+                                     incident->change_number, .heard = &guard->heard});
+            faults_remove(&guard->faults, incident->series.text, incident->change_number,
+                          incident->change_number);
+            guard->may_unbar = true;
             incident->change = (SensorChange){0};
             incident->outcome = ENDING_SHARED;
         }
@@ -354,12 +395,14 @@ void guard_consult(Guard *guard, RowBlock *admitted) {
             }
         }
     }
+    guard_unbar(guard, admitted);
 }
 
 void guard_release(Guard *guard, Release release, RowBlock *admitted) {
     if (release.kind == RELEASE_ALL) {
-        withheld_sift(&guard->withheld, release.names_series ? release.series.text : NULL,
-                      admit_all, &(Sifting){.admitted = admitted});
+        const char *series = release.names_series ? release.series.text : NULL;
+        withheld_sift(&guard->withheld, series, admit_all, &(Sifting){.admitted = admitted});
+        faults_remove(&guard->faults, series, 0, INFINITY);
     }
     for (RecentEntry *entry = guard->watches.oldest; entry; entry = entry->newer) {
         Watch *watch = entry->value;
@@ -374,7 +417,8 @@ void guard_release(Guard *guard, Release release, RowBlock *admitted) {
     }
 }
 
-void guard_foresee(Guard *guard, const Release *releases, size_t count) {
+void guard_turn_to(Guard *guard, uint64_t record, const Release *releases, size_t count) {
+    guard->record = (double)record;
     guard->foreseen = releases;
     guard->foreseen_count = count;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "proto/features/partial_rows.h"
+#include "proto/health/faults.h"
 #include "proto/health/incident.h"
 #include "proto/health/withheld.h"
 
@@ -22,12 +23,18 @@ void guard_screen(Guard *guard, const RowBlock *rows, const PartialRows *partial
                   RowBlock *admitted);
 /* Copies the ballots of the fleet's other members. One without a sensor has an empty ballot. */
 void guard_hear(Guard *guard, const ChangeBallot *others, size_t count);
-/* Accepts each change that the fleet shares, and appends the rows that this clears. */
+/* Copies the faults that the agent's other guards have found in this model's columns. It withholds
+ * their rows until it hears otherwise. Returns whether it may already have admitted some. */
+bool guard_hear_faults(Guard *guard, const FaultList *faults);
+/* Accepts each change that the fleet shares, and appends the rows that this clears, or that are no
+ * longer part of a fault. */
 void guard_consult(Guard *guard, RowBlock *admitted);
 void guard_release(Guard *guard, Release release, RowBlock *admitted);
-/* These releases lie ahead in the log, so their rows are judged, but not withheld. They are
- * borrowed until the next call. */
-void guard_foresee(Guard *guard, const Release *releases, size_t count);
+/* The next rows are those of that record. These releases lie ahead of it in the log, so their rows
+ * are judged, but not withheld. They are borrowed until the next call. */
+void guard_turn_to(Guard *guard, uint64_t record, const Release *releases, size_t count);
+/* Takes on the faults and alarms of the version before, which has seen rows that it has not. */
+void guard_inherit(Guard *guard, const Guard *old);
 
 void guard_encode(const Guard *guard, Buffer *out);
 /* Fills a new guard, also from the state of release 0.2. Damage fails the reader. */
@@ -48,6 +55,10 @@ typedef struct {
     ChangeBallot ballot;
     Withheld latest; /* up to GUARD_VIEW_ROWS */
     size_t kept_rows;
+    FaultList faults; /* its own */
+    FaultList heard;
+    uint64_t faults_digest;
+    uint64_t heard_digest;
     /* Up to GUARD_MAX_INCIDENTS that go on, and then as many that have ended, the latest first. */
     Incident *incidents;
     size_t incident_count;

@@ -10,9 +10,12 @@ enum { GUARD_VERSION = 2 };
 void guard_encode(const Guard *guard, Buffer *out) {
     wire_put_u32(out, MARK);
     wire_put_u8(out, GUARD_VERSION);
+    elders_encode(guard->elders, out);
     recent_map_encode(&guard->watches, out);
     recent_map_encode(&guard->at_change, out);
     withheld_encode(&guard->withheld, out);
+    faults_encode(&guard->faults, out);
+    faults_encode(&guard->heard, out);
     ballot_encode(&guard->ballot, out);
     wire_put_u64(out, guard->incidents_begun);
     wire_put_u64(out, guard->incidents_ended);
@@ -29,6 +32,15 @@ static void decode_watches(RecentMap *watches, const Judge *judge, WireReader *r
                           !finding_is_sound(&watch->now, judge->spec) ||
                           !finding_is_sound(&watch->worst, judge->spec) ||
                           !finding_is_sound(&watch->inherited, judge->spec);
+    }
+}
+
+static void check_elders(const Guard *guard, WireReader *reader) {
+    for (const RecentEntry *entry = guard->watches.oldest; entry && !reader->failed;
+         entry = entry->newer) {
+        const Judge *judge = NULL;
+        reader->failed = ((const Watch *)entry->value)->has_elder &&
+                         !elders_find(guard->elders, entry->key.data, &judge);
     }
 }
 
@@ -128,9 +140,14 @@ void guard_decode(Guard *guard, WireReader *reader) {
     }
     *reader = ahead;
     reader->failed |= wire_get_u8(reader) != GUARD_VERSION;
+    guard->elders = elders_decode(reader, guard->judge.spec, guard->false_alarms);
     decode_watches(&guard->watches, &guard->judge, reader);
     decode_watches(&guard->at_change, &guard->judge, reader);
+    check_elders(guard, reader);
     withheld_decode(&guard->withheld, reader);
+    guard->faults = faults_decode(reader, guard->judge.spec);
+    guard->heard = faults_decode(reader, guard->judge.spec);
+    guard->barred_until = faults_reach(&guard->heard);
     ballot_decode(&guard->ballot, reader);
     guard->incidents_begun = wire_get_u64(reader);
     guard->incidents_ended = wire_get_u64(reader);

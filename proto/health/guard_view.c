@@ -8,6 +8,18 @@
 /* A view is made after every job, so it copies only the sensors that spoke last. */
 enum { MAX_SENSOR_BYTES = 256 << 10 };
 
+/* The incident stays with the guard that has found it. */
+static void show_heard_faults(GuardView *view) {
+    for (size_t i = 0; i < view->heard.count; i++) {
+        const Fault *fault = &view->heard.items[i];
+        const Finding *own = guard_view_finding(view, fault->series.text);
+        if (isinf(fault->to) && (!own || own->health < fault->finding.health)) {
+            recent_map_put(&view->unwell, slice_of(fault->series.text), fault->finding.health,
+                           (Slice){(const char *)&fault->finding, sizeof fault->finding});
+        }
+    }
+}
+
 GuardView *guard_view(const Guard *guard) {
     GuardView *view = mem_alloc(1, sizeof *view);
     size_t ended = size_min(guard->incidents_ended, GUARD_MAX_INCIDENTS);
@@ -19,6 +31,10 @@ GuardView *guard_view(const Guard *guard) {
         .ballot = guard->ballot,
         .latest = withheld_copy_latest(&guard->withheld, GUARD_VIEW_ROWS),
         .kept_rows = guard->withheld.withheld,
+        .faults = faults_copy(&guard->faults),
+        .heard = faults_copy(&guard->heard),
+        .faults_digest = faults_digest(&guard->faults),
+        .heard_digest = faults_digest(&guard->heard),
         .incidents = mem_alloc(ended + size_min(guard->watches.count, GUARD_MAX_INCIDENTS),
                                sizeof(Incident)),
         .incidents_begun = guard->incidents_begun,
@@ -26,7 +42,7 @@ GuardView *guard_view(const Guard *guard) {
     };
     for (const RecentEntry *entry = guard->watches.newest; entry; entry = entry->older) {
         const Watch *watch = entry->value;
-        if (view->latest_sensors.bytes < MAX_SENSOR_BYTES) {
+        if (view->latest_sensors.bytes < MAX_SENSOR_BYTES && !watch->has_elder) {
             recent_map_put(&view->latest_sensors, entry->key, 0, recent_entry_value(entry));
         }
         view->is_asking |= watch->change.sign != SIGN_NONE;
@@ -38,6 +54,7 @@ GuardView *guard_view(const Guard *guard) {
             view->incidents[view->incident_count++] = watch_incident(watch, entry->key.data);
         }
     }
+    show_heard_faults(view);
     for (size_t i = 1; i <= ended; i++) {
         view->incidents[view->incident_count++] =
             guard->ended[(guard->incidents_ended - i) % GUARD_MAX_INCIDENTS];
@@ -63,6 +80,8 @@ void guard_view_release(const GuardView *view) {
         recent_map_free(&shared->unwell);
         recent_map_free(&shared->latest_sensors);
         withheld_free(&shared->latest);
+        faults_free(&shared->faults);
+        faults_free(&shared->heard);
         free(shared->incidents);
         free(shared);
     }
@@ -98,10 +117,12 @@ void guard_view_foretell(const GuardView *view, const ModelSpec *spec, RecentMap
         const Finding *standing = guard_view_finding(view, series.data);
         if (is_new && known && known->size == watch_bytes(&judge)) {
             memcpy(watch, known->value, known->size);
-        } else if (is_new && standing) {
+        }
+        if (is_new && standing && standing->health > watch->now.health) {
             watch->inherited = *standing;
         }
-        *findings++ = watch_judge(watch, &judge, &row, 0, view->is_alone).finding;
+        *findings++ =
+            watch_judge(watch, &judge, NULL, &row, (SensorRow){.is_alone = view->is_alone}).finding;
     }
     judge_free(&judge);
 }

@@ -21,6 +21,7 @@ typedef enum {
     ROW_FROZEN,
     ROW_CHANGED, /* part of a change that has ended, and so was a fault */
     ROW_PENDING, /* part of a change that goes on, and that the whole fleet may yet see */
+    ROW_BARRED,  /* part of a fault that another model, or an earlier version, has found */
 } RowVerdict;
 
 /* Indexed by their enums, and ended by NULL. */

@@ -215,6 +215,7 @@ Judgement sensor_judge(Sensor *sensor, const Judge *judge, const SensorRow *row)
                               change.health > sensor->change &&
                               (sensor->is_quarantined || sensor->alarm_rows >= LASTING_ROWS);
     sensor->change = judgement.is_new_change ? change.health : fmin(sensor->change, change.health);
+    judgement.fault = signs.frozen.sign || !sensor->is_quarantined ? signs.frozen : change;
     judgement.moved[0] = signs.errors;
     judgement.moved[1] = change.sign == SIGN_INPUT ? change : signs.input;
     judgement.has_change = sensor->change > 0;
@@ -229,7 +230,7 @@ Judgement sensor_judge(Sensor *sensor, const Judge *judge, const SensorRow *row)
         count_spike(&trial);
     }
     bool is_glitch = is_wild && (trial.leaps || sensor->alarm_rows == 0);
-    if (!is_glitch && (!trial.leaps || sensor->is_harmless)) {
+    if (!is_glitch && !row->is_barred && (!trial.leaps || sensor->is_harmless)) {
         measure_learn(&trial, !is_wild && !signs.frozen.sign);
     }
     return judgement;

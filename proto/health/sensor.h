@@ -33,7 +33,8 @@ typedef struct {
     const double *targets; /* likewise */
     uint64_t stand_ins;    /* as in RowNote */
     double time_s;
-    bool is_alone; /* nobody could contradict this sensor */
+    bool is_alone;  /* nobody could contradict this sensor */
+    bool is_barred; /* it is judged, but is no part of the sensor's past */
 } SensorRow;
 
 typedef enum {
@@ -48,6 +49,7 @@ typedef struct {
     DoubtOutcome doubt; /* for the rows before this one */
     double allowance;   /* the wildness that is none in a dismissed doubt */
     Finding finding;
+    Finding fault;      /* for which its rows are withheld, if any */
     Finding moved[2];   /* the alarms on its errors and on its inputs, if any */
     bool is_new_change; /* the finding has now lasted, or grown: ask the fleet about it */
     bool has_change;    /* the last such change goes on */

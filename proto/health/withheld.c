@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NOTE_BYTES = 25 };
+enum { NOTE_BYTES = 33 };
 
 static size_t row_limit(const RowBlock *rows) {
     size_t bytes = (rows->input_count + rows->target_count) * sizeof(double) + NOTE_BYTES;
@@ -100,13 +100,14 @@ void withheld_encode(const Withheld *list, Buffer *out) {
         wire_put_f64(out, note->wildness);
         wire_put_f64(out, note->arrival_s);
         wire_put_f64(out, note->change);
+        wire_put_f64(out, note->place);
     }
 }
 
 /* Only rows that will never be learned may lack readings. */
 static void take_note(Withheld *list, size_t index, WithheldNote note, WireReader *reader) {
     RowBlock row = block_view(&list->rows, index, 1);
-    reader->failed |= note.verdict > ROW_PENDING || !isfinite(note.arrival_s) ||
+    reader->failed |= note.verdict > ROW_BARRED || !isfinite(note.arrival_s) ||
                       (note.verdict != ROW_ADMITTED && !block_is_finite(&row));
     list->notes = mem_reserve(list->notes, &list->capacity, index + 1, sizeof note);
     list->notes[index] = note;
@@ -121,6 +122,7 @@ void withheld_decode(Withheld *list, WireReader *reader) {
         note.wildness = wire_get_f64(reader);
         note.arrival_s = wire_get_f64(reader);
         note.change = wire_get_f64(reader);
+        note.place = wire_get_f64(reader);
         take_note(list, i, note, reader);
     }
 }

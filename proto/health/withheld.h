@@ -14,6 +14,7 @@ typedef struct {
     double wildness; /* see Judgement */
     double arrival_s;
     double change; /* tells its sensor's changes apart; 0 for none */
+    double place;  /* see faults.h */
 } WithheldNote;
 
 /* Starts with an empty block of the model's shape. */

@@ -311,13 +311,13 @@ Test(health, a_release_admits_the_same_rows_whether_or_not_it_was_foreseen) {
     for (int is_foreseen = 0; is_foreseen < 2; is_foreseen++) {
         Site site = site_new(1, ROWS);
         guard_hear(site.guard, &(ChangeBallot){.sensors = 1}, 1);
-        guard_foresee(site.guard, &release, (size_t)is_foreseen);
+        guard_turn_to(site.guard, 0, &release, (size_t)is_foreseen);
         scale_power(&site.rows, 1000, ROWS, 2);
         scale_power(&site.rows, 2500, ROWS, 2);
         feed(&site, 1500);
         cr_assert_eq(health_of(&site), HEALTH_QUARANTINED);
         guard_release(site.guard, release, &site.admitted);
-        guard_foresee(site.guard, NULL, 0);
+        guard_turn_to(site.guard, 0, NULL, 0);
         feed(&site, 2500);
         cr_assert_eq(health_of(&site), HEALTH_OK);
         cr_assert_eq(site.admitted.count, 2500);
