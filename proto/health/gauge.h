@@ -9,19 +9,19 @@
 
 enum { GAUGE_TRACES = 4 };
 
-/* One running mean. */
+/* The running means. Their numbers lie side by side, so that all take a step at once. */
 typedef struct {
-    double now;
-    double mean;     /* of its recent past */
-    double variance; /* of its distance from that */
-    double peak;     /* the largest such distance, which fades */
-    double center;   /* these two are in force, as of the last gauge_settle() */
-    double limit;
-    double next_limit;
-    double step; /* its last change */
-    double step_variance;
-    double size; /* in a doubt: the mean distance of the numbers from `center` */
-} Trace;
+    double now[GAUGE_TRACES];
+    double mean[GAUGE_TRACES];     /* of its recent past */
+    double variance[GAUGE_TRACES]; /* of its distance from that */
+    double peak[GAUGE_TRACES];     /* the largest such distance, which fades */
+    double center[GAUGE_TRACES];   /* these two are in force, as of the last gauge_settle() */
+    double limit[GAUGE_TRACES];
+    double next_limit[GAUGE_TRACES];
+    double step[GAUGE_TRACES]; /* its last change */
+    double step_variance[GAUGE_TRACES];
+    double size[GAUGE_TRACES]; /* in a doubt: the mean distance of the numbers from `center` */
+} Traces;
 
 /* Starts as {0}. */
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
     double doubt;      /* the weight of rows since a limit was passed; 0 without a doubt */
     double evidence;   /* of a change: an alarm starts when it is full, and ends when it is gone */
     double is_alarm;
-    Trace traces[GAUGE_TRACES];
+    Traces traces;
 } Gauge;
 
 typedef enum {
@@ -57,7 +57,7 @@ void gauge_learn(Gauge *gauge);
 void gauge_settle(Gauge *gauge, GaugeKind kind, double limit);
 
 static inline bool gauge_is_ready(const Gauge *gauge) {
-    return gauge->traces[0].limit > 0;
+    return gauge->traces.limit[0] > 0;
 }
 
 /* The level of the past numbers, their mean distance from it, and how far a few in a row may be. */

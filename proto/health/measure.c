@@ -81,7 +81,7 @@ static bool is_stand_in(const Trial *trial, size_t index) {
     return index < trial->judge->spec->input_count && (trial->row->stand_ins >> index % 64 & 1);
 }
 
-static bool has_reading(const Trial *trial, size_t index) {
+static inline bool has_reading(const Trial *trial, size_t index) {
     return isfinite(trial->judge->scaled[index]) && !is_stand_in(trial, index);
 }
 
@@ -196,8 +196,8 @@ static bool is_followed_extreme(const Judge *judge) {
 }
 
 /* A `size` near zero, such as a solar plant's at night, cannot show that a gain is right again. */
-static void add_to_gauge(const Trial *trial, Column *column, double number, double size,
-                         double gap) {
+static inline void add_to_gauge(const Trial *trial, Column *column, double number, double size,
+                                double gap) {
     double share = fabs(size) < column->magnitude ? size / column->magnitude : 1;
     double before = column->gauge.doubt;
     gauge_add(&column->gauge, number, share * share, trial->row->time_s);

@@ -97,12 +97,16 @@ bool reference_knows_levels(const Reference *reference, const ReferenceShape *sh
                             const ModelSpec *spec, const double *scaled) {
     for (size_t i = 0, at = 0; i < spec->input_count; i++) {
         size_t levels = spec->inputs[i].level_count;
+        if (levels == 0) {
+            at++;
+            continue;
+        }
         bool is_listed = scaled[i] >= 0 && scaled[i] < (double)levels;
         if (is_listed ? !has_fitted(reference, shape, at + (size_t)scaled[i], 1)
                       : has_fitted(reference, shape, at, levels)) {
             return false;
         }
-        at += size_max(levels, 1);
+        at += levels;
     }
     return true;
 }
@@ -110,10 +114,11 @@ bool reference_knows_levels(const Reference *reference, const ReferenceShape *sh
 double reference_leverage(const Reference *reference, const ReferenceShape *shape,
                           const double *terms) {
     const double *gram = reference->numbers + 2 * shape->terms * shape->targets;
+    const double *column = gram + 1;
+    double share = 1 / gram[0];
     double sum = 0;
-    for (size_t j = 1; j <= shape->linear; j++) {
-        const double *column = gram + j * (j + 1) / 2;
-        double mean = column[0] / gram[0];
+    for (size_t j = 1; j <= shape->linear; column += ++j) {
+        double mean = column[0] * share;
         double squares = column[j] - column[0] * mean;
         sum += (terms[j] - mean) * (terms[j] - mean) / (squares > 1e-6 ? squares : 1e-6);
     }
