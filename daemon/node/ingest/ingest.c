@@ -22,7 +22,7 @@ typedef struct Entry {
     bool is_started;
     bool is_repeat; /* of a key that has committed */
     bool is_read;
-    bool is_alone; /* it seems to repeat rows, and is read again while no other is under way */
+    bool is_alone; /* it is read while no other is under way, and so sees all earlier rows */
     bool is_writing;
     size_t bytes;         /* that it holds once it is read */
     struct Entry *leader; /* the same sender's previous, while that is being written */
@@ -180,7 +180,8 @@ static void read_entry(void *context) {
     }
 }
 
-/* Rows seldom come twice, so records are read side by side as if none did, and checked here. */
+/* Rows seldom come twice, so records that are read side by side assume that none did, and are
+ * checked here. */
 static bool may_repeat(const Entry *entry) {
     const Entry *other;
     TAILQ_FOREACH(other, &entry->ingest->entries, link) {
@@ -343,6 +344,7 @@ static bool admit(Ingest *ingest, Entry *entry) {
         entry->failure = error;
     }
     if (entry->failure.kind == ERROR_NONE && (!entry->is_repeat || submission->predicts)) {
+        entry->is_alone = entry == TAILQ_FIRST(&ingest->entries) && !TAILQ_NEXT(entry, link);
         begin_intake(entry);
     }
     return true;
