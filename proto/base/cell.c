@@ -10,7 +10,7 @@
 
 enum { MAX_SPELLED_NUMBER = 64 };
 
-static bool read_plain(Slice text, char mark, double *value) {
+static inline bool read_plain(Slice text, char mark, double *value) {
     const char *end = text.data + text.size;
     return text.size && decimal_read(text.data, end, false, mark, value) == end && isfinite(*value);
 }
@@ -110,9 +110,10 @@ static CellKind read_either(Slice cell, double *value) {
     return comma ? CELL_NUMBER : CELL_TEXT;
 }
 
-CellKind cell_read(Slice cell, char decimal, double *value) {
-    if (decimal != DECIMAL_MIXED && read_plain(cell, decimal == ',' ? ',' : '.', value)) {
-        return CELL_NUMBER;
+/* Apart from cell_read(), which would otherwise make room for all this at each plain number. */
+__attribute__((noinline)) static CellKind read_unusual(Slice cell, char decimal, double *value) {
+    if (cell.size > strlen("false") && scan_is_letter(*cell.data)) {
+        return CELL_TEXT;
     }
     if (cell.size == 0 || scan_is_word(cell, "NA N/A #N/A NaN -NaN null")) {
         return CELL_MISSING;
@@ -125,6 +126,11 @@ CellKind cell_read(Slice cell, char decimal, double *value) {
         return read_spelled(cell, decimal, value) ? CELL_NUMBER : CELL_TEXT;
     }
     return read_either(cell, value);
+}
+
+CellKind cell_read(Slice cell, char decimal, double *value) {
+    bool is_plain = decimal != DECIMAL_MIXED && read_plain(cell, decimal == ',' ? ',' : '.', value);
+    return is_plain ? CELL_NUMBER : read_unusual(cell, decimal, value);
 }
 
 CellKind cell_read_spelled(Slice cell, char decimal, const char *unit, double *value) {

@@ -90,7 +90,7 @@ static Reason reason_of(const RowReader *reader, double value) {
 }
 
 /* The value of a channel `back` rows ago, or its fill; else NaN. */
-static double fetch(RowReader *reader, size_t index, size_t back, bool counting) {
+static inline double fetch(RowReader *reader, size_t index, size_t back, bool counting) {
     bool reaches = back < reader->memory->depth;
     double value =
         reaches ? stream_memory_value(&reader->layout, reader->memory, index, back) : VALUE_MISSING;
@@ -212,7 +212,7 @@ static void keep_cell(Rows *rows, Slice cell) {
     buffer_append(&rows->kept_ends, &rows->kept_text.size, sizeof(size_t));
 }
 
-/* Under READ_PREDICT every record gets its row. Returns whether the row can be predicted. */
+/* Under READ_PREDICT every record gets its row. Returns whether it adds one to predict. */
 static bool add_question(RowReader *reader, const Record *record, bool usable, Rows *rows) {
     const ModelSpec *spec = reader->spec;
     bool predicting = reader->options.mode == READ_PREDICT;
@@ -225,14 +225,15 @@ static bool add_question(RowReader *reader, const Record *record, bool usable, R
         targets[i] = present ? fetch(reader, spec->input_count + i, 0, false) : NAN;
         all_known &= !isnan(targets[i]);
     }
-    usable = usable && gather_inputs(reader, 0, predicting, &rows->questions, row);
+    bool asks_anyway = predicting || reader->options.asks_every;
+    usable = usable && (asks_anyway || reader->options.asks_all || !all_known) &&
+             gather_inputs(reader, 0, predicting, &rows->questions, row);
     if (usable && predicting) {
         values_count_far(reader, inputs);
     }
-    if (!predicting && !reader->options.asks_every &&
-        ((all_known && !reader->options.asks_all) || !usable)) {
+    if (!asks_anyway && !usable) {
         rows->questions.count--;
-        return usable;
+        return false;
     }
     for (size_t i = 0; !usable && i < spec->input_count; i++) {
         inputs[i] = NAN;

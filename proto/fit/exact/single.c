@@ -99,6 +99,8 @@ static Work work_new(const SegmentPlan *plan, const Summary *shape, size_t rows)
     work.target_count = shape->target_count;
     work.used = work.dense + work.target_count + 1;
     work.stride = (work.used + PRODUCTS_STRIP - 1) / PRODUCTS_STRIP * PRODUCTS_STRIP;
+    /* Rows that lie a large power of two apart would all compete for a few places in the cache. */
+    work.stride += work.stride % 256 ? 0 : PRODUCTS_STRIP;
     /* In one piece, which the allocator keeps for the next call. */
     work.room = mem_resize(NULL, (block + work.stride + 3) * work.stride + block + LINE_BYTES,
                            sizeof(float));

@@ -14,6 +14,16 @@ typedef struct SeenRow {
     uint32_t older; /* the number of a row */
 } SeenRow;
 
+/* The table outgrows the cache. Its marks end most searches before they load a row. */
+typedef struct SeenBucket {
+    uint32_t newest; /* the number of a row */
+    uint32_t marks;  /* of its keys since it was last empty */
+} SeenBucket;
+
+static uint32_t mark_of(uint64_t key) {
+    return UINT32_C(1) << (key >> 59);
+}
+
 /* `age` is 0 for the newest. */
 static const SeenRow *row_aged(const SeenRows *seen, size_t age) {
     return &seen->rows[(seen->last - age) & (seen->capacity - 1)];
@@ -23,7 +33,11 @@ const uint32_t *seen_find(const SeenRows *seen, uint64_t key) {
     if (seen->count == 0) {
         return NULL;
     }
-    uint32_t age = seen->last - seen->newest[key & (seen->capacity - 1)];
+    const SeenBucket *bucket = &seen->buckets[key & (seen->capacity - 1)];
+    if (!(bucket->marks & mark_of(key))) {
+        return NULL;
+    }
+    uint32_t age = seen->last - bucket->newest;
     for (uint32_t least = 0; age >= least && age < seen->count;) {
         const SeenRow *row = row_aged(seen, age);
         if (row->key == key) {
@@ -45,14 +59,15 @@ bool seen_overlaps(const SeenRows *seen, const SeenRows *few) {
 }
 
 size_t seen_bytes(const SeenRows *seen) {
-    return seen->capacity * (sizeof *seen->rows + sizeof *seen->newest);
+    return seen->capacity * (sizeof *seen->rows + sizeof *seen->buckets);
 }
 
 static void append(SeenRows *seen, uint64_t key, uint32_t tag) {
-    uint32_t *newest = &seen->newest[key & (seen->capacity - 1)];
+    SeenBucket *bucket = &seen->buckets[key & (seen->capacity - 1)];
+    uint32_t marks = seen->last - bucket->newest < seen->count ? bucket->marks : 0;
     seen->last++;
-    seen->rows[seen->last & (seen->capacity - 1)] = (SeenRow){key, tag, *newest};
-    *newest = seen->last;
+    seen->rows[seen->last & (seen->capacity - 1)] = (SeenRow){key, tag, bucket->newest};
+    *bucket = (SeenBucket){seen->last, marks | mark_of(key)};
     seen->count += seen->count < seen->capacity;
 }
 
@@ -73,7 +88,7 @@ static void make_room(SeenRows *seen, size_t added) {
         seen->capacity *= 2;
     }
     seen->rows = mem_alloc(seen->capacity, sizeof *seen->rows);
-    seen->newest = mem_alloc(seen->capacity, sizeof *seen->newest);
+    seen->buckets = mem_alloc(seen->capacity, sizeof *seen->buckets);
     append_all(seen, &smaller);
     seen_free(&smaller);
 }
@@ -94,7 +109,7 @@ void seen_clear(SeenRows *seen) {
 
 void seen_free(SeenRows *seen) {
     free(seen->rows);
-    free(seen->newest);
+    free(seen->buckets);
     *seen = (SeenRows){0};
 }
 

@@ -5,11 +5,11 @@
 
 enum { SEEN_MAX_ROWS = 1 << 18 };
 
-/* Starts as {0}, and grows to 20 bytes for each row that it holds. */
+/* Starts as {0}, and grows to 24 bytes for each row that it holds. */
 typedef struct {
     struct SeenRow *rows; /* a ring, in the order taken */
-    uint32_t *newest;     /* for each bucket, the number of its newest row */
-    size_t capacity;      /* of both; a power of two */
+    struct SeenBucket *buckets;
+    size_t capacity; /* of both; a power of two */
     size_t count;
     uint32_t last; /* the number of the newest row; they count from 1, and wrap */
 } SeenRows;
