@@ -5,6 +5,7 @@
 #include "tests/support/harness.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -314,6 +315,30 @@ Test(admm, rare_levels_and_rows_with_no_level_hold_nothing_up) {
         machine_commit(cluster, i, logged);
     }
     cr_assert_lt(steps_of(converge(cluster)), 300);
+}
+
+/* The inputs' means and covariances do not show that the rows lie on a circle. */
+Test(admm, rows_that_hold_the_fit_far_less_than_the_metric_says_hold_nothing_up) {
+    Cluster *cluster =
+        feed(planned(3, "{'model': {'inputs': [{'name': 'x1'}, {'name': 'x2'}],"
+                        " 'targets': [{'name': 'y'}], 'features': {'count': 22}},"
+                        " 'learning': {'method': 'admm', 'penalty': {'lambda': 1e-4},"
+                        " 'tolerance': 1e-3}}"),
+             0);
+    for (size_t i = 0; i < 3; i++) {
+        Logged logged = {block_new(2, 1), .time_s = machine_now(cluster, i).wall_s};
+        block_extend(&logged.rows, ROWS);
+        for (size_t row = 0; row < ROWS; row++) {
+            double angle = 2 * M_PI * random_uniform(&cluster->random);
+            double radius = 1 + random_normal(&cluster->random) / 100;
+            logged.rows.inputs[2 * row] = radius * cos(angle);
+            logged.rows.inputs[2 * row + 1] = radius * sin(angle);
+            logged.rows.targets[row] = sin(3 * angle) + random_normal(&cluster->random);
+        }
+        machine_commit(cluster, i, logged);
+    }
+    uint64_t steps = steps_of(converge(cluster));
+    cr_assert_lt(steps, 3000, "%" PRIu64, steps);
 }
 
 Test(admm, another_penalty_is_refused_by_name) {

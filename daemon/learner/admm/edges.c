@@ -96,10 +96,12 @@ static void stand_in(Learner *learner, Edge *edge, double weight, double time_s)
     core_note_change(learner->core);
 }
 
-/* Other agents may be cut off behind it, so its link stays as strong as it was. */
+/* Other agents may be cut off behind it, so its link stays as strong as one that is not softened.
+ */
 static void stand_in_for_silent(Learner *learner, Edge *edge) {
     const Admm *admm = learner->learning;
-    stand_in(learner, edge, edge->vectors.strength * admm->scale.rows, admm->tree.fleet.time_s);
+    double strength = ldexp(edge->vectors.strength, admm->vectors_scale.softness);
+    stand_in(learner, edge, strength * admm->scale.rows, admm->tree.fleet.time_s);
 }
 
 /* An agent that reaches nobody is likelier to be cut off than to be the last one left. It keeps

@@ -123,5 +123,6 @@ AdmmScale admm_wanted_scale(const Learner *learner) {
     const Admm *admm = learner->learning;
     const Totals *fleet = &admm->tree.fleet;
     return (AdmmScale){ldexp(1, fleet->scale), learner_settings(learner)->penalty.lambda,
-                       (uint32_t)fmax(round(fleet->places), 1), admm->moments[MOMENTS_METRIC]};
+                       (uint32_t)fmax(round(fleet->places), 1), admm->moments[MOMENTS_METRIC],
+                       fleet->softness};
 }

@@ -240,6 +240,8 @@ static void finish_step(Learner *learner, Work *work) {
     for (size_t t = 0; !has_classes && t < admm->estimate->target_count; t++) {
         admm->own.squared_errors[t] = (float)fmin(work->squared_errors[t], FLT_MAX);
     }
+    admm->own.stiffness = progress_stiffness(&step->progress);
+    admm->tree.steps++;
     admm->is_tree_stale = true;
     if (has_classes) {
         follow_revisions(learner, work);
@@ -320,9 +322,9 @@ static AdmmLink plan_link(const Learner *learner, const Edge *edge) {
     const Admm *admm = learner->learning;
     const Peer *peer = edge_is_live(edge) ? admm_linked_peer(learner, edge) : NULL;
     double members = (double)mesh_topology(learner->mesh)->count;
-    double strength = peer
-                          ? STRENGTH_PER_WEIGHT * sqrt(fmax(members / FEW_AGENTS, 1)) * peer->weight
-                          : edge->stand_in_weight / admm->scale.rows;
+    double per_weight =
+        ldexp(STRENGTH_PER_WEIGHT * sqrt(fmax(members / FEW_AGENTS, 1)), -admm->scale.softness);
+    double strength = peer ? per_weight * peer->weight : edge->stand_in_weight / admm->scale.rows;
     double half_life_s = peer ? 0 : learner_settings(learner)->half_life.seconds;
     return (AdmmLink){
         .strength = strength,

@@ -88,11 +88,16 @@ static bool follow_scale(Learner *learner) {
     if (admm->is_working || learner->core->now.monotonic_ms - admm->wanted_ms < SCALE_DELAY_MS) {
         return true;
     }
+    /* Softness follows the fleet's own steps, so it must not earn them more messages. */
+    AdmmScale as_soft = wanted;
+    as_soft.softness = admm->scale.softness;
+    if (admm_scale_tag(&as_soft) != admm->scale_tag) {
+        threshold_start_afresh(&admm->threshold);
+    }
     /* Inherited vectors are restated from the scale of a step, so they get one first. */
     if (admm->local->made_up || !admm->scale.metric) {
         admm_scale_set(&admm->scale, wanted);
     }
-    threshold_start_afresh(&admm->threshold);
     learner_start_job(learner, admm_begin_job(learner, true));
     return false;
 }

@@ -31,6 +31,7 @@ static void encode_edges(const Learner *learner, Buffer *out) {
     wire_put_f64(out, admm->vectors_scale.lambda);
     wire_put_u32(out, admm->vectors_scale.agents);
     moments_encode(admm->vectors_scale.metric, out);
+    wire_put_u8(out, admm->vectors_scale.softness);
     for (size_t i = 0; i < admm->edge_count; i++) {
         if (admm->edges[i]->is_heard) {
             wire_put_u8(out, true);
@@ -104,7 +105,7 @@ static void start_from_first_format(Learner *learner) {
     admm->start = start;
     set_scale(admm, (AdmmScale){
                         ldexp(1, admm->tree.fleet.scale), learner_settings(learner)->penalty.lambda,
-                        (uint32_t)mesh_topology(learner->mesh)->count, admm->batches.moments});
+                        (uint32_t)mesh_topology(learner->mesh)->count, admm->batches.moments, 0});
 }
 
 static void decode_edges(Learner *learner, WireReader *reader, bool is_first_format) {
@@ -117,6 +118,8 @@ static void decode_edges(Learner *learner, WireReader *reader, bool is_first_for
         scale.lambda = get_size(reader);
         scale.agents = wire_get_u32(reader);
         scale.metric = moments_decode(reader, features_spec(learner->map));
+        scale.softness = wire_get_u8(reader);
+        reader->failed |= scale.softness > MAX_SOFTNESS;
         reader->failed |= scale.metric && (scale.rows < 1 || scale.agents < 1 || scale.lambda == 0);
         set_scale(admm, scale);
         moments_release(scale.metric);

@@ -5,10 +5,11 @@
 #include <float.h>
 #include <math.h>
 
-enum { MAX_SCALE = 53, MAX_PLACES = 1 << 16 };
+enum { MAX_SCALE = 53, MAX_PLACES = 1 << 16, STEPS_PER_SOFTNESS = 128 };
 #define MAX_ROWS (UINT64_C(1) << MAX_SCALE)
 /* In powers of two. Above a half, so that a fleet near the middle does not go to and fro. */
 static const double SCALE_SLACK = 0.6;
+static const double SOFTNESS_SLACK = 1.5;
 static const double NEWS_SHARE = 0.05;
 /* Errors change a little with every step, and only set the width of intervals. */
 static const double ERROR_NEWS_SHARE = 0.01;
@@ -27,6 +28,7 @@ void totals_add(Totals *sum, const Totals *part, const TreeSetting *setting) {
     sum->agents = (uint32_t)fmin(sum->agents + part->agents, setting->member_count);
     sum->places = fminf(sum->places + part->places, MAX_PLACES);
     sum->unsettled = (uint32_t)fmin(sum->unsettled + part->unsettled, setting->member_count);
+    sum->stiffness = fminf(sum->stiffness + part->stiffness, FLT_MAX);
     sum->rows = sum->rows + part->rows < MAX_ROWS ? sum->rows + part->rows : MAX_ROWS;
     for (size_t t = 0; t < setting->target_count; t++) {
         sum->squared_errors[t] = fminf(sum->squared_errors[t] + part->squared_errors[t], FLT_MAX);
@@ -36,6 +38,22 @@ void totals_add(Totals *sum, const Totals *part, const TreeSetting *setting) {
 static uint8_t choose_scale(const Totals *fleet, uint8_t present) {
     double wanted = log2(fmax(fleet->weight / fleet->places, 1));
     return (uint8_t)(fabs(wanted - present) > SCALE_SLACK ? round(wanted) : present);
+}
+
+/* Where the rows hold the fit far less firmly than the metric has it, links hold each step back. A
+ * fleet that is still on its way long after its last rows is moving just there. It is quickest
+ * with links midway, as a geometric mean, between that stiffness and the metric's. */
+static uint8_t choose_softness(Tree *tree, const Totals *before) {
+    const Totals *fleet = &tree->fleet;
+    bool has_grown = fleet->rows != before->rows;
+    if (!has_grown && tree->steps < STEPS_PER_SOFTNESS) {
+        return before->softness;
+    }
+    tree->steps = 0;
+    double wanted = fmin(fmax(log2((double)fleet->agents / fleet->stiffness) / 2, 0), MAX_SOFTNESS);
+    return has_grown                                          ? 0
+           : fabs(wanted - before->softness) > SOFTNESS_SLACK ? (uint8_t)round(wanted)
+                                                              : before->softness;
 }
 
 /* The claim of a root that is gone grows deeper as it goes round, until no fleet is that deep. */
@@ -60,10 +78,11 @@ void tree_update(Tree *tree, const TreeSetting *setting, const Totals *own,
             totals_add(&tree->subtree, &heard[i]->totals, setting);
         }
     }
-    uint8_t scale = tree->fleet.scale;
+    Totals before = tree->fleet;
     tree->fleet = tree->parent ? tree->parent->totals : tree->subtree;
     if (!tree->parent) {
-        tree->fleet.scale = choose_scale(&tree->fleet, scale);
+        tree->fleet.scale = choose_scale(&tree->fleet, before.scale);
+        tree->fleet.softness = choose_softness(tree, &before);
     }
 }
 
@@ -99,6 +118,7 @@ bool totals_are_news(const Totals *was, const Totals *is, const TreeSetting *set
     double share = is_exact ? 0 : NEWS_SHARE;
     bool is_news = was->agents != is->agents || was->places != is->places ||
                    !was->unsettled != !is->unsettled || was->scale != is->scale ||
+                   was->softness != is->softness ||
                    differs((double)was->rows, (double)is->rows, share) ||
                    differs(was->weight, is->weight, share) ||
                    differs(1, totals_decay(was->time_s, is->time_s, setting->half_life_s), share);
@@ -127,6 +147,8 @@ static void encode_totals(const Totals *totals, size_t target_count, Buffer *out
         wire_put_f32(out, totals->squared_errors[t]);
     }
     wire_put_f32(out, totals->places);
+    wire_put_f32(out, totals->stiffness);
+    wire_put_u8(out, totals->softness);
 }
 
 void tree_note_encode(const TreeNote *note, size_t target_count, Buffer *out) {
@@ -153,8 +175,14 @@ static Totals decode_totals(WireReader *reader, size_t target_count, bool is_fir
         totals.squared_errors[t] = wire_get_f32(reader);
         is_sound &= totals.squared_errors[t] >= 0 && totals.squared_errors[t] <= FLT_MAX;
     }
-    totals.places = is_first_format ? (float)totals.agents : wire_get_f32(reader);
-    reader->failed |= !is_sound || !(totals.places >= 0 && totals.places <= MAX_PLACES);
+    totals.places = (float)totals.agents;
+    if (!is_first_format) {
+        totals.places = wire_get_f32(reader);
+        totals.stiffness = wire_get_f32(reader);
+        totals.softness = wire_get_u8(reader);
+    }
+    reader->failed |= !is_sound || !(totals.places >= 0 && totals.places <= MAX_PLACES) ||
+                      !(totals.stiffness >= 0) || totals.softness > MAX_SOFTNESS;
     return totals;
 }
 

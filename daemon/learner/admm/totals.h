@@ -7,15 +7,19 @@
 #include "proto/base/wire.h"
 #include "proto/features/spec.h"
 
+enum { MAX_SOFTNESS = 10 };
+
 typedef struct {
     uint32_t agents;    /* in reach */
     float places;       /* those, and the ones that have stand-ins: they share the penalty */
     uint32_t unsettled; /* of them: those that have not yet come to rest since they started */
     uint64_t rows;
-    double time_s; /* of the newest row */
-    double weight; /* of the rows at that time */
-    /* The root's choice: 2 to this power is about the weight of an average agent. */
+    double time_s;   /* of the newest row */
+    double weight;   /* of the rows at that time */
+    float stiffness; /* the sum of each agent's progress_stiffness() */
+    /* The root's choices. 2 to the power of the first is about the weight of an average agent. */
     uint8_t scale;
+    uint8_t softness; /* see AdmmScale */
     float squared_errors[SPEC_MAX_TARGETS];
 } Totals;
 
@@ -37,6 +41,7 @@ typedef struct {
     const TreeNote *parent; /* one of the notes heard; NULL at the root */
     Totals subtree;
     Totals fleet;
+    unsigned steps; /* that the agent has taken since it last chose a softness */
 } Tree;
 
 typedef struct {

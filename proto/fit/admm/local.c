@@ -28,6 +28,7 @@ uint32_t admm_scale_tag(const AdmmScale *scale) {
     wire_put_f64(&bytes, scale->lambda);
     wire_put_u32(&bytes, scale->agents);
     wire_put_u32(&bytes, moments_tag(scale->metric));
+    wire_put_u8(&bytes, scale->softness);
     uint32_t tag = (uint32_t)wire_hash(buffer_slice(&bytes));
     buffer_free(&bytes);
     return tag;

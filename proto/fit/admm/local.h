@@ -22,6 +22,7 @@ typedef struct {
     double lambda;
     uint32_t agents;      /* n */
     InputMoments *metric; /* from which C is drawn; NULL while the fleet has no rows */
+    uint8_t softness;     /* the strengths of links between live agents are halved this often */
 } AdmmScale;
 
 typedef struct {

@@ -18,6 +18,16 @@ static double unit_of(const AdmmProgress *sum) {
     return deviation > MIN_DEVIATION ? fmax(fmin(2 * deviation, 1), MIN_UNIT) : 1;
 }
 
+static double curvature_ratio(const AdmmProgress *progress) {
+    double ratio =
+        progress->metric_curvature > 0 ? progress->curvature / progress->metric_curvature : 1;
+    return fmin(fmax(ratio, MIN_CURVATURE_RATIO), 1 / MIN_CURVATURE_RATIO);
+}
+
+float progress_stiffness(const AdmmProgress *progress) {
+    return (float)exp2(round(log2(curvature_ratio(progress))));
+}
+
 /* With H the pooled curvature, g the summed gradient and N the rows, the squared distance is
  * g' H^-1 g / N. Nobody has H. The metric stands in for it, times the ratio of the two along the
  * way that the estimates are moving: what is left to converge lies mostly that way. */
@@ -50,8 +60,7 @@ double progress_distance(const AdmmProgress *const *agents, size_t count, double
     for (size_t k = 0; k < PROGRESS_SKETCH_SIZE; k++) {
         squares += sum.gradient[k] * sum.gradient[k];
     }
-    double ratio = sum.metric_curvature > 0 ? sum.curvature / sum.metric_curvature : 1;
-    ratio = fmax(fmin(ratio, MAX_CURVATURE_RATIO), MIN_CURVATURE_RATIO);
+    double ratio = fmin(curvature_ratio(&sum), MAX_CURVATURE_RATIO);
     return (sqrt(squares / (ratio * (double)count * sum.weight)) + spread) / unit_of(&sum);
 }
 

@@ -34,5 +34,8 @@ typedef struct {
  * agent that is furthest from it. `spread` is the largest distance of one from their mean. */
 double progress_distance(const AdmmProgress *const *agents, size_t count, double spread);
 
+/* The agent's own curvature over the metric's, as a power of two, which is all that travels. */
+float progress_stiffness(const AdmmProgress *progress);
+
 cJSON *progress_to_json(const AdmmProgress *progress);
 AdmmProgress progress_from_json(const cJSON *json);
