@@ -4,8 +4,10 @@
 
 #include <math.h>
 
-/* Bounds the response of a row that the model is sure of, and wrong about. */
 static const double LEAST_WEIGHT = 1e-4;
+/* Where the model is sure and wrong, the loss is nearly a straight line, whose parabola promises a
+ * gain without bound. So a weight is raised until that is at most this many times the loss. */
+static const double MOST_PROMISED = 2;
 
 /* The logarithm of the sum of exp(level) over the classes. */
 static double log_total(const double *levels, size_t outputs) {
@@ -56,12 +58,20 @@ double logistic_linearise(const double *levels, size_t outputs, double label, do
     size_t first = outputs == 1;
     const double *p = probabilities + first;
     double weight = LEAST_WEIGHT;
+    double squared_slope = 0;
     for (size_t k = 0; k < outputs; k++) {
         /* Gershgorin's bound on the eigenvalues of diag(p) - p p'. */
         weight = fmax(weight, (outputs == 1 ? 1 : 2) * p[k] * (1 - p[k]));
+        responses[k] = (double)(label == (double)(first + k)) - p[k];
+        squared_slope += responses[k] * responses[k];
+    }
+    /* A smaller slope never calls for it. */
+    if (squared_slope > 0.25) {
+        double promised = MOST_PROMISED * logistic_loss(levels, outputs, label);
+        weight = fmax(weight, squared_slope / (2 * promised));
     }
     for (size_t k = 0; k < outputs; k++) {
-        responses[k] = levels[k] + ((double)(label == (double)(first + k)) - p[k]) / weight;
+        responses[k] = levels[k] + responses[k] / weight;
     }
     return weight;
 }

@@ -27,6 +27,8 @@ static const Limits LIMITS[] = {
 
 /* Of the open rows' loss. */
 static const double STALE_SHARE = 0.02;
+static const double TRUSTED_SHARE = 0.5;
+static const double LEAST_STEP = 1e-3;
 
 struct OpenRows {
     const FeatureMap *map;
@@ -261,26 +263,71 @@ static double stated_loss(const double *from, const double *to, size_t outputs, 
     return loss;
 }
 
-static bool are_stale(const OpenRows *open, const RowBlock *rows, const double *anchor,
-                      const double *coefficients) {
-    size_t outputs = open->outputs;
-    double *from = newton_levels(open->map, rows, anchor);
-    double *to = newton_levels(open->map, rows, coefficients);
-    double total = 1;
-    double misstated = 0;
-    for (size_t i = 0; i < rows->count; i++) {
-        double label = rows->targets[i];
-        double loss = logistic_loss(to + i * outputs, outputs, label);
-        total += loss;
-        misstated += fabs(stated_loss(from + i * outputs, to + i * outputs, outputs, label) - loss);
+/* Some rows on the way from the coefficients that their sums were taken at to others. */
+typedef struct {
+    RowBlock rows;
+    size_t outputs;
+    double *from; /* levels */
+    double *to;
+} Way;
+
+/* How the sums hold at some point of the way. */
+typedef struct {
+    double loss;
+    double understated;
+    double misstated; /* either way, row by row */
+} Check;
+
+static Way way_new(const OpenRows *open, size_t count, const double *from, const double *to) {
+    RowBlock rows = block_view(&open->rows, 0, count);
+    return (Way){rows, open->outputs, newton_levels(open->map, &rows, from),
+                 newton_levels(open->map, &rows, to)};
+}
+
+static void way_free(Way *way) {
+    free(way->from);
+    free(way->to);
+}
+
+static Check check_at(const Way *way, double share) {
+    Check check = {.loss = 1};
+    for (size_t i = 0; i < way->rows.count; i++) {
+        const double *from = way->from + i * way->outputs;
+        double levels[SPEC_MAX_CLASSES];
+        for (size_t k = 0; k < way->outputs; k++) {
+            levels[k] = from[k] + share * (way->to[i * way->outputs + k] - from[k]);
+        }
+        double label = way->rows.targets[i];
+        double loss = logistic_loss(levels, way->outputs, label);
+        double excess = loss - stated_loss(from, levels, way->outputs, label);
+        check.loss += loss;
+        check.understated += excess;
+        check.misstated += fabs(excess);
     }
-    free(from);
-    free(to);
-    return misstated > STALE_SHARE * total;
+    return check;
+}
+
+static bool is_stale(const Way *way) {
+    Check check = check_at(way, 1);
+    return check.misstated > STALE_SHARE * check.loss;
+}
+
+/* Nobody has the fleet's loss to search a line on. In its place, each agent goes only as far as its
+ * own sums roughly hold. */
+static double trusted_share(const Way *way) {
+    double most = TRUSTED_SHARE * check_at(way, 0).loss;
+    double share = 1;
+    while (share > LEAST_STEP && check_at(way, share).understated > most) {
+        share /= 2;
+    }
+    return share;
 }
 
 bool open_rows_are_stale(const OpenRows *open, const double *coefficients) {
-    return are_stale(open, &open->rows, open->anchor, coefficients);
+    Way way = way_new(open, open->rows.count, open->anchor, coefficients);
+    bool stale = is_stale(&way);
+    way_free(&way);
+    return stale;
 }
 
 const double *open_rows_anchor(const OpenRows *open) {
@@ -293,13 +340,17 @@ Summary *open_rows_revise(OpenRows *open, uint64_t rows, const double *anchor,
         return NULL;
     }
     size_t count = (size_t)u64_min(rows - open->closed->rows, open->rows.count);
-    RowBlock first = block_view(&open->rows, 0, count);
-    if (anchor && !are_stale(open, &first, anchor, coefficients)) {
+    const double *from = anchor ? anchor : coefficients;
+    Way way = way_new(open, count, from, coefficients);
+    double share = !anchor ? 1 : is_stale(&way) ? trusted_share(&way) : 0;
+    way_free(&way);
+    if (share == 0) {
         return NULL;
     }
-    memcpy(open->anchor, coefficients, anchor_size(open) * sizeof(double));
+    for (size_t i = 0; i < anchor_size(open); i++) {
+        open->anchor[i] = from[i] + share * (coefficients[i] - from[i]);
+    }
     Prefix prefix = prefix_new(open, count);
-    fit(open, &prefix);
     return prefix_finish(open, &prefix);
 }
 

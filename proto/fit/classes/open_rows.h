@@ -35,9 +35,9 @@ Summary *open_rows_summary(const OpenRows *open);
 bool open_rows_are_stale(const OpenRows *open, const double *coefficients);
 /* The coefficients that the latest sums were taken at. */
 const double *open_rows_anchor(const OpenRows *open);
-/* The sums of the stream's first `rows` rows, taken anew near `coefficients`. Later rows play no
- * part. NULL if those rows are all closed, or if their sums at `anchor` are not stale. With no
- * anchor they count as stale. */
+/* The sums of the stream's first `rows` rows, taken anew at `coefficients`, or on the way there if
+ * that is far. Later rows play no part. NULL if those rows are all closed, or if their sums at
+ * `anchor` are not stale. With no anchor they count as stale. */
 Summary *open_rows_revise(OpenRows *open, uint64_t rows, const double *anchor,
                           const double *coefficients);
 /* Settles, and closes all rows. */
