@@ -1,7 +1,9 @@
 /* What admm adds to the sums: single precision, moments of the inputs, and classes that fade. */
 #include "proto/features/spec_json.h"
 #include "proto/fit/admm/made_up.h"
+#include "proto/fit/classes/newton.h"
 #include "proto/fit/exact/products.h"
+#include "proto/fit/exact/single.h"
 #include "proto/fit/exact/sums.h"
 #include "proto/fit/learning_json.h"
 #include "tests/support/harness.h"
@@ -81,6 +83,41 @@ static double rounding_gap(const FeatureMap *map, const Learning *learning, cons
     estimate_release(fits[0]);
     estimate_release(fits[1]);
     return gap;
+}
+
+static double largest_gap(const double *a, const double *b, size_t count) {
+    double gap = 0;
+    for (size_t i = 0; i < count; i++) {
+        gap = fabs(a[i] - b[i]) <= gap ? gap : fabs(a[i] - b[i]);
+    }
+    return gap;
+}
+
+/* Enough rows for a second origin, with weights from the least to the most. */
+Test(sums, single_precision_weighs_the_rows_of_classes_as_double_does) {
+    const FeatureMap *map =
+        map_of(", 'classes': ['no', 'yes']",
+               "'kind': 'auto', 'count': 40, 'linear': true, 'leaf_gain': 0.7, 'trees': ["
+               "{'inputs': [0, -1, -1], 'thresholds': [1]},"
+               "{'inputs': [1, -1, 0, -1, -1], 'thresholds': [0, 2]}]");
+    RowBlock rows = rows_of(1, 9001, 1, true);
+    double *levels = mem_alloc(rows.count, sizeof *levels);
+    for (size_t i = 0; i < rows.count; i++) {
+        levels[i] = 3 * rows.inputs[2 * i + 1];
+    }
+    Summary *exact = newton_summary(map, &rows, levels, NULL);
+    Segment segment = single_learn(&(SegmentPlan){.map = map, .levels = levels}, &rows, NULL, NULL);
+    const Summary *rounded = segment.summary;
+    double allowed = 1e-5 * exact->weight;
+    cr_expect_float_eq(rounded->weight, exact->weight, 1e-9);
+    cr_expect_float_eq(rounded->squared_weight, exact->squared_weight, 1e-9);
+    cr_expect_lt(largest_gap(rounded->means, exact->means, exact->columns + 1), 1e-5);
+    cr_expect_lt(largest_gap(rounded->gram, exact->gram, triangle_size(exact->columns)), allowed);
+    cr_expect_lt(largest_gap(rounded->cross, exact->cross, exact->columns), allowed);
+    segment_free(&segment);
+    summary_free(exact);
+    free(levels);
+    block_free(&rows);
 }
 
 /* Small whole numbers, so that no order of adding rounds. */

@@ -3,7 +3,7 @@
 #include "proto/base/memory.h"
 #include "proto/fit/classes/logistic.h"
 #include "proto/fit/exact/problem.h"
-#include "proto/fit/exact/segment.h"
+#include "proto/fit/exact/single.h"
 
 #include <cblas.h>
 #include <math.h>
@@ -11,6 +11,8 @@
 #include <string.h>
 
 enum { MAX_STEPS = 200, MAX_HALVINGS = 30, MAX_DOUBLINGS = 3 };
+/* Few enough that their features stay in the cache for every output. */
+enum { CHUNK_ROWS = 64 };
 
 typedef struct {
     const NewtonGoal *goal;
@@ -19,6 +21,7 @@ typedef struct {
     size_t outputs;
     size_t size;    /* of a point's numbers */
     Problem others; /* all zero without any */
+    bool rounds;    /* its steps are aimed in single precision; the objective never is */
 } Newton;
 
 /* Levels are linear in the coefficients, so a line through two points needs no features. */
@@ -31,15 +34,18 @@ typedef struct {
 double *newton_levels(const FeatureMap *map, const RowBlock *rows, const double *coefficients) {
     int width = (int)features_width(map);
     size_t outputs = spec_output_count(features_spec(map));
-    size_t step = size_min(rows->count, FEATURE_CHUNK_ROWS);
+    size_t step = size_min(rows->count, CHUNK_ROWS);
     double *levels = mem_alloc(rows->count * outputs, sizeof(double));
     double *design = mem_resize(NULL, step * (size_t)width + 1, sizeof(double));
     for (size_t first = 0; first < rows->count; first += step) {
         RowBlock chunk = block_view(rows, first, size_min(step, rows->count - first));
         features_map(map, &chunk, design);
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)chunk.count, (int)outputs, width,
-                    1, design, width, coefficients, width, 0, levels + first * outputs,
-                    (int)outputs);
+        /* For so few outputs, dgemm would spend longer packing the design than multiplying. */
+        for (size_t k = 0; k < outputs; k++) {
+            cblas_dgemv(CblasRowMajor, CblasNoTrans, (int)chunk.count, width, 1, design, width,
+                        coefficients + k * (size_t)width, 1, 1, levels + first * outputs + k,
+                        (int)outputs);
+        }
     }
     free(design);
     return levels;
@@ -146,10 +152,21 @@ static Point search_line(const Newton *newton, Point from, Point to, double firs
     return best;
 }
 
+static Summary *sums_near(const Newton *newton, const double *levels) {
+    const NewtonGoal *goal = newton->goal;
+    if (!newton->rounds) {
+        return newton_summary(goal->map, goal->rows, levels, newton->weights);
+    }
+    SegmentPlan plan = {.map = goal->map, .levels = levels};
+    Segment segment = single_learn(&plan, goal->rows, NULL, NULL);
+    free(segment.squared_errors);
+    return segment.summary;
+}
+
 /* The minimum of the loss as it is linearised at `levels`. NULL if that overflows. */
 static Estimate *solve_near(const Newton *newton, const double *levels) {
     const NewtonGoal *goal = newton->goal;
-    Summary *total = newton_summary(goal->map, goal->rows, levels, newton->weights);
+    Summary *total = sums_near(newton, levels);
     if (goal->others) {
         summary_add(total, goal->others);
     }
@@ -182,6 +199,8 @@ void newton_fit_weighted(const NewtonGoal *goal, const double *weights, double *
                      .width = features_width(goal->map),
                      .outputs = spec_output_count(features_spec(goal->map))};
     newton.size = newton.outputs * (newton.width + goal->rows->count);
+    newton.rounds = !weights && single_is_sound(goal->map, goal->lambda) &&
+                    single_can_take(goal->map, goal->rows);
     if (goal->others && goal->others->weight > 0) {
         newton.others = problem_new(goal->others);
     }
@@ -190,6 +209,10 @@ void newton_fit_weighted(const NewtonGoal *goal, const double *weights, double *
     for (int step = 0; step < MAX_STEPS; step++) {
         bool is_hinted = step == 0 && goal->hint;
         Estimate *aim = solve_near(&newton, is_hinted ? goal->hint : levels_of(&newton, now));
+        if (!aim && newton.rounds) {
+            newton.rounds = false;
+            continue;
+        }
         if (!aim) {
             break;
         }
@@ -198,9 +221,15 @@ void newton_fit_weighted(const NewtonGoal *goal, const double *weights, double *
         free(before.numbers);
         before = now;
         now = next;
-        if (!is_hinted && !(before.objective - now.objective > goal->tolerance * (now.loss + 1))) {
+        double gain = before.objective - now.objective;
+        if (is_hinted || gain > goal->tolerance * (now.loss + 1)) {
+            continue;
+        }
+        /* What ended the progress may have been the rounding. */
+        if (!newton.rounds || (gain > 0 && goal->tolerance >= SINGLE_MIN_TOLERANCE)) {
             break;
         }
+        newton.rounds = false;
     }
     memcpy(coefficients, now.numbers, newton.outputs * newton.width * sizeof(double));
     free(before.numbers);

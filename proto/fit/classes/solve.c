@@ -48,7 +48,7 @@ Estimate *logistic_solve(const Summary *summary, const FeatureMap *map, const Le
     Problem problem = problem_new(summary);
     bool ok = fit_ridge(&problem, learning->penalty.lambda, estimate);
     double edge = features_spec(map)->edge;
-    if (ok && edge > 0) {
+    if (ok && edge > 0 && summary->unweighted->weight > 0) {
         const Summary *rows = summary->unweighted;
         estimate->domain = domain_new(map, rows->means, rows->gram, rows->weight, edge);
         fade_fit_linear(estimate, map, problem.center, problem.gram);

@@ -26,13 +26,13 @@ enum {
 /* Rounding adds about 1e-7 of a block's squares to each product, so a smaller penalty would not
  * outweigh it in directions that no row takes. */
 static const double MIN_LAMBDA = 0.25;
-static const double MIN_TOLERANCE = 1e-3;
 /* Added to the squares. Over a long stream it outgrows the rounding, which has random signs. */
 static const double JITTER = 4e-7;
 /* In scales from its centre. Further out, a float loses the digits that matter. */
 static const double MAX_VALUE = 256;
 
-/* A row of `design` holds the dense columns, the targets and a 1, all less the origin's. */
+/* A row of `design` holds the dense columns, the targets and a 1, all less the origin's and
+ * times the root of the row's weight. */
 typedef struct {
     const SegmentPlan *plan;
     FeatureColumns shape;
@@ -46,7 +46,7 @@ typedef struct {
     float *origin;
     float *products; /* a square of that stride, filled below the diagonal */
     float *line;     /* one row of scratch */
-    float *zeros;    /* one row */
+    float *roots;
     float *outputs;
     uint32_t *active;
     uint32_t *sorted; /* the block's rows, leaf by leaf */
@@ -54,15 +54,19 @@ typedef struct {
     double *targets;
     double *levels;
     double *errors;
-    double *ones;
+    double *weights;
     double *totals; /* of the summary's columns and targets, about the origin */
 } Work;
 
-bool single_suits(const FeatureMap *map, const Learning *learning) {
+bool single_is_sound(const FeatureMap *map, double lambda) {
     FeatureColumns columns = features_columns(map);
+    return lambda >= MIN_LAMBDA && columns.dense + columns.sparse > 0;
+}
+
+bool single_suits(const FeatureMap *map, const Learning *learning) {
     return method_traits(learning)->approaches_fit && loss_of(features_spec(map))->is_quadratic &&
-           learning->penalty.lambda >= MIN_LAMBDA && learning->tolerance >= MIN_TOLERANCE &&
-           learning->half_life.rows == 0 && columns.dense + columns.sparse > 0;
+           learning->tolerance >= SINGLE_MIN_TOLERANCE && learning->half_life.rows == 0 &&
+           single_is_sound(map, learning->penalty.lambda);
 }
 
 static bool lie_within(const ColumnSpec *columns, size_t count, const double *values, size_t rows) {
@@ -102,14 +106,14 @@ static Work work_new(const SegmentPlan *plan, const Summary *shape, size_t rows)
     /* Rows that lie a large power of two apart would all compete for a few places in the cache. */
     work.stride += work.stride % 256 ? 0 : PRODUCTS_STRIP;
     /* In one piece, which the allocator keeps for the next call. */
-    work.room = mem_resize(NULL, (block + work.stride + 3) * work.stride + block + LINE_BYTES,
+    work.room = mem_resize(NULL, (block + work.stride + 2) * work.stride + 2 * block + LINE_BYTES,
                            sizeof(float));
     work.design = (float *)(work.room + -(uintptr_t)work.room % LINE_BYTES);
     work.products = work.design + block * work.stride;
     work.origin = work.products + work.stride * work.stride;
     work.line = work.origin + work.stride;
-    work.zeros = memset(work.line + work.stride, 0, work.stride * sizeof(float));
-    work.outputs = work.zeros + work.stride;
+    work.roots = work.line + work.stride;
+    work.outputs = work.roots + block;
     work.active =
         mem_alloc(2 * block * work.shape.active + work.shape.sparse + 1, sizeof(uint32_t));
     work.sorted = work.active + block * work.shape.active;
@@ -118,30 +122,28 @@ static Work work_new(const SegmentPlan *plan, const Summary *shape, size_t rows)
                              sizeof(double));
     work.levels = work.targets + block * work.target_count;
     work.errors = work.levels + block;
-    work.ones = work.errors + block;
-    work.totals = work.ones + block;
-    for (size_t i = 0; i < block; i++) {
-        work.ones[i] = 1;
-    }
+    work.weights = work.errors + block;
+    work.totals = work.weights + block;
     return work;
 }
 
-WIDEST_VECTORS static void subtract(const float *restrict origin, size_t stride, size_t count,
-                                    float *restrict rows) {
-    for (; count > 0; count--, rows += stride) {
+WIDEST_VECTORS static void shift_and_scale(const float *restrict origin,
+                                           const float *restrict roots, size_t stride, size_t count,
+                                           float *restrict rows) {
+    for (; count > 0; count--, rows += stride, roots++) {
         for (size_t at = 0; at < stride; at += LANES) {
             for (size_t j = 0; j < LANES; j++) {
-                rows[at + j] -= origin[at + j];
+                rows[at + j] = (rows[at + j] - origin[at + j]) * *roots;
             }
         }
     }
 }
 
-static void map_block(Work *work, const RowBlock *rows, bool sets_origin) {
+static void map_block(Work *work, const RowBlock *rows, const double *levels, bool sets_origin) {
     const FeatureMap *map = work->plan->map;
     work->count = rows->count;
     features_map_single(map, rows, work->design, work->stride, work->active);
-    features_scale_targets(map, rows, work->targets);
+    loss_of(features_spec(map))->linearise(map, rows, levels, work->targets, work->weights);
     for (size_t i = 0; i < work->count; i++) {
         float *rest = work->design + i * work->stride + work->dense;
         memset(rest, 0, (work->stride - work->dense) * sizeof *rest);
@@ -149,6 +151,7 @@ static void map_block(Work *work, const RowBlock *rows, bool sets_origin) {
             rest[t] = (float)work->targets[i * work->target_count + t];
         }
         rest[work->target_count] = 1;
+        work->roots[i] = sqrtf((float)work->weights[i]);
     }
     if (sets_origin) {
         memset(work->origin, 0, work->stride * sizeof(float));
@@ -156,7 +159,7 @@ static void map_block(Work *work, const RowBlock *rows, bool sets_origin) {
                     1 / (float)work->count, work->design, (int)work->stride,
                     work->design + work->used - 1, (int)work->stride, 1, work->origin, 1);
     }
-    subtract(work->origin, work->stride, work->count, work->design);
+    shift_and_scale(work->origin, work->roots, work->stride, work->count, work->design);
 }
 
 /* Sets `levels` and `errors` for one target, and returns the sum of squared errors. */
@@ -233,19 +236,31 @@ static void sort_by_leaf(Work *work) {
     }
 }
 
+typedef struct {
+    const float *row;
+    float root;
+} Term;
+
+/* Past the last row, it is one that adds nothing. */
+static inline Term term_of(const Work *work, const uint32_t *rows, size_t count, size_t index) {
+    uint32_t row = rows[size_min(index, count - 1)];
+    return (Term){work->design + row * work->stride, (float)(index < count) * work->roots[row]};
+}
+
 /* Four at a time, so that the sum is loaded and stored less often. */
 WIDEST_VECTORS static void add_up_rows(const Work *work, const uint32_t *rows, size_t count,
                                        float *restrict sum) {
     size_t stride = work->stride;
     memset(sum, 0, stride * sizeof *sum);
     for (size_t i = 0; i < count; i += 4) {
-        const float *a = work->design + rows[i] * stride;
-        const float *b = i + 1 < count ? work->design + rows[i + 1] * stride : work->zeros;
-        const float *c = i + 2 < count ? work->design + rows[i + 2] * stride : work->zeros;
-        const float *d = i + 3 < count ? work->design + rows[i + 3] * stride : work->zeros;
+        Term a = term_of(work, rows, count, i);
+        Term b = term_of(work, rows, count, i + 1);
+        Term c = term_of(work, rows, count, i + 2);
+        Term d = term_of(work, rows, count, i + 3);
         for (size_t at = 0; at < stride; at += LANES) {
             for (size_t j = 0; j < LANES; j++) {
-                sum[at + j] += (a[at + j] + b[at + j]) + (c[at + j] + d[at + j]);
+                sum[at + j] += (a.root * a.row[at + j] + b.root * b.row[at + j]) +
+                               (c.root * c.row[at + j] + d.root * d.row[at + j]);
             }
         }
     }
@@ -266,11 +281,12 @@ static void add_leaves(Work *work, Summary *sums) {
         for (size_t t = 0; t < work->target_count; t++) {
             sums->cross[t * sums->columns + dense + leaf] += value * work->line[dense + t];
         }
-        work->totals[dense + leaf] += value * (double)count;
         for (const uint32_t *i = work->sorted + first; i < work->sorted + first + count; i++) {
             const uint32_t *active = work->active + *i * work->shape.active;
+            double weighed = value * work->weights[*i];
+            work->totals[dense + leaf] += weighed;
             for (size_t a = 0; a < work->shape.active && active[a] <= leaf; a++) {
-                row[dense + active[a]] += value * value;
+                row[dense + active[a]] += value * weighed;
             }
         }
     }
@@ -279,7 +295,7 @@ static void add_leaves(Work *work, Summary *sums) {
 /* From sums about the origin to sums about the means. */
 static void centre(Work *work, Summary *sums) {
     size_t columns = sums->columns;
-    double weight = sums->weight = sums->squared_weight = (double)sums->rows;
+    double weight = sums->weight;
     cblas_dspr(CblasRowMajor, CblasLower, (int)columns, -1 / weight, work->totals, 1, sums->gram);
     for (size_t j = 0; j < columns; j++) {
         double *square = &sums->gram[triangle_size(j) + j];
@@ -304,20 +320,23 @@ Segment single_learn(const SegmentPlan *plan, const RowBlock *rows, const Estima
     for (size_t first = 0; first < rows->count; first += BLOCK_ROWS) {
         RowBlock block = block_view(rows, first, size_min(BLOCK_ROWS, rows->count - first));
         sums = sums ? sums : summary_new_plain(plan->map, 0);
-        map_block(&work, &block, sums->rows == 0);
+        map_block(&work, &block, plan->levels ? plan->levels + first * targets : NULL,
+                  sums->rows == 0);
         for (size_t t = 0; t < targets; t++) {
             if (scorer && squared_errors) {
                 squared_errors[t] += find_errors(&work, scorer->coefficients, t);
             }
             if (plan->pilot) {
                 segment.squared_errors[t] += find_errors(&work, plan->pilot, t);
-                levels_add(sums->bins + t * BIN_NUMBERS, work.levels, work.errors, work.ones,
+                levels_add(sums->bins + t * BIN_NUMBERS, work.levels, work.errors, work.weights,
                            work.count);
             }
         }
         add_dense(&work, sums);
         add_leaves(&work, sums);
         sums->rows += block.count;
+        sums->weight += cblas_dasum((int)block.count, work.weights, 1);
+        sums->squared_weight += cblas_ddot((int)block.count, work.weights, 1, work.weights, 1);
         if (sums->rows == ORIGIN_ROWS || first + block.count == rows->count) {
             centre(&work, sums);
             if (sums != segment.summary) {
