@@ -149,7 +149,7 @@ void succession_reset(Agent *agent);
 cJSON *succession_status(const Agent *agent, const Slot *slot);
 void succession_report(const Slot *slot, AgentReport *report);
 
-/* renewal.c */
+/* renewal*.c */
 
 Renewal *renewal_new(void);
 void renewal_free(Renewal *renewal);
