@@ -121,6 +121,10 @@ def test_a_gap_costs_neither_the_row_nor_the_prediction():
     assert told["rows"] == 1000
     assert [entry.get("hold", 0) > 0 for entry in model["inputs"]] == [True, False, True]
     assert model["inputs"][2]["fill"] == "W"
+    for entry in model["inputs"][:2]:
+        readings = gaps[entry["name"]]
+        assert entry["fill"] == pytest.approx(readings.median(), abs=0.1 * readings.std())
+        assert entry["fill"] not in set(readings)
     by_hand = gaps.fillna({"quick": model["inputs"][1]["fill"]}).ffill()
     np.testing.assert_allclose(fit_and_predict(gaps).y, fit_and_predict(by_hand).y)
 

@@ -30,6 +30,13 @@ static bool is_log(const Plan *plan, const Profile *profile) {
     return profile->is_target && plan->options.transform == TRANSFORM_LOG;
 }
 
+/* A median is one of the readings, so it is rounded: to two digits of the spread, or of itself
+ * where that is finer, which keeps its sign. */
+static double rounded_median(const Sketch *sketch, double median) {
+    double unit = fmin(sketch_quantile(sketch, 0.75) - sketch_quantile(sketch, 0.25), fabs(median));
+    return unit > 0 && isfinite(unit) ? tune_round_beside(median, unit, 2) : median;
+}
+
 static double typical_reading(const Profile *profile, const ColumnSpec *input) {
     double typical = sketch_typical(&profile->sketch, input->level_count > 0);
     for (size_t i = 0; i < input->level_count && typical < (double)profile->levels.count; i++) {
@@ -37,7 +44,7 @@ static double typical_reading(const Profile *profile, const ColumnSpec *input) {
             return (double)i;
         }
     }
-    return input->level_count ? 0 : typical;
+    return input->level_count ? 0 : rounded_median(&profile->sketch, typical);
 }
 
 /* In a join or a resampled stream, a record is not a row, and need not hold every column. */
