@@ -72,8 +72,7 @@ static uint64_t count_unkept(const Fleet *fleet, const Member *member, const cha
     return lost;
 }
 
-bool model_changes_lose_rows(const Fleet *fleet, const ModelChanges *changes) {
-    bool loses = false;
+void model_changes_note_losses(const Fleet *fleet, const ModelChanges *changes) {
     for (size_t i = 0; i < changes->removed.count; i++) {
         uint64_t lost = 0;
         for (size_t k = 0; k < fleet->agent_count; k++) {
@@ -84,9 +83,7 @@ bool model_changes_lose_rows(const Fleet *fleet, const ModelChanges *changes) {
                          "adding it again would not bring it back.",
                          changes->removed.items[i], lost);
         }
-        loses |= lost > 0;
     }
-    return loses;
 }
 
 static bool add(Fleet *fleet, const char *name, Error *error) {

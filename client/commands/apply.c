@@ -72,7 +72,8 @@ static bool apply_changes(const Arguments *arguments, Remote *coordinator, Fleet
         console_note("  %s", change->valuestring);
     }
     bool is_wanted = changes->child && !cli_has(arguments, "dry-run");
-    bool asks = model_changes_lose_rows(fleet, &models) || isatty(STDIN_FILENO);
+    model_changes_note_losses(fleet, &models);
+    bool asks = models.removed.count > 0 || isatty(STDIN_FILENO);
     ok = ok && (!is_wanted || !asks || console_confirm(arguments, "Apply this?", error));
     uint64_t version = current->version;
     if (ok && is_wanted && has_new_topology) {
@@ -112,7 +113,7 @@ const Command command_apply = {
     .summary = "Publish the fleet file's members, weights and models to the running fleet",
     .synopsis = "-c FLEET [--dry-run] [--yes]",
     .details = "Lists what will change. It asks at a terminal, and always before it removes a "
-               "model whose rows are no longer all kept. The coordinator gets the new topology, "
+               "model. The coordinator gets the new topology, "
                "and the agents get the models that were added or removed. No agent restarts. A "
                "changed model needs `meshfit rebuild`.",
     .example = "meshfit apply -c fleet.json",
