@@ -10,6 +10,7 @@ import pytest
 from scipy.signal import lfilter
 
 from support.fleet import http, meshfit, meshfit_json, wait_until
+from support.live import alarms
 
 ROWS, ONSET = 3000, 1200
 START_S = 1_700_000_000
@@ -55,12 +56,6 @@ def post(fleet, agent, rows, path="/v1/rows"):
     status, body = http(fleet.url(agent, path), rows.to_csv(index=False).encode())
     assert status == 200, body
     return json.loads(body)
-
-
-def alarms(fleet, agent, rows):
-    answers = post(fleet, agent, rows, "/v1/rows?predict=true&alarm=true")["predictions"]
-    assert len(answers) == len(rows)
-    return np.array([answer["alarm"] for answer in answers])
 
 
 def rmse(fleet, agent, rows, query=""):

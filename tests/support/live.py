@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from support.fleet import Fleet, http, wait_until
@@ -14,6 +16,13 @@ def post(fleet: Fleet, agent: str, path: str, rows: pd.DataFrame) -> pd.DataFram
     assert status == 200, answer
     predictions = json.loads(answer).get("predictions", [])
     return pd.DataFrame([row or {} for row in predictions], index=rows.index[: len(predictions)])
+
+
+def alarms(fleet: Fleet, agent: str, rows: pd.DataFrame) -> npt.NDArray[np.bool_]:
+    """Feeds the rows, and returns whether each left its sensor in alarm."""
+    answers = post(fleet, agent, "/v1/rows?predict=true&alarm=true", rows)
+    assert len(answers) == len(rows)
+    return np.array(answers.alarm, dtype=bool)
 
 
 def teach(fleet: Fleet, agent: str, rows: pd.DataFrame) -> None:
