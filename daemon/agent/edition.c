@@ -1,13 +1,17 @@
 #include "daemon/agent/edition.h"
 
 #include "proto/base/memory.h"
+#include "proto/base/names.h"
 #include "proto/rows/formats/gunzip.h"
+#include "proto/shape/shaping.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* A rank counts the owner's changes, and in its low bits the renewals since the last of them. */
-enum { RENEWAL_BITS = 20, MAX_JSON_BYTES = 64 << 20 };
+enum { RENEWAL_BITS = 20 };
+/* It holds two recipes, as the question about a trial does. */
+enum { MAX_JSON_BYTES = SHAPING_MAX_BYTES };
 
 static const char PREFIX[] = "model/";
 
@@ -47,6 +51,42 @@ bool edition_open(const Posting *posting, Edition *edition, Error *error) {
     }
     buffer_free(&text);
     return edition->json != NULL;
+}
+
+/* A renewal's recipe repeats the owner's columns, so those stand three times. */
+bool edition_check_size(const Recipe *recipe, Error *error) {
+    Buffer text = {0};
+    json_print(recipe->document, false, &text);
+    size_t size = text.size;
+    buffer_free(&text);
+    return size <= MAX_JSON_BYTES / 4 ||
+           error_set(error, ERROR_TOO_LARGE,
+                     "the model and its settings take %zu bytes of JSON, and the limit is %d", size,
+                     MAX_JSON_BYTES / 4);
+}
+
+typedef struct {
+    const char *name;
+    NameList keys;
+} NoteSearch;
+
+static void find_note(void *context, const Posting *posting) {
+    NoteSearch *search = context;
+    const char *slash = posting->key + strcspn(posting->key, "/ ");
+    if (*slash == '/' && posting->value.size > 0 && !edition_name(posting) &&
+        slice_equal((Slice){slash + 1, strcspn(slash + 1, " ")}, slice_of(search->name))) {
+        name_list_add(&search->keys, posting->key);
+    }
+}
+
+void edition_clear_notes(Mesh *mesh, const char *name) {
+    NoteSearch search = {.name = name};
+    board_visit(mesh, 0, find_note, &search);
+    for (size_t i = 0; i < search.keys.count; i++) {
+        const char *key = search.keys.items[i];
+        board_post(mesh, key, board_find(mesh, key).rank + 1, slice_of(""));
+    }
+    name_list_free(&search.keys);
 }
 
 uint64_t edition_version(const Edition *edition) {
@@ -160,6 +200,22 @@ void edition_amend(Edition *edition, const Recipe *recipe) {
     cJSON *given = recipe_to_lasting_json(recipe);
     amend_shaped(json_get(edition->json, "given"), given, json_get(edition->json, "shaped"));
     json_set(edition->json, "given", given);
+}
+
+void edition_keep_settings(Edition *edition, const Edition *last, const char *name) {
+    if (!edition_is_renewal(edition) ||
+        edition->rank >> RENEWAL_BITS != last->rank >> RENEWAL_BITS) {
+        return;
+    }
+    Buffer why = {0};
+    Recipe *theirs = edition_given(edition, name, &(Error){0});
+    Recipe *own = edition_given(last, name, &(Error){0});
+    if (theirs && own && !recipe_conflict(theirs, own, &why)) {
+        edition_amend(edition, own);
+    }
+    recipe_free(own);
+    recipe_free(theirs);
+    buffer_free(&why);
 }
 
 /* Takes `json`. */

@@ -22,6 +22,10 @@ Edition edition_seed(cJSON *given);
 const char *edition_name(const Posting *posting);
 Posting edition_find(const Mesh *mesh, const char *name);
 bool edition_open(const Posting *posting, Edition *edition, Error *error);
+/* Whether an edition could carry that recipe, and what renewals make of it. */
+bool edition_check_size(const Recipe *recipe, Error *error);
+/* Empties what agents have posted about a model, under "KIND/NAME", but for its edition. */
+void edition_clear_notes(Mesh *mesh, const char *name);
 
 uint64_t edition_version(const Edition *edition);
 bool edition_is_removal(const Edition *edition);
@@ -34,6 +38,9 @@ Recipe *edition_given(const Edition *edition, const char *name, Error *error);
 bool edition_has_given(const Edition *edition, const Recipe *recipe);
 /* Takes settings that need no relearning, at this agent alone. `recipe` must not conflict. */
 void edition_amend(Edition *edition, const Recipe *recipe);
+/* A renewal carries its leader's settings, which are no word of the owner's. So unless the owner
+ * has published another edition since `last`, the agent keeps those that it had. */
+void edition_keep_settings(Edition *edition, const Edition *last, const char *name);
 
 /* These post the edition that follows `last`, which is NULL for a new model. */
 

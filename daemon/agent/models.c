@@ -1,5 +1,6 @@
 /* Which models an agent has, and the edition of each that it follows. */
 #include "daemon/agent/state.h"
+#include "proto/base/names.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -133,6 +134,7 @@ static void adopt(Agent *agent, Slot *slot, const char *name, Edition edition) {
     core_notice(&agent->core, false, "adopted version %" PRIu64 " of the model %s",
                 edition_version(&edition), name);
     if (slot) {
+        edition_keep_settings(&edition, &slot->edition, name);
         cJSON_Delete(slot->edition.json);
         slot->edition = edition;
     } else if (!(slot = models_add(agent, name, edition))) {
@@ -148,8 +150,14 @@ static void adopt(Agent *agent, Slot *slot, const char *name, Edition edition) {
     succession_demand(agent, slot);
 }
 
+typedef struct {
+    Agent *agent;
+    NameList removed;
+} Following;
+
 static void follow(void *context, const Posting *posting) {
-    Agent *agent = context;
+    Following *following = context;
+    Agent *agent = following->agent;
     const char *name = edition_name(posting);
     Slot *slot = name ? models_find(agent, name) : NULL;
     if (!name ||
@@ -164,6 +172,7 @@ static void follow(void *context, const Posting *posting) {
     } else if (edition_is_removal(&edition)) {
         cJSON_Delete(edition.json);
         if (slot && slot != agent->slots[0]) {
+            name_list_add(&following->removed, name);
             remove_slot(agent, slot);
         }
     } else if (consent_covers(agent, name, &edition)) {
@@ -174,7 +183,12 @@ static void follow(void *context, const Posting *posting) {
 }
 
 void models_follow_board(Agent *agent) {
-    board_visit(agent->mesh, agent->board_changes, follow, agent);
+    Following following = {.agent = agent};
+    board_visit(agent->mesh, agent->board_changes, follow, &following);
+    for (size_t i = 0; i < following.removed.count; i++) {
+        edition_clear_notes(agent->mesh, following.removed.items[i]);
+    }
+    name_list_free(&following.removed);
     agent->board_changes = board_changes(agent->mesh);
 }
 

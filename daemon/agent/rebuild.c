@@ -18,6 +18,7 @@ bool agent_check_rebuild(const Agent *agent, const Rebuild *rebuild, Error *erro
         return error_set(error, ERROR_TOO_LARGE, "a fleet has at most %d models", FLEET_MAX_MODELS);
     }
     return agent_check_recipe(rebuild->recipe, error) &&
+           edition_check_size(rebuild->recipe, error) &&
            succession_keeps_forgetting(agent, rebuild->recipe, error) &&
            (!leaves_out(rebuild) || rulings_check_span(&agent->rulings, error));
 }

@@ -196,3 +196,60 @@ Test(renewal, models_that_fall_due_together_take_turns) {
     cr_expect_str_empty(cluster->failure);
     cluster_free(cluster);
 }
+
+static void count_note(void *context, const Posting *posting) {
+    *(size_t *)context += strstr(posting->key, "/other") && posting->value.size > 0;
+}
+
+static size_t count_notes(const Cluster *cluster, size_t index) {
+    size_t count = 0;
+    board_visit(cluster->machines[index].agent->mesh, 0, count_note, &count);
+    return count;
+}
+
+Test(renewal, a_removed_model_leaves_only_its_removal_on_the_board) {
+    Cluster *cluster = cluster_new(1, 3,
+                                   "{'model': {'targets': [{'name': 'y'}]}, 'models': {'other': "
+                                   "{'model': {'targets': [{'name': 'x1'}]}}}}");
+    for (size_t i = 0; i < 3; i++) {
+        machine_start(cluster, i);
+    }
+    cluster_run(cluster, 2000);
+    for (size_t i = 0; i < 3; i++) {
+        feed(cluster, i, 60);
+    }
+    cluster_run(cluster, 20000);
+    cr_expect_geq(count_notes(cluster, 0), 8);
+    machine_crash(cluster, 2);
+    cr_assert(agent_remove_model(cluster->machines[0].agent, "other", machine_now(cluster, 0),
+                                 &(Error){0}));
+    machine_settle(cluster, 0);
+    cluster_run(cluster, 20000);
+    cr_expect_eq(count_notes(cluster, 1), 1);
+    machine_start(cluster, 2);
+    cluster_run(cluster, 60000);
+    for (size_t i = 0; i < 3; i++) {
+        cr_expect_eq(count_notes(cluster, i), 1);
+    }
+    cr_expect_str_empty(cluster->failure);
+    cluster_free(cluster);
+}
+
+static bool opens_with_padding(size_t bytes) {
+    Buffer text = {0};
+    Buffer packed = {0};
+    buffer_append_text(&text, "{}");
+    memset(buffer_extend(&text, bytes), ' ', bytes);
+    deflate_bytes(buffer_slice(&text), &packed);
+    Edition edition;
+    bool opens = edition_open(&(Posting){.value = buffer_slice(&packed)}, &edition, &(Error){0});
+    cJSON_Delete(edition.json);
+    buffer_free(&packed);
+    buffer_free(&text);
+    return opens;
+}
+
+Test(renewal, an_edition_inflates_no_further_than_a_real_one) {
+    cr_expect(opens_with_padding(7 << 20));
+    cr_expect_not(opens_with_padding(9 << 20));
+}
