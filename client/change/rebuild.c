@@ -35,6 +35,18 @@ static uint64_t count_orphans(const Fleet *fleet, const AgentReport *reports,
     return rows;
 }
 
+/* Under admm. While a member is away, its rows cannot be told from those of retired agents. */
+static uint64_t count_stand_ins(const AgentReport *reports, size_t count) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!*reports[i].id) {
+            return 0;
+        }
+        rows += reports[i].progress.stand_in_rows;
+    }
+    return rows;
+}
+
 static uint64_t count_earlier_rows(const AgentReport *report) {
     uint64_t rows = 0;
     for (size_t i = 0; i < report->origin_count; i++) {
@@ -117,11 +129,13 @@ static void choose_parts(const Fleet *fleet, const RebuildScope *scope, const Ag
                          RebuildPlan *plan) {
     bool is_for_all = !scope->agent || !method_traits(&fleet->recipe->learning)->fits_pooled;
     uint64_t version = 1;
+    uint64_t stand_ins = count_stand_ins(reports, plan->count);
     for (size_t i = 0; i < plan->count; i++) {
         version = u64_max(version, reports[i].version + 1);
         if (plan->parts[i].conflicts) {
             is_for_all = true;
-            plan->orphaned = u64_max(plan->orphaned, count_orphans(fleet, reports, &reports[i]));
+            plan->orphaned =
+                u64_max(plan->orphaned, stand_ins + count_orphans(fleet, reports, &reports[i]));
         }
     }
     for (RebuildPart *part = plan->parts; part < plan->parts + plan->count; part++) {

@@ -80,13 +80,26 @@ static bool retune_from_files(const Arguments *arguments, const Fleet *fleet, co
     return ok;
 }
 
+static bool confirm_loss(const Arguments *arguments, const Fleet *fleet, Error *error) {
+    cJSON *status = NULL;
+    remote_close(remote_open_any_agent(fleet, &status, error));
+    bool ok = status && (!cJSON_IsTrue(json_get(json_get(status, "renewal"), "has_retired")) ||
+                         console_confirm(arguments,
+                                         "The rows of retired agents would leave the model. Renew "
+                                         "without them?",
+                                         error));
+    cJSON_Delete(status);
+    return ok;
+}
+
 static bool renew(const Arguments *arguments, const Fleet *fleet, const cJSON *wishes,
                   double timeout_s, Error *error) {
     if (cli_has(arguments, "dry-run")) {
         return error_set(error, ERROR_USAGE, "--dry-run needs a FILE; a renewal has its own trial");
     }
     cJSON *report = NULL;
-    if (!renew_now(fleet, wishes, timeout_s, &report, error)) {
+    if (!confirm_loss(arguments, fleet, error) ||
+        !renew_now(fleet, wishes, timeout_s, &report, error)) {
         return false;
     }
     if (cli_has(arguments, "json")) {

@@ -1,5 +1,6 @@
 #include "client/watch/wait.h"
 #include "client/common/console.h"
+#include "client/watch/status_table.h"
 
 #include <inttypes.h>
 
@@ -7,6 +8,31 @@ static const Option OPTIONS[] = {
     {"timeout", 0, "SECONDS", "Fail after this long, with the reason (default: never)"},
     {0},
 };
+
+static void print_outcome(const cJSON *status) {
+    if (status_lacks_model(status)) {
+        console_line("No model yet: it waits for %s.", status_lacks_model(status));
+    } else {
+        console_line("Converged: %d agents, %" PRIu64 " rows.",
+                     cJSON_GetArraySize(json_get(status, "agents")),
+                     json_get_count(status, "rows"));
+    }
+    uint64_t home = json_get_count(status, "rows_held_back");
+    if (home) {
+        console_line("%" PRIu64
+                     " row%s home until there is a full batch (learning.min_new_rows). Each "
+                     "agent's own predictions use its own.",
+                     home, home == 1 ? " stays" : "s stay");
+    }
+    const cJSON *others = json_get(status, "other_models");
+    const cJSON *other = NULL;
+    cJSON_ArrayForEach(other, others) {
+        if (status_lacks_model(other)) {
+            console_line("No model %s yet: it waits for %s.", json_get_text(other, "model"),
+                         status_lacks_model(other));
+        }
+    }
+}
 
 static bool wait_and_report(const Arguments *arguments, const Fleet *fleet,
                             const WaitOptions *options, Error *error) {
@@ -27,16 +53,7 @@ static bool wait_and_report(const Arguments *arguments, const Fleet *fleet,
     if (cli_has(arguments, "json")) {
         console_json(status);
     } else {
-        console_line("Converged: %d agents, %" PRIu64 " rows.",
-                     cJSON_GetArraySize(json_get(status, "agents")),
-                     json_get_count(status, "rows"));
-        uint64_t home = json_get_count(status, "rows_held_back");
-        if (home) {
-            console_line("%" PRIu64
-                         " row%s home until there is a full batch (learning.min_new_rows). Each "
-                         "agent's own predictions use its own.",
-                         home, home == 1 ? " stays" : "s stay");
-        }
+        print_outcome(status);
     }
     cJSON_Delete(status);
     return true;

@@ -24,8 +24,17 @@ static void describe_age(const cJSON *status, Buffer *line) {
     }
 }
 
+const char *status_lacks_model(const cJSON *status) {
+    const cJSON *renewal = json_get(status, "renewal");
+    return strcmp(json_get_text(renewal, "state"), "no_model") == 0
+               ? json_get_text(renewal, "waits_for")
+               : NULL;
+}
+
 static void print_headline(const cJSON *status, LinePrinter print) {
-    if (cJSON_IsTrue(json_get(status, "converged"))) {
+    if (cJSON_IsTrue(json_get(status, "converged")) && status_lacks_model(status)) {
+        print("No model yet: it waits for %s.", status_lacks_model(status));
+    } else if (cJSON_IsTrue(json_get(status, "converged"))) {
         print("Converged.");
     } else {
         print("Not converged: %s.", json_get_text(status, "reason"));
@@ -175,7 +184,11 @@ static void print_model(const cJSON *status, bool as_note) {
     cJSON_ArrayForEach(agent, agents) {
         print_remarks(agent, print);
     }
-    const cJSON *last = json_get(json_get(status, "renewal"), "last");
+    const cJSON *renewal = json_get(status, "renewal");
+    if (json_get(renewal, "waits_for") && !status_lacks_model(status)) {
+        print("The next renewal waits for %s.", json_get_text(renewal, "waits_for"));
+    }
+    const cJSON *last = json_get(renewal, "last");
     if (cJSON_IsObject(last) && !as_note) {
         print_renewal(last);
     }

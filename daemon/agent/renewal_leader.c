@@ -7,6 +7,8 @@
 #include <string.h>
 
 enum { MAX_LISTED_VERSIONS = 10, MAX_ANSWERS_BYTES = 256 << 20 };
+/* A large fleet is never all there. */
+static const double MAX_ABSENT_SHARE = 0.01;
 
 void renewal_stop_leading(Renewal *renewal) {
     shaping_free(renewal->shaping);
@@ -53,6 +55,7 @@ static void lead(Agent *agent, Slot *slot, const Recipe *recipe, const char *cau
     json_set(state, "cause", cJSON_CreateString(cause));
     post_state(agent, slot, state);
     renewal->led = renewal->posted;
+    renewal->is_asked_for = false;
     renewal->shaping = shaping_new(recipe, mesh_topology(agent->mesh)->count);
 }
 
@@ -143,6 +146,12 @@ static void conclude(Agent *agent, Slot *slot) {
     post_state(agent, slot, state);
 }
 
+/* No trial can tell what a version would do to the region of an agent that takes no part. */
+static bool would_lose_rows(Agent *agent, const Slot *slot) {
+    mesh_survey(agent->mesh);
+    return slot->current.learner && learner_absence(slot->current.learner).share > MAX_ABSENT_SHARE;
+}
+
 static void advance_round(Agent *agent, Slot *slot) {
     Renewal *renewal = slot->renewal;
     Slice answers;
@@ -154,6 +163,8 @@ static void advance_round(Agent *agent, Slot *slot) {
         cJSON *next = next_state(slot);
         count_up(next, "setbacks");
         post_state(agent, slot, next);
+    } else if (!renewal->is_asked_for && would_lose_rows(agent, slot)) {
+        post_state(agent, slot, next_state(slot));
     } else if (state == INQUIRY_LOST || shaping_advance(renewal->shaping)) {
         ask(agent, slot);
     } else {
@@ -182,7 +193,8 @@ static const char *cause_to_lead(Agent *agent, const Slot *slot) {
         return NULL;
     }
     if (!*leader) {
-        return is_settled(slot) && !is_any_running(agent) ? renewal->due : NULL;
+        return is_settled(slot) && !renewal->awaits_absent && !is_any_running(agent) ? renewal->due
+                                                                                     : NULL;
     }
     mesh_survey(agent->mesh);
     size_t index = member_find(topology->members, topology->count, leader);
@@ -192,7 +204,8 @@ static const char *cause_to_lead(Agent *agent, const Slot *slot) {
 }
 
 void renewal_advance_leader(Agent *agent, Slot *slot) {
-    const Renewal *renewal = slot->renewal;
+    Renewal *renewal = slot->renewal;
+    renewal->awaits_absent = renewal->due && would_lose_rows(agent, slot);
     const char *cause = renewal->shaping ? NULL : cause_to_lead(agent, slot);
     if (cause) {
         lead(agent, slot, renewal->recipe, cause);
@@ -214,6 +227,7 @@ bool agent_renew(Agent *agent, const char *name, const cJSON *wishes, Instant no
     bool is_sound = wished != NULL;
     if (is_sound) {
         lead(agent, slot, wished, "the owner asked for it");
+        slot->renewal->is_asked_for = true;
         agent_settle(agent);
     }
     recipe_free(wished);

@@ -32,10 +32,12 @@ struct Renewal {
     cJSON *state;
     uint64_t pause_until_ms;
     ShapingSigns signs;
-    const char *due; /* why, or NULL */
+    const char *due;    /* why, or NULL */
+    bool awaits_absent; /* it is due, but would lose the rows of agents that are away */
 
     Shaping *shaping; /* while it leads */
     Claim led;
+    bool is_asked_for; /* by the owner */
     uint64_t inquiry;
 
     Sitting *sitting;

@@ -158,7 +158,7 @@ void renewal_advance(Agent *agent, Slot *slot);
 void renewal_leave(Renewal *renewal);
 /* Answers a QUESTION_SHAPING. */
 void renewal_answer(Agent *agent, uint64_t inquiry, WireReader *reader);
-/* {state, ended, last, versions}. */
+/* {state, waits_for, has_retired, ended, last, versions}. */
 cJSON *renewal_status(const Slot *slot);
 void renewal_report(const Slot *slot, AgentReport *report);
 

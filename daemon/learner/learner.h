@@ -178,5 +178,12 @@ const GuardView *learner_guard(const Learner *learner);
 /* Whether its model has the rows of every member within reach, or under consensus this agent's own
  * up to the take-over. */
 bool learner_covers_members(const Learner *learner);
+/* What its model has of agents that are out of reach or retired. Another version would lack it. */
+typedef struct {
+    double share;
+    bool has_retired;
+} Absence;
+
+Absence learner_absence(const Learner *learner);
 /* For report_free(). */
 AgentReport learner_report(const Learner *learner);

@@ -42,6 +42,8 @@ typedef struct {
     const Estimate *(*fleet_estimate)(const Learner *learner);
     /* See learner_follow(). Both are of this method. */
     void (*follow)(Learner *successor, const Learner *old, bool takes_over);
+    /* See learner_absence(). */
+    Absence (*absence)(const Learner *learner);
     /* The origins that `forget` can name here, and how one is forgotten: see
      * learner_forget_origin(). */
     const Origins *(*known_origins)(const Learner *learner);

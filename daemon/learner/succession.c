@@ -35,6 +35,10 @@ void learner_take_over(Learner *learner, const Learner *old) {
     channel_open(&learner->channel);
 }
 
+Absence learner_absence(const Learner *learner) {
+    return learner->method->absence ? learner->method->absence(learner) : (Absence){0};
+}
+
 bool learner_covers_members(const Learner *learner) {
     AgentReport report = {0};
     personal_fitter_report(learner, &report);

@@ -44,8 +44,9 @@ static FeatureMap *draw(const ModelSpec *spec, Error *error) {
 FeatureMap *features_new(const ModelSpec *spec, Error *error) {
     if (spec->input_count == 0) {
         error_format(error, ERROR_INVALID,
-                     "the model has no inputs yet: its agents find them in their first rows, or "
-                     "`meshfit retune` in files");
+                     "the model has no inputs yet, since its agents find them in their first rows. "
+                     "`meshfit export` fetches what they have made, and `meshfit init FILE...` "
+                     "chooses inputs from files");
         return NULL;
     }
     return draw(spec, error);

@@ -261,7 +261,9 @@ bool model_answer(const Model *model, const RowBlock *rows, const ModelQuery *qu
         answer.quantiles = mem_alloc(model->spec->target_count, sizeof(Quantile));
         answer.normal_score = is_tracked ? student_quantile(query->level, INFINITY) : 0;
     }
-    predict_rows(&answer, rows);
+    if (model->spec->input_count > 0) {
+        predict_rows(&answer, rows);
+    }
     if (is_tracked) {
         track_copies_free(&copies);
     }

@@ -244,7 +244,10 @@ cJSON *predictions_head(const Model *model) {
     cJSON *head = cJSON_CreateObject();
     json_add_hash(head, "fingerprint", model->fingerprint);
     json_add_count(head, "rows", model->estimate->rows);
-    const char *warning = estimate_warning(model->estimate);
+    const char *warning =
+        model->spec->input_count
+            ? estimate_warning(model->estimate)
+            : "there is no model yet: `meshfit status` says what the fleet waits for";
     if (warning) {
         cJSON_AddStringToObject(head, "warning", warning);
     }

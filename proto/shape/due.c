@@ -6,7 +6,6 @@
 #include "proto/shape/wishes.h"
 
 enum {
-    FIRST_ROWS = 24,
     /* Strange rows that no version can mend cost at most one shaping for each such share of growth.
      */
     LEAST_GROWTH = 16,
@@ -19,7 +18,8 @@ enum {
 const char *shaping_is_due(const Recipe *present, const ShapingSigns *signs) {
     if (present->model.input_count == 0) {
         bool has_more = 4 * signs->rows >= 5 * signs->rows_at_last;
-        return signs->most_rows >= FIRST_ROWS && has_more ? "the first rows have come" : NULL;
+        return signs->most_rows >= SHAPING_FIRST_ROWS && has_more ? "the first rows have come"
+                                                                  : NULL;
     }
     Wishes wishes;
     Error ignored;

@@ -20,6 +20,8 @@
 #include "proto/shape/tune/tune.h"
 
 enum { SHAPING_LEAST_ROWS = SAMPLE_LEAST_SHARED, SHAPING_MAX_BYTES = 8 << 20 };
+/* The first version is due once one agent has this many. */
+enum { SHAPING_FIRST_ROWS = 24 };
 
 /* What a fleet has seen. Each count is of records that have a target, over all agents. */
 typedef struct {

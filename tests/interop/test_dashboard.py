@@ -5,6 +5,8 @@ import math
 import signal
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
@@ -169,3 +171,30 @@ def test_the_picker_shows_another_model(page, fleets):
     page.await_text("#subject", "y>1")
     assert Select(page.element("model")).first_selected_option.text == "high"
     assert page.texts("#agents th") == fleet.ids
+
+
+def test_the_versions_show_the_error_falling(page, fleets):
+    fleet = fleets({"model": {"targets": [{"name": "y"}]}}, 1).start()
+    page.browser.set_window_size(1200, 800)
+    page.browser.get(fleet.url(None, "/"))
+    page.await_text("#headline", "No model yet")
+    page.await_text("#reason", "24 rows with y")
+    assert not page.element("renewals").is_displayed()
+
+    for seed, count in enumerate((30, 200, 1500)):
+        a, b, noise = np.random.default_rng(seed).uniform(-2, 2, (3, count))
+        rows = pd.DataFrame({"a": a, "b": b, "y": np.sin(3 * a) * b + noise / 20})
+        assert http(fleet.url("a0", "/v1/rows"), rows.to_csv(index=False).encode())[0] == 200
+        fleet.wait()
+    listed = fleet.get("a0", "/v1/status")["renewal"]["versions"]
+    wait_until(lambda: page.texts("#versions th") == [str(entry["version"]) for entry in listed])
+    page.await_text("#renewal", "The last renewal")
+    errors = [float(text) for text in page.texts("#versions .gauge span")]
+    assert errors == pytest.approx([entry["error"] for entry in listed], rel=0.01)
+    assert errors[-1] < errors[0] / 3
+    widths = "return [...document.querySelectorAll('#versions b')].map(e => e.offsetWidth)"
+    for width in (1200, 390):
+        page.browser.set_window_size(width, 1300)
+        bars = np.array(page.browser.execute_script(widths))
+        assert bars.max() > 40
+        assert bars / bars.max() == pytest.approx(np.array(errors) / max(errors), abs=0.03)

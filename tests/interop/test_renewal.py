@@ -238,3 +238,132 @@ def test_a_further_model_needs_no_sample(bare):
     meshfit("apply", "-c", fleet.path)
     fleet.wait()
     assert fleet.get("a0", "/v1/status?model=other")["rows"] == 200
+
+
+def test_a_fleet_without_a_model_gives_no_number_and_says_what_it_waits_for(bare):
+    fleet = bare(2)
+    post(fleet, "a0", table(1, 10))
+    answer = post(fleet, "a0", table(2, 2).drop(columns="y"), "/v1/predict?level=0.9")
+    assert answer["predictions"] == [None, None]
+    assert "no model yet" in answer["warning"]
+    for command in ("wait", "status"):
+        headline = meshfit(command, "-c", fleet.path).splitlines()[0]
+        assert headline == "No model yet: it waits for 24 rows with y at one agent."
+    table(3, 200).to_csv("rows.csv", index=False)
+    for words in (["fit", "-o", "model.json"], ["features"]):
+        with pytest.raises(AssertionError, match=r"`meshfit export`.*`meshfit init FILE\.\.\.`"):
+            meshfit(*words, "-c", fleet.path, "rows.csv")
+    post(fleet, "a0", table(3, 200))
+    assert meshfit("wait", "-c", fleet.path).startswith("Converged")
+
+
+def region(seed, count, middle):
+    """The middle site has a bump that the others do not see."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"a": middle + rng.uniform(-1, 1, count), "b": rng.normal(size=count)})
+    bump = 3 * np.maximum(1 - rows.a.abs(), 0)
+    return rows.assign(y=bump + rows.b + rng.normal(0, 0.05, count)).round(3)
+
+
+def three_regions(bare, method):
+    parts = [region(seed, 600, middle) for seed, middle in enumerate((-2, 2, 0))]
+    pd.concat(parts).sample(frac=1, random_state=0).to_csv("sample.csv", index=False)
+    fleet = bare(3, "sample.csv", "--method", method, "--features", "auto", "--count", 32)
+    for agent, rows in zip(fleet.ids, parts, strict=True):
+        post(fleet, agent, rows)
+    fleet.wait()
+    return fleet
+
+
+def middle_error(fleet):
+    rows = region(9, 300, 0)
+    answers = post(fleet, "a0", rows.drop(columns="y"), "/v1/predict?personal=false")
+    return np.sqrt(np.mean((pd.DataFrame(answers["predictions"]).y - rows.y) ** 2))
+
+
+def retire_the_last(fleet):
+    fleet.stop("a2")
+    meshfit("agent", "retire", "a2", "-c", fleet.path)
+    meshfit("apply", "-c", fleet.path)
+    fleet.reload()
+
+
+@pytest.mark.parametrize("method", ["admm", "exact"])
+@pytest.mark.parametrize("is_retired", [True, False])
+def test_a_renewal_waits_for_an_agent_whose_rows_it_would_lose(bare, method, is_retired):
+    fleet = three_regions(bare, method)
+    made = versions(fleet)
+    assert middle_error(fleet) < 0.3
+    if is_retired:
+        retire_the_last(fleet)
+    else:
+        fleet.stop("a2")
+    ended = status(fleet)["renewal"]["ended"]
+    post(fleet, "a0", region(3, 3000, -2))
+    post(fleet, "a1", region(4, 3000, 2))
+
+    def is_decided():
+        shown = status(fleet)
+        is_renewed = shown["renewal"]["ended"] > ended and not shown["rebuild"]
+        return is_renewed or (shown["renewal"]["state"] == "waiting" and shown["model_rows"] > 7000)
+
+    wait_until(is_decided)
+    assert {status(fleet)["version"]} == made
+    wait_until(lambda: middle_error(fleet) < 0.3)
+    wait_until(lambda: "`meshfit forget`" in meshfit("status", "-c", fleet.path))
+    if is_retired:
+        meshfit("forget", "a2", "-c", fleet.path, "--yes")
+    else:
+        fleet.start("a2")
+    wait_until(lambda: status(fleet)["renewal"]["ended"] > ended)
+    fleet.wait()
+    assert status(fleet)["model_rows"] == (7200 if is_retired else 7800)
+
+
+def test_commands_ask_before_a_new_version_loses_a_retired_agent(bare):
+    fleet = three_regions(bare, "admm")
+    retire_the_last(fleet)
+    fleet.wait()
+    fleet.document["model"]["features"] = {"kind": "linear"}
+    Path("edited.json").write_text(json.dumps(fleet.document))
+    for words in (["retune", "-c", fleet.path], ["rebuild", "-c", "edited.json"]):
+        with pytest.raises(AssertionError, match=r"(?s)rows of retired.*add --yes"):
+            meshfit(*words)
+    assert meshfit_json("retune", "-c", fleet.path, "--yes")["agents"] == 2
+
+
+def test_a_setting_outlasts_the_renewal_of_an_agent_that_has_not_restarted_yet(bare):
+    fleet = bare(2, "--features", "linear")
+    for seed, agent in enumerate(fleet.ids):
+        post(fleet, agent, table(seed, 500))
+    fleet.wait()
+    fleet.stop("a1")
+    fleet.document["model"]["targets"][0]["max"] = 5
+    fleet.save()
+    fleet.start("a1").wait()
+    report = meshfit_json("retune", "-c", fleet.path, "--features", "auto", "--count", 32)
+    fleet.wait()
+    assert (report["outcome"], versions(fleet)) == ("renewed", {report["version"]})
+    assert post(fleet, "a1", table(2, 2).assign(y=[0, 5.5]))["accepted"] == 1
+
+
+def test_a_model_is_removed_only_when_asked_and_leaves_nothing_to_its_namesake(bare):
+    fleet = bare(2, "--features", "linear")
+    old = Path("old.json")
+    old.write_text(fleet.path.read_text())
+    post(fleet, "a0", table(1, 200))
+    meshfit("model", "add", "other", "-c", fleet.path, "--target", "b", "--features", "linear")
+    meshfit("apply", "-c", fleet.path)
+    fleet.wait()
+    assert fleet.get("a1", "/v1/status?model=other")["renewal"]["ended"] > 0
+    with pytest.raises(AssertionError, match=r"(?s)remove the model other.*add --yes"):
+        meshfit("apply", "-c", old)
+    assert status(fleet)["models"] == ["default", "other"]
+
+    meshfit("apply", "-c", old, "--yes")
+    table(9, 100).to_csv("sample.csv", index=False)
+    meshfit(
+        "model", "add", "other", "-c", old, "sample.csv", "--target", "a", "--features", "linear"
+    )
+    meshfit("apply", "-c", old)
+    assert fleet.get("a1", "/v1/status?model=other")["renewal"]["last"] is None

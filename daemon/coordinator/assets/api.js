@@ -11,7 +11,7 @@
  *   disagreement: ?number, rows: number, rmse: ?number, log_loss?: ?number,
  *   topology_version: number, topology_hash: string, targets: string[], recent_rows: number,
  *   models?: string[], renewal: ?Renewal, agents: Agent[]}} Status
- * @typedef {{state: string, last: ?{outcome: string, reason: string},
+ * @typedef {{state: string, waits_for?: string, last: ?{outcome: string, reason: string},
  *   versions: {version: number, rows: number, error: ?number}[]}} Renewal
  * @typedef {{agent: string, series: string, start: number, end: ?number, health: string,
  *   reason: string, outcome: ?string}} Incident

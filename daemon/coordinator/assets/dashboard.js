@@ -54,6 +54,8 @@ function drawHeader({status, incidents}) {
   if (status.converged && unwell.length > 0) {
     drawVerdict("wait", unwell.length > 1 ? `${unwell.length} sensors are unwell` :
       `${sensorOf(unwell[0])} is ${unwell[0].health}`, "the fleet has converged all the same");
+  } else if (status.converged && status.renewal && status.renewal.state === "no_model") {
+    drawVerdict("wait", "No model yet", `it waits for ${status.renewal.waits_for}`);
   } else if (status.converged) {
     drawVerdict("good", "Converged",
       status.rows > 0 ? "every agent is up, and the models agree" : "no rows have arrived yet");
@@ -78,11 +80,12 @@ function drawTiles({status, topology}) {
     ["Running error", figure(errorOf(status)),
       "log_loss" in status ? "median log loss" : "median RMSE"],
     ["Rows", count(status.rows), `${figure(rate)} a second`],
-    [status.distance === undefined ? "Disagreement" : "Distance from the pooled fit",
+    [status.distance === undefined ? "Disagreement" : "From the pooled fit",
       figure(status.distance === undefined ? status.disagreement : status.distance),
       status.tolerance ? `tolerance ${figure(status.tolerance)}` : "between predictions"],
     ["Agents up", `${up} of ${agents.length}`,
-      `${count(topology.links)} links, topology ${topology.version}`],
+      `${count(topology.links)} ${topology.links === 1 ? "link" : "links"}, ` +
+      `topology ${topology.version}`],
   ];
   show(byId("tiles"), tiles.map(([name, value, note]) =>
     html("div", {}, html("dt", {}, name), html("dd", {}, value), html("dd", {}, note))));
@@ -142,16 +145,27 @@ function drawAgents(agents) {
   show(byId("remarks"), remarks.map(([tone, text]) => html("li", {class: tone}, text)));
 }
 
+/** @param {import("./api.js").Renewal} renewal */
+function describeRenewal({state, waits_for: awaited, last}) {
+  if (state === "running") {
+    return "The agents are tuning the next version.";
+  }
+  if (awaited || !last) {
+    return `The next version waits for ${awaited}.`;
+  }
+  const outcome = last.outcome === "kept" ? "kept the model" : "made a version";
+  return `The last renewal ${outcome}: ${last.reason}.`;
+}
+
 /** @param {Status} status */
 function drawVersions({renewal}) {
-  byId("renewals").hidden = !renewal || !renewal.last;
-  if (renewal && renewal.last) {
+  byId("renewals").hidden = !renewal || !(renewal.last || renewal.state === "waiting");
+  if (renewal) {
     const worst = Math.max(...renewal.versions.map(({error}) => Number(error)));
     show(byId("versions"), renewal.versions.map(({version, rows, error}) =>
       html("tr", {}, html("th", {scope: "row"}, String(version)), html("td", {}, count(rows)),
         gauge(error, worst, "", "gauge broad"))));
-    showText("renewal", renewal.state === "running" ? "The agents are tuning the next version." :
-      `Last ${renewal.last.outcome}: ${renewal.last.reason}.`);
+    showText("renewal", describeRenewal(renewal));
   }
 }
 

@@ -105,6 +105,15 @@ static bool covers_members(const Learner *learner) {
     return admm->is_settled && admm->reached >= mesh_reached_count(learner->mesh);
 }
 
+/* The rows of each are not known here, so all count alike. */
+static Absence absence(const Learner *learner) {
+    const Totals *fleet = &((const Admm *)learner->learning)->tree.fleet;
+    double places = fmax(round(fleet->places), 1);
+    double present = fmin(fleet->agents, (double)mesh_reached_count(learner->mesh));
+    return (Absence){fleet->rows ? fmax(1 - present / places, 0) : 0,
+                     places > (double)mesh_topology(learner->mesh)->count};
+}
+
 static void on_topology(Learner *learner, bool is_forward) {
     (void)is_forward;
     admm_switch_edges(learner);
@@ -129,6 +138,7 @@ const MethodOps ADMM_METHOD = {
     .report = report,
     .covers_members = covers_members,
     .fleet_estimate = fleet_estimate,
+    .absence = absence,
     .follow = admm_follow,
     .known_origins = known_origins,
     .forget_origin = learner_forget_origin,

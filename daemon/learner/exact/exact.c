@@ -102,6 +102,24 @@ static bool covers_members(const Learner *learner) {
     return true;
 }
 
+static Absence absence(const Learner *learner) {
+    const Origins *covered = &((const Exact *)learner->learning)->solution->covered;
+    const Topology *topology = mesh_topology(learner->mesh);
+    Absence absence = {0};
+    double all_rows = 0;
+    for (size_t i = 0; i < covered->count; i++) {
+        const Origin *origin = &covered->items[i];
+        size_t member = member_find(topology->members, topology->count, origin->id);
+        bool is_retired = member == topology->count;
+        all_rows += (double)origin->rows;
+        absence.share +=
+            is_retired || !mesh_reaches(learner->mesh, member) ? (double)origin->rows : 0;
+        absence.has_retired |= is_retired && origin->rows > 0;
+    }
+    absence.share /= fmax(all_rows, 1);
+    return absence;
+}
+
 static void encode(const Learner *learner, Buffer *out) {
     const Exact *exact = learner->learning;
     own_sums_encode(learner, out);
@@ -186,6 +204,7 @@ const MethodOps EXACT_METHOD = {
     .estimate = estimate,
     .report = report,
     .covers_members = covers_members,
+    .absence = absence,
     .can_encode = own_sums_can_encode,
     .known_origins = known_origins,
     .forget_origin = exact_forget_origin,
