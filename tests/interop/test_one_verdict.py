@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support.fleet import http, meshfit, wait_until
+from support.fleet import http, meshfit, meshfit_json, wait_until
 
 ROWS, ONSET = 2400, 1200
 SMOG = "dust>150"
@@ -178,6 +178,32 @@ def test_a_fault_that_is_older_than_the_kept_log_outlasts_new_versions(short_log
     assert after["health"] == "ok"
     assert after["rows"] - after["withheld"] > (850 if ending == "recovered" else shown["rows"] - 1)
     assert fleet.get("a2", "/v1/incidents")["incidents"][0]["outcome"] == ending
+
+
+def test_a_renewal_neither_frees_nor_is_shaped_by_a_fault_older_than_the_kept_log(short_logs):
+    fleet = short_logs
+    outgrow_the_log(fleet, spoiled(station(2, 5000), 1.3))
+    report = meshfit_json("retune", "-c", fleet.path, "--features", "auto", "--count", 16)
+    fleet.wait()
+    assert (report["outcome"], report["agents"]) == ("renewed", 2)
+    shown = status(fleet)
+    assert (shown["health"], shown["withheld"]) == ("quarantined", shown["rows"])
+    assert dust_error(fleet) < 4  # the noise is 3
+
+
+def test_a_fault_of_one_series_bars_no_other(fleets):
+    station(9).assign(unit=np.resize(["p", "q"], ROWS)).to_csv("sample.csv", index=False)
+    flags = ["sample.csv", "--inputs", "wind,heat", "--features", "linear", "--series", "unit"]
+    meshfit("init", *flags, "--target", "dust", "-o", "made.json")
+    meshfit("model", "add", "smog", "-c", "made.json", *flags, "--target", SMOG)
+    fleet = fleets(json.loads(Path("made.json").read_text()), 1).start()
+    parts = [station(0), station(1), spoiled(station(2), 10)]
+    rows = pd.concat(part.assign(unit=unit) for unit, part in zip("pqr", parts, strict=True))
+    post(fleet, "a0", rows.sort_values("time", kind="stable"), step=500)
+    fleet.wait()
+    shown = fleet.get("a0", "/v1/withheld?model=smog")
+    assert shown["withheld"] == ROWS - ONSET
+    assert {(row["series"], row["verdict"]) for row in shown["latest"]} == {("r", "barred")}
 
 
 def test_a_kept_log_that_starts_within_an_old_fault_does_not_make_it_the_normal(short_logs):
