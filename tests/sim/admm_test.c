@@ -317,28 +317,40 @@ Test(admm, rare_levels_and_rows_with_no_level_hold_nothing_up) {
     cr_assert_lt(steps_of(converge(cluster)), 300);
 }
 
+/* With `arcs` of 1 every agent has the whole circle. */
+static void feed_circle(Cluster *cluster, size_t machine, size_t arcs) {
+    Logged logged = {block_new(2, 1), .time_s = machine_now(cluster, machine).wall_s};
+    block_extend(&logged.rows, ROWS);
+    for (size_t row = 0; row < ROWS; row++) {
+        double angle =
+            2 * M_PI * ((double)machine + random_uniform(&cluster->random)) / (double)arcs;
+        double radius = 1 + random_normal(&cluster->random) / 100;
+        logged.rows.inputs[2 * row] = radius * cos(angle);
+        logged.rows.inputs[2 * row + 1] = radius * sin(angle);
+        logged.rows.targets[row] = sin(3 * angle) + random_normal(&cluster->random);
+    }
+    block_append(&cluster->lives[cluster->machines[machine].life].rows, &logged.rows);
+    machine_commit(cluster, machine, logged);
+}
+
 /* The inputs' means and covariances do not show that the rows lie on a circle. */
 Test(admm, rows_that_hold_the_fit_far_less_than_the_metric_says_hold_nothing_up) {
-    Cluster *cluster =
-        feed(planned(3, "{'model': {'inputs': [{'name': 'x1'}, {'name': 'x2'}],"
-                        " 'targets': [{'name': 'y'}], 'features': {'count': 22}},"
-                        " 'learning': {'method': 'admm', 'penalty': {'lambda': 1e-4},"
-                        " 'tolerance': 1e-3}}"),
-             0);
-    for (size_t i = 0; i < 3; i++) {
-        Logged logged = {block_new(2, 1), .time_s = machine_now(cluster, i).wall_s};
-        block_extend(&logged.rows, ROWS);
-        for (size_t row = 0; row < ROWS; row++) {
-            double angle = 2 * M_PI * random_uniform(&cluster->random);
-            double radius = 1 + random_normal(&cluster->random) / 100;
-            logged.rows.inputs[2 * row] = radius * cos(angle);
-            logged.rows.inputs[2 * row + 1] = radius * sin(angle);
-            logged.rows.targets[row] = sin(3 * angle) + random_normal(&cluster->random);
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        size_t count = 2 + seed % 5;
+        int digits = 2 + (int)(seed / 2 % 2);
+        const char *file = test_format(
+            "{'model': {'inputs': [{'name': 'x1'}, {'name': 'x2'}], 'targets': [{'name': 'y'}],"
+            " 'features': {'count': 22}}, 'learning': {'method': 'admm',"
+            " 'penalty': {'lambda': 1e-%d}, 'tolerance': 1e-%d}}",
+            2 + (int)(seed % 3), digits);
+        Cluster *cluster = feed(test_own(cluster_new(seed, count, file), release_cluster), 0);
+        for (size_t i = 0; i < count; i++) {
+            feed_circle(cluster, i, seed % 2 ? count : 1);
         }
-        machine_commit(cluster, i, logged);
+        cr_assert_lt(steps_of(converge(cluster)), 1000 * count, "seed %" PRIu64, seed);
+        cr_assert_lt(oracle_distance(cluster, count), 1.5 * pow(10, -digits), "seed %" PRIu64,
+                     seed);
     }
-    uint64_t steps = steps_of(converge(cluster));
-    cr_assert_lt(steps, 3000, "%" PRIu64, steps);
 }
 
 Test(admm, another_penalty_is_refused_by_name) {

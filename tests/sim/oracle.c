@@ -16,21 +16,35 @@ static double largest_gap(const double *a, const double *b) {
     return gap;
 }
 
-/* Least squares by QR, on the rows and two more that stand for the penalty. */
-static void fit_ridge(const RowBlock *rows, double lambda, double *theta) {
-    size_t count = rows->count + 2;
-    double *design = mem_alloc(count * SIM_WIDTH, sizeof *design);
-    double *targets = mem_alloc(count, sizeof *targets);
-    for (size_t i = 0; i < rows->count; i++) {
-        design[i] = 1;
-        design[count + i] = rows->inputs[2 * i];
-        design[2 * count + i] = rows->inputs[2 * i + 1];
-        targets[i] = rows->targets[i];
+static size_t width_of(const FeatureMap *map) {
+    return map ? features_width(map) : SIM_WIDTH;
+}
+
+/* For free(), with `spare` rows of zeros at the end. With no map, the features are the inputs. */
+static double *design_of(const FeatureMap *map, const RowBlock *rows, size_t spare) {
+    double *design = mem_alloc((rows->count + spare) * width_of(map), sizeof *design);
+    if (map) {
+        features_map(map, rows, design);
     }
-    design[2 * count - 2] = design[3 * count - 1] = sqrt(lambda);
-    LAPACKE_dgels(LAPACK_COL_MAJOR, 'N', (int)count, SIM_WIDTH, 1, design, (int)count, targets,
-                  (int)count);
-    memcpy(theta, targets, SIM_WIDTH * sizeof *theta);
+    for (size_t i = 0; !map && i < rows->count; i++) {
+        design[i * SIM_WIDTH] = 1;
+        memcpy(design + i * SIM_WIDTH + 1, rows->inputs + 2 * i, 2 * sizeof *design);
+    }
+    return design;
+}
+
+/* Least squares by QR, on the rows and some more that stand for the penalty. */
+static void fit_ridge(const FeatureMap *map, const RowBlock *rows, double lambda, double *theta) {
+    size_t width = width_of(map);
+    size_t count = rows->count + width;
+    double *design = design_of(map, rows, width);
+    double *targets = mem_alloc(count, sizeof *targets);
+    memcpy(targets, rows->targets, rows->count * sizeof *targets);
+    for (size_t k = 1; k < width; k++) {
+        design[(rows->count + k) * width + k] = sqrt(lambda);
+    }
+    LAPACKE_dgels(LAPACK_ROW_MAJOR, 'N', (int)count, (int)width, 1, design, (int)width, targets, 1);
+    memcpy(theta, targets, width * sizeof *theta);
     free(design);
     free(targets);
 }
@@ -68,7 +82,7 @@ static void check_pooled_fit(Cluster *cluster, size_t index) {
     gather_covered(cluster, &report, &rows);
     double theta[SIM_WIDTH] = {0};
     if (rows.count) {
-        fit_ridge(&rows, machine->fleet->recipe->learning.penalty.lambda, theta);
+        fit_ridge(NULL, &rows, machine->fleet->recipe->learning.penalty.lambda, theta);
     }
     if (estimate->rows != rows.count || largest_gap(theta, estimate->coefficients) > 1e-9) {
         cluster_fail(
@@ -97,22 +111,30 @@ static RowBlock contributed_rows(const Cluster *cluster, size_t members) {
 }
 
 static double distance_among(const Cluster *cluster, size_t first, size_t end, size_t members) {
+    const FeatureMap *map = cluster->machines[first].map;
+    map = width_of(map) == SIM_WIDTH ? NULL : map;
+    size_t width = width_of(map);
     RowBlock rows = contributed_rows(cluster, members);
-    double pooled[SIM_WIDTH] = {0};
+    double *design = design_of(map, &rows, 0);
+    double *pooled = mem_alloc(width, sizeof *pooled);
     if (rows.count) {
-        fit_ridge(&rows, cluster->machines[0].fleet->recipe->learning.penalty.lambda, pooled);
+        fit_ridge(map, &rows, cluster->machines[0].fleet->recipe->learning.penalty.lambda, pooled);
     }
     double worst = 0;
     for (size_t i = first; i < end; i++) {
         const double *theta = ADMM_METHOD.fleet_estimate(machine_learner(cluster, i))->coefficients;
         double squares = 0;
-        for (const double *x = rows.inputs; x < rows.inputs + 2 * rows.count; x += 2) {
-            double gap = theta[0] - pooled[0] + (theta[1] - pooled[1]) * x[0] +
-                         (theta[2] - pooled[2]) * x[1];
+        for (const double *row = design; row < design + width * rows.count; row += width) {
+            double gap = 0;
+            for (size_t k = 0; k < width; k++) {
+                gap += (theta[k] - pooled[k]) * row[k];
+            }
             squares += gap * gap / (double)rows.count;
         }
         worst = fmax(worst, sqrt(squares));
     }
+    free(pooled);
+    free(design);
     block_free(&rows);
     return worst;
 }

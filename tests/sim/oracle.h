@@ -17,7 +17,7 @@ void oracle_check_rest(Cluster *cluster);
 double oracle_distance(const Cluster *cluster, size_t members);
 /* The same of one agent. */
 double oracle_distance_of(const Cluster *cluster, size_t machine, size_t members);
-/* Judges the fleet. An admm fleet may be `converged` only within three times its tolerance. */
+/* Judges the fleet. An admm fleet may be `converged` only within 1.5 times its tolerance. */
 Verdict oracle_check_verdict(Cluster *cluster);
 /* Every agent is at `rounds` of the published recursion, under the fleet file's weights and then
  * under those of the one topology that replaced them. */

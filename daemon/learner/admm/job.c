@@ -241,6 +241,9 @@ static void finish_step(Learner *learner, Work *work) {
         admm->own.squared_errors[t] = (float)fmin(work->squared_errors[t], FLT_MAX);
     }
     admm->own.stiffness = progress_stiffness(&step->progress);
+    /* Under firm links again, the way that it moves no longer shows what is slowest. */
+    admm->progress.curvature = fmin(step->progress.curvature, tree_least_stiffness(&admm->tree) *
+                                                                  step->progress.metric_curvature);
     admm->tree.steps++;
     admm->is_tree_stale = true;
     if (has_classes) {

@@ -5,11 +5,13 @@
 #include <float.h>
 #include <math.h>
 
-enum { MAX_SCALE = 53, MAX_PLACES = 1 << 16, STEPS_PER_SOFTNESS = 128 };
+enum { MAX_SCALE = 53, MAX_PLACES = 1 << 16 };
+enum { STEPS_PER_STAGE = 64, SOFTNESS_PER_STAGE = 3 };
 #define MAX_ROWS (UINT64_C(1) << MAX_SCALE)
 /* In powers of two. Above a half, so that a fleet near the middle does not go to and fro. */
 static const double SCALE_SLACK = 0.6;
-static const double SOFTNESS_SLACK = 1.5;
+/* Of the next stage's links: rows that are less stiff than this would still not outweigh them. */
+static const double HELD_BACK_SHARE = 0.25;
 static const double NEWS_SHARE = 0.05;
 /* Errors change a little with every step, and only set the width of intervals. */
 static const double ERROR_NEWS_SHARE = 0.01;
@@ -40,20 +42,19 @@ static uint8_t choose_scale(const Totals *fleet, uint8_t present) {
     return (uint8_t)(fabs(wanted - present) > SCALE_SLACK ? round(wanted) : present);
 }
 
-/* Where the rows hold the fit far less firmly than the metric has it, links hold each step back. A
- * fleet that is still on its way long after its last rows is moving just there. It is quickest
- * with links midway, as a geometric mean, between that stiffness and the metric's. */
+/* A fleet that is still on its way long after its last rows may be moving where those hold the fit
+ * far less firmly than the links do. Links then soften, stage by stage, until that is not so. What
+ * soft links let drift apart is settled by starting again with firm ones. */
 static uint8_t choose_softness(Tree *tree, const Totals *before) {
     const Totals *fleet = &tree->fleet;
     bool has_grown = fleet->rows != before->rows;
-    if (!has_grown && tree->steps < STEPS_PER_SOFTNESS) {
+    if (!has_grown && tree->steps < STEPS_PER_STAGE + fleet->agents) {
         return before->softness;
     }
     tree->steps = 0;
-    double wanted = fmin(fmax(log2((double)fleet->agents / fleet->stiffness) / 2, 0), MAX_SOFTNESS);
-    return has_grown                                          ? 0
-           : fabs(wanted - before->softness) > SOFTNESS_SLACK ? (uint8_t)round(wanted)
-                                                              : before->softness;
+    int softer = before->softness + SOFTNESS_PER_STAGE;
+    bool is_held_back = ldexp(fleet->stiffness, softer) < HELD_BACK_SHARE * fleet->agents;
+    return !has_grown && is_held_back && softer <= MAX_SOFTNESS ? (uint8_t)softer : 0;
 }
 
 /* The claim of a root that is gone grows deeper as it goes round, until no fleet is that deep. */
@@ -84,6 +85,13 @@ void tree_update(Tree *tree, const TreeSetting *setting, const Totals *own,
         tree->fleet.scale = choose_scale(&tree->fleet, before.scale);
         tree->fleet.softness = choose_softness(tree, &before);
     }
+    if (tree->fleet.rows != before.rows || tree->fleet.softness > tree->softest) {
+        tree->softest = tree->fleet.softness;
+    }
+}
+
+double tree_least_stiffness(const Tree *tree) {
+    return tree->softest ? ldexp(HELD_BACK_SHARE, -tree->softest) : INFINITY;
 }
 
 bool tree_has_child(const Tree *tree, const TreeNote *theirs) {

@@ -7,7 +7,7 @@
 #include "proto/base/wire.h"
 #include "proto/features/spec.h"
 
-enum { MAX_SOFTNESS = 10 };
+enum { MAX_SOFTNESS = 9 };
 
 typedef struct {
     uint32_t agents;    /* in reach */
@@ -41,7 +41,8 @@ typedef struct {
     const TreeNote *parent; /* one of the notes heard; NULL at the root */
     Totals subtree;
     Totals fleet;
-    unsigned steps; /* that the agent has taken since it last chose a softness */
+    unsigned steps;  /* that the agent has taken since it last chose a softness */
+    uint8_t softest; /* since the fleet's rows last changed */
 } Tree;
 
 typedef struct {
@@ -61,6 +62,8 @@ bool totals_are_news(const Totals *was, const Totals *is, const TreeSetting *set
 
 void tree_update(Tree *tree, const TreeSetting *setting, const Totals *own,
                  const TreeNote *const *heard, size_t count);
+/* The stiffness that the fleet has shown itself to be below somewhere, or infinity. */
+double tree_least_stiffness(const Tree *tree);
 bool tree_has_child(const Tree *tree, const TreeNote *theirs);
 /* For the neighbour whose note is `theirs`, which has that place among `count`. */
 TreeNote tree_note(const Tree *tree, const TreeNote *theirs, const Totals *own, size_t place,
