@@ -36,7 +36,7 @@ bool init_options_check(const InitOptions *options, bool has_classes, Error *err
 void init_options_free(InitOptions *options) {
     NameList *lists[] = {&options->targets,      &options->inputs, &options->ignored,
                          &options->categorical,  &options->fills,  &options->missing,
-                         &options->time_columns, &options->lagged};
+                         &options->time_columns, &options->lagged, &options->later};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         name_list_free(lists[i]);
     }

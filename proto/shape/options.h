@@ -27,6 +27,7 @@ typedef struct {
     NameList targets;
     NameList inputs;
     NameList ignored;
+    NameList later; /* columns that a sample left open: they may yet join the listed inputs */
     NameList categorical;
     NameList fills; /* COLUMN=VALUE */
     NameList missing;

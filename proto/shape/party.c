@@ -66,7 +66,6 @@ static cJSON *draft(Party *party, const Recipe *present, char **series, uint64_t
     cJSON *ballot = *rows >= least_rows(party) ? ballot_new(&plan, has_draft) : NULL;
     plan.files = (Inputs){0};
     plan_free(&plan);
-    name_list_free(&wishes.later);
     return ballot;
 }
 

@@ -112,7 +112,7 @@ static void read_columns(JsonNode node, const Recipe *recipe, Wishes *wishes) {
     for (size_t i = 0; i < COUNT_OF(LISTS); i++) {
         read_names(json_member(node, LISTS[i].key), list_at(options, i));
     }
-    read_names(json_member(node, "later"), &wishes->later);
+    read_names(json_member(node, "later"), &options->later);
     read_distances(json_member(node, "lags"), options->lags, &options->lag_count,
                    COUNT_OF(options->lags));
     read_distances(json_member(node, "ahead"), options->horizons, &options->horizon_count,
@@ -182,7 +182,6 @@ bool wishes_read(const Recipe *recipe, Wishes *wishes, Error *error) {
 
 void wishes_free(Wishes *wishes) {
     init_options_free(&wishes->options);
-    name_list_free(&wishes->later);
 }
 
 bool wishes_check(const Recipe *recipe, Error *error) {
@@ -309,14 +308,15 @@ cJSON *wishes_before_rows(const InitOptions *options) {
 }
 
 cJSON *wishes_renewed(const Wishes *wishes, const ModelSpec *spec, uint64_t rows) {
+    const NameList *open = &wishes->options.later;
     NameList later = {0};
-    for (size_t i = 0; i < wishes->later.count; i++) {
+    for (size_t i = 0; i < open->count; i++) {
         bool is_taken = false;
         for (size_t k = 0; k < spec->input_count; k++) {
             const char *source = column_spec_source(&spec->inputs[k]);
-            is_taken |= source && name_list_has(&(NameList){&wishes->later.items[i], 1}, source);
+            is_taken |= source && name_list_has(&(NameList){&open->items[i], 1}, source);
         }
-        add_name(&later, is_taken ? NULL : wishes->later.items[i]);
+        add_name(&later, is_taken ? NULL : open->items[i]);
     }
     cJSON *json = wishes->from ? wishes_before_rows(&wishes->options)
                                : wishes_after_sample(&wishes->options, &later, rows);

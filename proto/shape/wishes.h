@@ -11,7 +11,6 @@ typedef struct {
     InitOptions options;
     /* Borrowed: the model as it was before it had inputs, if agents find the columns. Else NULL. */
     const cJSON *from;
-    NameList later;      /* columns that may yet join a list, once rows show that they vary */
     bool keeps_features; /* they were named, for listed columns */
     bool is_recorded;    /* the recipe has the key */
     bool renews;

@@ -89,7 +89,7 @@ def test_three_stations_learn_all_of_sixty_days(data, fleets, sample_rows):
     assert rmse(ours, test) <= 1.15 * rmse(theirs, test)
 
 
-@pytest.mark.xfail(reason="1.07 times: 23.7 against 22.0, whose trees have seen the last year")
+@pytest.mark.xfail(reason="1.07 times: 23.4 against 21.9, whose trees have seen the last year")
 def test_features_from_two_weeks_catch_up_with_those_of_the_whole_stream(data, fleets):
     rows = station(data, "Dongsi")[: 5 * YEAR // 2]
     errors = {}

@@ -57,7 +57,10 @@ static const char *reason_to_leave_out(const Plan *plan, const Profile *column) 
     if (plan_holds_ids(plan, column)) {
         return "an id";
     }
-    if (plan_is_time(column) || name_list_has(&options->time_columns, column->name)) {
+    /* A renewal is told the model's time. A part of it that the sample left open, such as the
+     * month, was not named by a person. */
+    if (plan_is_time(column) || (name_list_has(&options->time_columns, column->name) &&
+                                 !name_list_has(&options->later, column->name))) {
         return "a time";
     }
     if (profile_is_counter(column)) {
@@ -250,6 +253,7 @@ static void add_found_inputs(Plan *plan) {
         }
         if (has_other && profile_only_rises(column)) {
             verdict->reason = "only rises, like a meter's total";
+            verdict->is_undecided = !plan->options.is_shared; /* a sample may be too short */
         } else {
             verdict->role = ROLE_INPUT;
             add_input(&plan->spec, column, column->name, "");

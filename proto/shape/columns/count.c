@@ -238,8 +238,9 @@ static void add_elected(Count *count, const Wishes *wishes, const cJSON *drafted
     for (const cJSON *input = drafted->child; input; input = input->next) {
         const Tally *tally = tally_of(count, ballot_source(input));
         bool is_made = !tally || json_get(input, "derive") || json_get(input, "lag");
-        bool is_wanted = wishes->from || (name_list_has(&wishes->later, ballot_source(input)) &&
-                                          !find_named(inputs, json_get_text(input, "name")));
+        bool is_wanted =
+            wishes->from || (name_list_has(&wishes->options.later, ballot_source(input)) &&
+                             !find_named(inputs, json_get_text(input, "name")));
         if (is_wanted && (is_made || is_elected(count, tally))) {
             cJSON_AddItemToArray(inputs, cJSON_Duplicate(input, true));
         }
@@ -283,7 +284,8 @@ static const char *reason_of(const Count *count, const Tally *tally, const Wishe
         return json_get_text(tally->entry, "reason");
     }
     return !is_elected(count, tally) ? "too few agents have it"
-           : wishes->from || name_list_has(&wishes->later, json_get_text(tally->entry, "name"))
+           : wishes->from ||
+                   name_list_has(&wishes->options.later, json_get_text(tally->entry, "name"))
                ? "no agent has 20 rows of one level"
                : "not among the model's inputs";
 }
