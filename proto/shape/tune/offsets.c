@@ -12,8 +12,10 @@
 
 /* With fewer, a device's mean error is mostly chance. */
 enum { MIN_ROWS_PER_DEVICE = 10 };
-/* Of the squared error. It is twice what chance gives with the fewest rows. */
+/* Of the squared error. It is more than chance gives with the fewest rows. */
 static const double LARGE_SHARE = 0.2;
+/* A device that hardly follows the plain model must not have its noise blown up. */
+static const double LEAST_GAIN = 0.5;
 enum { PLAIN_COUNT = 64, PLAIN_ROWS = 4000 };
 
 /* Writes each row's device, and returns how many there are. */
@@ -56,31 +58,57 @@ static double *residuals_new(const Sample *sample, const ModelSpec *spec) {
     return residuals;
 }
 
+/* A line through one device's errors, against the plain model's levels. */
+typedef struct {
+    double rows;
+    double level; /* these two are means */
+    double error;
+    double squares; /* these two are about them */
+    double products;
+} Bias;
+
+static void bias_add(Bias *bias, double level, double error) {
+    double step = level - bias->level;
+    bias->level += step / ++bias->rows;
+    bias->error += (error - bias->error) / bias->rows;
+    bias->squares += step * (level - bias->level);
+    bias->products += step * (error - bias->error);
+}
+
+/* A gain shows only over many rows and a range of levels. */
+static double bias_slope(const Bias *bias) {
+    return bias->products / (bias->squares + MIN_ROWS_PER_DEVICE);
+}
+
+static double bias_at(const Bias *bias, double level) {
+    return bias->error + (level - bias->level) * bias_slope(bias);
+}
+
 /* `targets` and `residuals` start at this column's, and step over the others. */
 static double level_target(const ColumnSpec *column, const RowBlock *rows, double *targets,
                            const double *residuals, const size_t *devices, size_t device_count) {
-    struct {
-        double sum;
-        double rows;
-    } *own = mem_alloc(device_count, sizeof *own);
+    Bias *biases = mem_alloc(device_count, sizeof *biases);
+    double *levels = mem_alloc(rows->count, sizeof *levels);
     size_t stride = rows->target_count;
     double squares = 0;
     for (size_t i = 0; i < rows->count; i++) {
-        own[devices[i]].sum += residuals[i * stride];
-        own[devices[i]].rows++;
+        levels[i] = column_scaled(column, targets[i * stride]) - residuals[i * stride];
+        bias_add(&biases[devices[i]], levels[i], residuals[i * stride]);
         squares += residuals[i * stride] * residuals[i * stride];
     }
     double between = 0;
-    for (size_t k = 0; k < device_count; k++) {
-        between += own[k].sum * own[k].sum / own[k].rows;
+    for (size_t i = 0; i < rows->count; i++) {
+        between += pow(bias_at(&biases[devices[i]], levels[i]), 2);
     }
     bool dominate = between > squares * LARGE_SHARE;
     for (size_t i = 0; dominate && i < rows->count; i++) {
-        double offset = own[devices[i]].sum / own[devices[i]].rows;
+        const Bias *bias = &biases[devices[i]];
+        double rest = residuals[i * stride] - bias_at(bias, levels[i]);
         targets[i * stride] =
-            column_unscaled(column, column_scaled(column, targets[i * stride]) - offset);
+            column_unscaled(column, levels[i] + rest / fmax(1 + bias_slope(bias), LEAST_GAIN));
     }
-    free(own);
+    free(levels);
+    free(biases);
     return dominate ? between / (double)rows->count * column->scale * column->scale : 0;
 }
 
