@@ -74,10 +74,7 @@ def test_the_pooled_fit_is_scikit_learns(classes):
     np.testing.assert_allclose(ours.iloc[:, 1:], theirs.predict_proba(design), atol=2e-3)
 
 
-FEW_FEATURES = pytest.mark.xfail(reason="0.0513: on these rows, tuning keeps 8 features of 48")
-
-
-@pytest.mark.parametrize("classes", [pytest.param(2, marks=FEW_FEATURES), 3])
+@pytest.mark.parametrize("classes", [2, 3])
 def test_learned_features_give_true_probabilities(classes):
     _, chances = prepare(classes, "--features", "auto", "--count", 48)
     predicted = table("predict", "--model", "model.json", "test.csv")

@@ -13,6 +13,7 @@ enum {
     LEAST_ROW_LIMIT = 4000,
     LEAST_MIX_SIZE = 24,
     LEAST_SIZE = 6,
+    STEADY_SIZE = 32,
     THIRDS = 3, /* a size is shared out in these */
 };
 
@@ -224,11 +225,18 @@ void begin_mix(Tuning *tuning, double lambda) {
     }
 }
 
+/* How well a few random features fit is the luck of the draw, and they save next to nothing. So
+ * they are tried only where the sites' rows may bear no more. */
+static size_t least_size(const Tuning *tuning) {
+    double borne = tuning->terms.rows / (double)tuning->site_count / ROWS_PER_COLUMN;
+    return (size_t)fmin(fmax(borne, LEAST_SIZE), STEADY_SIZE);
+}
+
 static void ask_sizes(Tuning *tuning, const Mix *like, size_t largest, size_t halvings) {
     Terms *terms = &tuning->terms;
     ask(terms, STEP_SIZE, largest);
     for (size_t i = halvings + 1; i-- > 0;) {
-        if (i == 0 || largest >> i >= LEAST_SIZE) {
+        if (i == 0 || largest >> i >= least_size(tuning)) {
             terms->mixes[terms->mix_count++] = mix_of(largest >> i, tuning->share, like);
         }
     }
