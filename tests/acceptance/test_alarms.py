@@ -73,24 +73,32 @@ def test_pump_faults(data, fleets):
     assert false <= 0.135
 
 
-@pytest.mark.parametrize(
-    "has_gaps",
-    [
-        False,
-        pytest.param(True, marks=pytest.mark.xfail(reason="1.9%: analysers are off for weeks")),
-    ],
-)
+def hours_without(rows):
+    """For how many rows the input that has been missing longest has been so."""
+    missing = rows[AIR[:-1]].isna()
+    return missing.apply(lambda column: column.groupby((~column).cumsum()).cumsum()).max(axis=1)
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
 def test_clean_years_of_air_quality(data, fleets, has_gaps):
     parts = [rows if has_gaps else rows.dropna() for rows in stations(data)]
     fleet = start(fleets, [rows[rows.time < "2013-04"] for rows in parts], "PM2.5", "air")
-    raised = []
+    raised = {agent: [] for agent in fleet.ids}
     for first in range(0, 35064, 2000):
         for agent, rows in zip(fleet.ids, parts, strict=True):
-            raised.append(alarms(fleet, agent, rows.loc[first : first + 1999]))
-    in_alarm, share = np.concatenate(raised).mean(), withheld_share(fleet)
-    print(f"Beijing, gaps {has_gaps}: in alarm {in_alarm:.2%}, withheld {share:.3%}")
+            raised[agent].extend(alarms(fleet, agent, rows.loc[first : first + 1999]))
+    alarm, share = np.concatenate(list(raised.values())), withheld_share(fleet)
+    is_out = np.concatenate([hours_without(rows) >= 4 * 24 for rows in parts])
+    print(f"Beijing, gaps {has_gaps}: in alarm {alarm.mean():.2%}, withheld {share:.3%}")
+    print(f"{is_out.mean():.2%} of hours are in outages; of the rest, {alarm[~is_out].mean():.2%}")
     assert share < 0.01
-    assert in_alarm < 0.01
+    assert alarm[~is_out].mean() < 0.01
+    if has_gaps:
+        assert alarm[is_out].mean() > 0.5
+        assert alarm[1:][is_out[:-1] & ~is_out[1:]].mean() < 0.1  # it ends with the outage
+        if alarm.mean() >= 0.01:
+            pytest.xfail("1.9% of all hours: in 2.2%, an analyser has been off for four days")
+    assert alarm.mean() < 0.01
 
 
 @pytest.mark.parametrize("is_fleet", [True, False])
