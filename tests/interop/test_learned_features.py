@@ -191,6 +191,43 @@ def test_far_from_the_rows_the_model_is_as_good_as_a_line(method, fleets):
     assert errors["faded"] < 1.1 < errors["full"]
 
 
+def test_a_daily_cycle_does_not_fade_as_soon_as_the_date_has_moved_on():
+    random = np.random.default_rng(5)
+    rows = pd.DataFrame({"day": np.arange(1440) // 24, "hour": np.arange(1440) % 24})
+    rows["y"] = np.cos(rows.hour * np.pi / 12) + random.normal(0, 0.1, len(rows))
+    init(rows[:960], "--target", "y", "--inputs", "day,hour")
+    meshfit("fit", "-c", "init.json", "sample.csv", "-o", "model.json")
+    rows[960:1200].to_csv("next.csv", index=False)
+    assert meshfit_json("score", "--model", "model.json", "next.csv")["rmse"] < 0.13
+
+
+@pytest.mark.parametrize(("far_rows", "is_moved"), [(2, False), (12, True)])
+def test_stray_far_rows_do_not_put_off_fading(far_rows, is_moved):
+    random = np.random.default_rng(3)
+    x = random.uniform(-2, 2, 2000)
+    x[np.arange(far_rows) * 160 + 50] = random.uniform(4, 4.3, far_rows)
+    rows = pd.DataFrame({"x": x, "y": x * x + random.normal(0, 0.1, len(x))})
+    model = init(rows, "--target", "y", "--features", "fourier", "--count", 32)[0]["model"]
+    assert (model.get("fade_edge", 0) > 4 / x.std()) == is_moved
+
+
+def test_columns_that_a_short_sample_left_out_are_learned_at_a_renewal(fleets):
+    random = np.random.default_rng(4)
+    time = pd.date_range("2024-03-01", periods=2400, freq="6h")
+    rows = pd.DataFrame({part: getattr(time, part) for part in ("year", "month", "day", "hour")})
+    rows["x"] = random.normal(size=len(rows))
+    rows["depth"] = random.uniform(0, 0.1, len(rows)).cumsum() % 4
+    rows["y"] = rows.x + rows.month / 3 + rows.depth + random.normal(0, 0.1, len(rows))
+    document, _ = init(rows[:56], "--target", "y", "--agents", 1)
+    assert {"month", "depth"}.isdisjoint(column["name"] for column in document["model"]["inputs"])
+    fleet = fleets(document).start()
+    rows.to_csv("rows.csv", index=False)
+    fleet.feed("a0", "rows.csv")
+    fleet.wait()
+    found = meshfit_json("score", "-c", fleet.path, "--agent", "a0", "rows.csv")
+    assert found["rmse"] < 0.15  # without either, over 1
+
+
 def test_an_input_that_needs_detail_gets_a_narrower_width_than_an_idle_one(learned):
     widths = json.loads(learned)["model"]["features"]["widths"]
     assert widths[3] > 5 * widths[0]

@@ -21,8 +21,12 @@ static const double RISING_SHARE = 0.5;
  * the target's own. */
 static const double SPOILT_DEVIATIONS = 3;
 static const double SPOILT_SCALES = 0.5;
+/* The fit has learned its far rows, so it may suit one or two of them by chance. */
+enum { LEAST_SPOILT_ROWS = 3 };
 /* So that rounding leaves the furthest spoilt row inside. */
 static const double EDGE_MARGIN = 1.05;
+/* Where a row begins to be doubted. */
+static const double LATEST_EDGES = 1.5;
 
 typedef struct {
     double line;
@@ -123,13 +127,15 @@ typedef struct {
 
 /* Whether fading spoils most of the rows that lie about as far out as this one. */
 static bool is_typical(const FarRow *far, size_t count, const FarRow *row) {
-    double votes = 0;
+    size_t alike = 0;
+    size_t spoilt = 0;
     for (size_t i = 0; i < count; i++) {
         if (far[i].distance > row->distance / 2 && far[i].distance <= row->distance) {
-            votes += far[i].is_spoilt ? 1 : -1;
+            alike++;
+            spoilt += far[i].is_spoilt;
         }
     }
-    return row->is_spoilt && votes >= 0;
+    return row->is_spoilt && spoilt >= LEAST_SPOILT_ROWS && 2 * spoilt >= alike;
 }
 
 /* A distance has no direction, so a few far rows do not show that there are rows all around. Fading
@@ -163,4 +169,15 @@ static double measure_fade_edge(const RowBlock *rows, const Model *model) {
 void limits_measure_fading(const RowBlock *rows, const Model *model, ModelSpec *spec) {
     measure_ranges(rows, model->estimate, spec);
     spec->fade_edge = measure_fade_edge(rows, model);
+}
+
+/* A row is often far by one input that has drifted, such as the date, while the curves along the
+ * others still hold. Fading gives up what they explain, to be rid of an error that grows from the
+ * noise as the fourth power of the distance. It pays from where the two are equal, and a row that
+ * is doubted fades in any case. */
+void limits_postpone_fading(double rmse, double linear_rmse, ModelSpec *spec) {
+    double edges = pow(pow(linear_rmse / rmse, 2) - 1, 0.25);
+    if (spec->fade && !spec_class_count(spec) && edges > 1) {
+        spec->fade_edge = fmax(spec->fade_edge, tune_round(spec->edge * fmin(edges, LATEST_EDGES)));
+    }
 }

@@ -16,3 +16,5 @@ bool limits_measure(const Sample *sample, HoldOut hold_out, double tuned_rmse,
 void limits_measure_reach(const Sample *sample, const FeatureMap *map, ModelSpec *spec);
 /* `fade_edge` and each target's `fade_range`, by a model of the rows that has its linear fit. */
 void limits_measure_fading(const RowBlock *rows, const Model *model, ModelSpec *spec);
+/* Lets fading start later where the linear fit is far the worse, by those held-out errors. */
+void limits_postpone_fading(double rmse, double linear_rmse, ModelSpec *spec);

@@ -134,6 +134,7 @@ static bool merge(Tuning *tuning, const Part *parts, size_t count, Error *error)
     JsonNode root = json_root(model, "model", error);
     spec_free(&terms->spec);
     spec_read(root, &terms->spec);
+    limits_postpone_fading(tuning->scores.model, tuning->scores.linear, &terms->spec);
     terms->step = STEP_END;
     cJSON_Delete(model);
     return json_ok(root);
