@@ -197,7 +197,7 @@ cJSON *results_to_json(const Run *run) {
         cJSON *entry = json_append_object(agents);
         cJSON_AddStringToObject(entry, "id", run->trial.members[i].id);
         json_add_count(entry, "rows", run->dataset.parts[i].count);
-        for (size_t way = 0; way < COUNT_OF(comparison->by_agent); way++) {
+        for (Way way = 0; way < COUNT_OF(comparison->by_agent); way++) {
             cJSON_AddNumberToObject(entry, WAY_KEYS[way], comparison_of_agent(comparison, way, i));
         }
     }

@@ -84,7 +84,7 @@ static void weigh(Gauge *gauge, const double *values, double weight) {
         traces->size[i] +=
             gain * clamped(values[i % 2] - traces->center[i] - traces->size[i], reach);
     }
-    if (gauge->is_alarm) {
+    if (gauge->is_alarm != 0) {
         double rows = fmax(RECOVERY_ROWS, fmin(gauge->run_rows, gauge->doubt));
         gauge->evidence = fmin(gauge->evidence + (goes_on(gauge) ? 1 : -weight) / rows, 1);
     } else {
@@ -95,7 +95,7 @@ static void weigh(Gauge *gauge, const double *values, double weight) {
         return;
     }
     for (size_t i = 0; i < GAUGE_TRACES; i++) {
-        traces->now[i] = gauge->is_alarm ? traces->center[i] : traces->now[i];
+        traces->now[i] = gauge->is_alarm != 0 ? traces->center[i] : traces->now[i];
         traces->size[i] = 0;
     }
     gauge->doubt = gauge->evidence = gauge->is_alarm = 0;

@@ -48,8 +48,9 @@ Judgement watch_judge(Watch *watch, const Judge *judge, const Elder *elders, con
     setting.inputs = row->inputs;
     setting.targets = row->targets;
     setting.stand_ins = note.stand_ins;
-    Judgement judgement = watch->has_elder ? elders_judge(elders, block_series(row, 0), &setting)
-                                           : sensor_judge((Sensor *)watch->sensor, judge, &setting);
+    Judgement judgement = watch->has_elder != 0
+                              ? elders_judge(elders, block_series(row, 0), &setting)
+                              : sensor_judge((Sensor *)watch->sensor, judge, &setting);
     if (watch->inherited.health > judgement.finding.health) {
         judgement.finding = watch->inherited;
     }
@@ -257,7 +258,7 @@ static bool screen_row(Guard *guard, Watch *watch, const RowBlock *row, double a
                                       (SensorRow){.time_s = arrival_s,
                                                   .is_alone = guard_is_alone(guard),
                                                   .is_barred = is_barred});
-    if (judgement.doubt != DOUBT_GOES_ON && watch->has_pending) {
+    if (judgement.doubt != DOUBT_GOES_ON && watch->has_pending != 0) {
         watch->has_pending = false;
         watch->last_admitted = judgement.doubt == DOUBT_DISMISSED ? place : watch->last_admitted;
         withheld_sift(&guard->withheld, series,
@@ -278,7 +279,7 @@ static bool screen_row(Guard *guard, Watch *watch, const RowBlock *row, double a
                        verdict == ROW_ADMITTED ? &(Finding){0} : &judgement.fault, place);
     verdict = is_spent ? ROW_ADMITTED : is_barred && verdict == ROW_ADMITTED ? ROW_BARRED : verdict;
     watch->last_admitted = verdict == ROW_ADMITTED && !is_spent ? place : watch->last_admitted;
-    watch->has_pending = watch->has_pending || verdict == ROW_PENDING;
+    watch->has_pending = watch->has_pending != 0 || verdict == ROW_PENDING;
     if (verdict != ROW_ADMITTED ||
         (change > 0 && watch->change.sign && !isnan(watch->change_arrival_s))) {
         withheld_add(&guard->withheld, row,

@@ -92,8 +92,8 @@ static void inherit_watch(Guard *guard, const Guard *old, const RecentEntry *ent
     const RecentEntry *known = recent_map_find(&guard->watches, entry->key);
     const Watch *own = known ? known->value : &(Watch){0};
     const Judge *judge = &old->judge;
-    const Sensor *sensor = before->has_elder ? elders_find(old->elders, series, &judge)
-                                             : (const Sensor *)before->sensor;
+    const Sensor *sensor = before->has_elder != 0 ? elders_find(old->elders, series, &judge)
+                                                  : (const Sensor *)before->sensor;
     Watch taken = *before;
     bool is_news = before->blamed > 0
                        ? own->blamed == 0

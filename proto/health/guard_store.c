@@ -39,7 +39,7 @@ static void check_elders(const Guard *guard, WireReader *reader) {
     for (const RecentEntry *entry = guard->watches.oldest; entry && !reader->failed;
          entry = entry->newer) {
         const Judge *judge = NULL;
-        reader->failed = ((const Watch *)entry->value)->has_elder &&
+        reader->failed = ((const Watch *)entry->value)->has_elder != 0 &&
                          !elders_find(guard->elders, entry->key.data, &judge);
     }
 }
@@ -95,7 +95,7 @@ static void migrate_sensor(Guard *guard, const RecentEntry *entry) {
                           spell_is_lively(spell);
         finding.health = is_shifted ? HEALTH_SHIFTED : finding.health;
     }
-    finding.health = old->is_quarantined ? HEALTH_QUARANTINED : finding.health;
+    finding.health = old->is_quarantined != 0 ? HEALTH_QUARANTINED : finding.health;
     if (finding.health && !watch->now.health) {
         watch->now = watch->inherited = finding;
     }

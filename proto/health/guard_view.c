@@ -42,7 +42,7 @@ GuardView *guard_view(const Guard *guard) {
     };
     for (const RecentEntry *entry = guard->watches.newest; entry; entry = entry->older) {
         const Watch *watch = entry->value;
-        if (view->latest_sensors.bytes < MAX_SENSOR_BYTES && !watch->has_elder) {
+        if (view->latest_sensors.bytes < MAX_SENSOR_BYTES && watch->has_elder == 0) {
             recent_map_put(&view->latest_sensors, entry->key, 0, recent_entry_value(entry));
         }
         view->is_asking |= watch->change.sign != SIGN_NONE;

@@ -339,7 +339,7 @@ void measure_learn(const Trial *trial, bool is_sound) {
         if (has_reading(trial, index)) {
             learn_reading(column, reading_of(trial, index), judge->scaled[index]);
         }
-        if (column->is_gauged && column->gauge.doubt == 0 &&
+        if (column->is_gauged != 0 && column->gauge.doubt == 0 &&
             (w < judge->watched_inputs || sensor->alarm_rows == 0)) {
             gauge_learn(&column->gauge);
         }

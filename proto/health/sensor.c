@@ -42,10 +42,10 @@ static void count_rows(const Trial *trial) {
     if (trial->outside_column != SIZE_MAX) {
         tally_row(outside, outside->level == 0, trial, trial->outside_column);
         outside->level = fmin(outside->level + 1, OUT_OF_RANGE_ROWS);
-        sensor->is_outside = sensor->is_outside || outside->level == OUT_OF_RANGE_ROWS;
+        sensor->is_outside = sensor->is_outside != 0 || outside->level == OUT_OF_RANGE_ROWS;
     } else if (outside->level > 0) {
         outside->level = fmax(outside->level - IN_RANGE_STEP, 0);
-        sensor->is_outside = sensor->is_outside && outside->level > OUT_OF_RANGE_ROWS / 2;
+        sensor->is_outside = sensor->is_outside != 0 && outside->level > OUT_OF_RANGE_ROWS / 2;
     }
     if (trial->wildness > 0) {
         sensor->wild_log += (log(trial->wildness) - sensor->wild_log) / 16;
@@ -116,11 +116,11 @@ static void read_signs(const Sensor *sensor, const Judge *judge, Signs *signs) {
         uint32_t index = (uint32_t)judge->watched[w];
         bool is_input = w < judge->watched_inputs;
         signs->doubts_errors |= !is_input && column->gauge.doubt > 0;
-        if (column->gauge.is_alarm) {
+        if (column->gauge.is_alarm != 0) {
             keep_larger(is_input ? &signs->input : &signs->errors,
                         gauge_finding(column, index, is_input));
         }
-        if (column->gauge.is_alarm && !is_input) {
+        if (column->gauge.is_alarm != 0 && !is_input) {
             double deviation = gauge_allowance(&column->gauge) / judge->error_limit;
             signs->harm =
                 fmax(signs->harm, gauge_distance(&column->gauge) / HARMFUL_DEVIATIONS / deviation);
@@ -138,7 +138,7 @@ static void read_signs(const Sensor *sensor, const Judge *judge, Signs *signs) {
 }
 
 static double allowance_of(const Sensor *sensor) {
-    bool is_common = sensor->is_harmless && sensor->wild_share > COMMON_WILD_SHARE;
+    bool is_common = sensor->is_harmless != 0 && sensor->wild_share > COMMON_WILD_SHARE;
     return is_common ? WILD_AMONG_WILD * exp(sensor->wild_log) : 0;
 }
 
@@ -146,7 +146,7 @@ static double allowance_of(const Sensor *sensor) {
 static DoubtOutcome weigh_doubt(const Trial *trial, const Signs *signs) {
     Sensor *sensor = trial->sensor;
     bool was_quarantined = sensor->is_quarantined != 0;
-    bool was_waiting = sensor->doubt_rows > 0 && !sensor->is_harmless;
+    bool was_waiting = sensor->doubt_rows > 0 && sensor->is_harmless == 0;
     if (!signs->doubts_errors && sensor->leaps.level == 0) {
         sensor->doubt_rows = sensor->is_quarantined = sensor->is_harmless = 0;
     } else if (signs->frozen.sign) {
@@ -159,9 +159,9 @@ static DoubtOutcome weigh_doubt(const Trial *trial, const Signs *signs) {
                            (was_quarantined && sensor->leaps.level > 0);
         sensor->is_quarantined =
             (contradicts && !trial->row->is_alone) || (has_leapt && trial->is_impossible);
-        sensor->is_harmless = !sensor->is_quarantined;
+        sensor->is_harmless = sensor->is_quarantined == 0;
     }
-    if (!was_waiting || (sensor->doubt_rows > 0 && !sensor->is_harmless)) {
+    if (!was_waiting || (sensor->doubt_rows > 0 && sensor->is_harmless == 0)) {
         return DOUBT_GOES_ON;
     }
     return was_quarantined ? DOUBT_CONFIRMED : DOUBT_DISMISSED;
@@ -174,7 +174,7 @@ static Finding change_of(const Sensor *sensor, const Judge *judge, const Signs *
     if (!change.sign && sensor->leaps.level == MAX_LEAPS) {
         change = tally_finding(&sensor->leaps, judge, HEALTH_SHIFTED, SIGN_INPUT);
     }
-    if (sensor->is_quarantined) {
+    if (sensor->is_quarantined != 0) {
         change = change.sign ? change : tally_finding(&sensor->leaps, judge, 0, SIGN_INPUT);
         change.health = HEALTH_QUARANTINED;
     }
@@ -184,13 +184,13 @@ static Finding change_of(const Sensor *sensor, const Judge *judge, const Signs *
 /* What withholds rows comes first. */
 static Finding worst_of(const Sensor *sensor, const Judge *judge, const Signs *signs,
                         const Finding *change) {
-    if (sensor->is_outside) {
+    if (sensor->is_outside != 0) {
         return tally_finding(&sensor->outside, judge, HEALTH_INVALID, SIGN_OUT_OF_RANGE);
     }
     if (signs->frozen.sign) {
         return signs->frozen;
     }
-    if (signs->lacking.sign && !sensor->is_quarantined) {
+    if (signs->lacking.sign && sensor->is_quarantined == 0) {
         return signs->lacking;
     }
     return change->sign || sensor->rows >= sensor->spikes.level
@@ -212,16 +212,17 @@ Judgement sensor_judge(Sensor *sensor, const Judge *judge, const SensorRow *row)
     judgement.finding = worst_of(sensor, judge, &signs, &change);
     sensor->alarm_rows = change.sign ? sensor->alarm_rows + 1 : 0;
     judgement.is_new_change = judgement.finding.sign == change.sign &&
-                              change.health > sensor->change &&
-                              (sensor->is_quarantined || sensor->alarm_rows >= LASTING_ROWS);
-    sensor->change = judgement.is_new_change ? change.health : fmin(sensor->change, change.health);
-    judgement.fault = signs.frozen.sign || !sensor->is_quarantined ? signs.frozen : change;
+                              (double)change.health > sensor->change &&
+                              (sensor->is_quarantined != 0 || sensor->alarm_rows >= LASTING_ROWS);
+    sensor->change =
+        judgement.is_new_change ? (double)change.health : fmin(sensor->change, change.health);
+    judgement.fault = signs.frozen.sign || sensor->is_quarantined == 0 ? signs.frozen : change;
     judgement.moved[0] = signs.errors;
     judgement.moved[1] = change.sign == SIGN_INPUT ? change : signs.input;
     judgement.has_change = sensor->change > 0;
 
     bool is_wild = trial.wildness > judgement.allowance;
-    bool waits = sensor->doubt_rows > (is_wild ? 1 : 0) && !sensor->is_harmless;
+    bool waits = sensor->doubt_rows > (is_wild ? 1 : 0) && sensor->is_harmless == 0;
     judgement.verdict = signs.frozen.sign ? ROW_FROZEN
                         : waits           ? ROW_PENDING
                         : is_wild         ? ROW_WILD
@@ -230,7 +231,7 @@ Judgement sensor_judge(Sensor *sensor, const Judge *judge, const SensorRow *row)
         count_spike(&trial);
     }
     bool is_glitch = is_wild && (trial.leaps || sensor->alarm_rows == 0);
-    if (!is_glitch && !row->is_barred && (!trial.leaps || sensor->is_harmless)) {
+    if (!is_glitch && !row->is_barred && (!trial.leaps || sensor->is_harmless != 0)) {
         measure_learn(&trial, !is_wild && !signs.frozen.sign);
     }
     return judgement;

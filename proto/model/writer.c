@@ -18,7 +18,7 @@ static bool is_predicted(const WrittenRow *row) {
 }
 
 static const char *spell_number(const WrittenField *field, double value, char *text) {
-    return field->kind != WRITTEN_ALARM ? number_text(value, text) : value ? "true" : "false";
+    return field->kind != WRITTEN_ALARM ? number_text(value, text) : value != 0 ? "true" : "false";
 }
 
 /* A row that has no prediction may still have an alarm. */

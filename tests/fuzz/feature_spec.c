@@ -26,7 +26,7 @@ static bool is_quick_to_draw(const FeatureSpec *spec) {
 static void map_rows(FeatureSpec features) {
     ColumnSpec columns[INPUTS];
     for (size_t i = 0; i < INPUTS; i++) {
-        columns[i] = (ColumnSpec){.scale = 1};
+        columns[i] = (ColumnSpec){.name = "x", .scale = 1};
     }
     ModelSpec spec = {.inputs = columns, .input_count = INPUTS, .features = features};
     Error error;
