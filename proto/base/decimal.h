@@ -16,6 +16,17 @@ const char *decimal_parse(const char *start, const char *end, char mark, double 
  * and returns their end. 24 bytes hold any. */
 char *decimal_print(double value, char *start, char *end);
 
+/* Up to 15 digits and their power of ten are exact doubles, so their quotient is correctly rounded
+ * (Clinger, 1990). */
+enum { DECIMAL_EXACT_DIGITS = 15 };
+
+static inline double decimal_of(bool negative, uint64_t number, size_t decimals) {
+    static const double POWERS_OF_TEN[DECIMAL_EXACT_DIGITS + 1] = {
+        1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    static const double SIGNS[] = {1, -1};
+    return SIGNS[negative] * (double)(int64_t)number / POWERS_OF_TEN[decimals];
+}
+
 static inline const char *decimal_add_digits(const char *at, const char *end, bool stops_before,
                                              uint64_t *number) {
     for (unsigned digit;
@@ -26,14 +37,9 @@ static inline const char *decimal_add_digits(const char *at, const char *end, bo
 }
 
 /* decimal_parse() for text that is not empty. `stops_before` promises a line end before `end`.
- * Up to 15 digits and their power of ten are exact doubles, so their quotient is correctly rounded
- * (Clinger, 1990). Inlined, that takes half the time of the call that all other numbers go to. */
+ * Inlined, short numbers take half the time of the call that all others go to. */
 static inline const char *decimal_read(const char *start, const char *end, bool stops_before,
                                        char mark, double *value) {
-    enum { EXACT_DIGITS = 15 };
-    static const double POWERS_OF_TEN[EXACT_DIGITS + 1] = {
-        1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-    static const double SIGNS[] = {1, -1};
     bool negative = *start == '-';
     uint64_t number = 0;
     const char *at = decimal_add_digits(start + negative, end, stops_before, &number);
@@ -44,11 +50,11 @@ static inline const char *decimal_read(const char *start, const char *end, bool 
         at = decimal_add_digits(fraction, end, stops_before, &number);
         decimals = (size_t)(at - fraction);
     }
-    if (digits == 0 || digits + decimals > EXACT_DIGITS ||
+    if (digits == 0 || digits + decimals > DECIMAL_EXACT_DIGITS ||
         ((stops_before || at < end) && (*at | 0x20) == 'e')) {
         return decimal_parse(start, end, mark, value);
     }
-    *value = SIGNS[negative] * (double)(int64_t)number / POWERS_OF_TEN[decimals];
+    *value = decimal_of(negative, number, decimals);
     return at;
 }
 

@@ -21,6 +21,7 @@ void fields_free(Fields *fields) {
     free(fields->chunks[0]);
     free(fields->names);
     free(fields->cells);
+    free(fields->numbers);
     *fields = (Fields){0};
 }
 
@@ -41,6 +42,7 @@ bool fields_grow(Fields *fields) {
     fields->capacity = size_max(32, 2 * fields->capacity);
     fields->names = mem_resize(fields->names, fields->capacity, sizeof(Slice));
     fields->cells = mem_resize(fields->cells, fields->capacity, sizeof(Slice));
+    fields->numbers = mem_resize(fields->numbers, fields->capacity, sizeof(double));
     return true;
 }
 

@@ -10,6 +10,7 @@ enum { FIELDS_MAX_CHUNKS = 24 };
 typedef struct {
     Slice *names;
     Slice *cells;
+    double *numbers; /* set by csv_split() alone */
     size_t count;
     size_t capacity;
     char *chunks[FIELDS_MAX_CHUNKS]; /* each at least twice the one before; the last is in use */

@@ -89,11 +89,16 @@ static Reason reason_of(const RowReader *reader, double value) {
     return value == VALUE_UNSEEN ? REASON_UNSEEN : REASON_MISSING;
 }
 
+static inline double remembered(const RowReader *reader, size_t index, size_t back) {
+    return back < reader->memory->depth
+               ? stream_memory_value(&reader->layout, reader->memory, index, back)
+               : VALUE_MISSING;
+}
+
 /* The value of a channel `back` rows ago, or its fill; else NaN. */
 static inline double fetch(RowReader *reader, size_t index, size_t back, bool counting) {
     bool reaches = back < reader->memory->depth;
-    double value =
-        reaches ? stream_memory_value(&reader->layout, reader->memory, index, back) : VALUE_MISSING;
+    double value = remembered(reader, index, back);
     if (isfinite(value)) {
         return value;
     }
@@ -108,18 +113,14 @@ static inline double fetch(RowReader *reader, size_t index, size_t back, bool co
     return fill;
 }
 
-/* As in RowNote, of an input `back` rows ago; 0 for a reading. Of the gaps that `hold` has bridged,
- * the memory knows only one that is still open. */
+/* As in RowNote, of a value remembered from `back` rows ago; 0 for a reading. Of the gaps that
+ * `hold` has bridged, the memory knows only one that is still open. */
 static double staleness_of(const RowReader *reader, size_t index, size_t back) {
     const MemoryPlace *place = &reader->layout.places[index];
-    if (back >= reader->memory->depth ||
-        !isfinite(stream_memory_value(&reader->layout, reader->memory, index, back))) {
-        return 1;
-    }
-    double hold = (double)place->spec->hold;
-    if (hold == 0 || place->spec->is_on_change) {
+    if (place->spec->hold == 0 || place->spec->is_on_change) {
         return 0;
     }
+    double hold = (double)place->spec->hold;
     double rows_held = hold - reader->memory->values[place->held + 1] - (double)back;
     return rows_held > 0 ? fmin(rows_held / hold, 1) : 0;
 }
@@ -135,9 +136,11 @@ static bool gather_inputs(RowReader *reader, size_t back, bool counting, RowBloc
     }
     bool complete = true;
     for (size_t i = 0; i < spec->input_count; i++) {
-        inputs[i] = fetch(reader, i, back + spec->inputs[i].lag, counting);
+        size_t age = back + spec->inputs[i].lag;
+        double value = remembered(reader, i, age);
+        double staleness = isfinite(value) ? staleness_of(reader, i, age) : 1;
+        inputs[i] = isfinite(value) ? value : fetch(reader, i, age, counting);
         complete &= !isnan(inputs[i]);
-        double staleness = staleness_of(reader, i, back + spec->inputs[i].lag);
         if (staleness > 0 && !isnan(inputs[i])) {
             note.stand_ins |= UINT64_C(1) << i % 64;
             note.staleness = fmax(note.staleness, staleness);

@@ -233,6 +233,8 @@ static bool next_csv(Records *records, Record *record) {
     }
     record->problem = record->problem ? record->problem : check_width(records, filled);
     record->names = records->header.cells;
+    bool has_points = !records->dialect.decimal || records->dialect.decimal == '.';
+    record->numbers = has_points ? records->fields.numbers : NULL;
     record->count = size_min(records->fields.count, records->header.count);
     /* #N/A may start a row, so a line that fits the header is no comment. */
     return !(record->problem && scan_is_comment(scan_trim(text)));
@@ -325,6 +327,7 @@ static bool next_of_table(Records *records, Record *record) {
     record->count = records->fields.count;
     record->names = records->header.cells;
     record->cells = records->fields.cells;
+    record->is_table = true;
     record->numbers = records->data.numbers;
     record->new_names = records->new_names;
     records->new_names = false;

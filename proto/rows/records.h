@@ -22,7 +22,8 @@ typedef struct {
     uint64_t origin;     /* in a join: a hash of its measurement and tags, or of its topic */
     bool new_names;      /* `names` may differ from those of the record before */
     bool follows_gap;    /* a row of bare separators came before it */
-    /* NULL unless the record is a table's: each cell's number, or NaN. Its text is as given. */
+    bool is_table;       /* it is a table's, whose text is as given */
+    /* NULL, or each cell's number; NaN where its text has yet to be read. */
     const double *numbers;
 } Record;
 

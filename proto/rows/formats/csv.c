@@ -1,6 +1,9 @@
 #include "proto/rows/formats/csv.h"
 
 #include "proto/base/scan.h"
+#include "proto/rows/formats/short_number.h"
+
+#include <math.h>
 
 enum { MAX_LINES_IN_QUOTES = 32 };
 
@@ -94,12 +97,26 @@ static const char *find_separator(const char *at, const char *end, char separato
     return at;
 }
 
+/* Adds the short numbers from `at` on, and returns where the next cell starts. */
+static const char *add_numbers(const char *at, const char *end, char separator, Fields *fields) {
+    size_t count = fields->count;
+    for (size_t size; end - at >= SHORT_NUMBER_BYTES && count < fields->capacity &&
+                      (size = short_number_read(at, separator, &fields->numbers[count]));
+         at += size + 1) {
+        fields->names[count] = (Slice){"", 0};
+        fields->cells[count++] = (Slice){at, size};
+    }
+    fields->count = count;
+    return at;
+}
+
 const char *csv_split(Slice record, char separator, Fields *fields) {
     fields_clear(fields);
     record.size -= scan_ends_line(record);
     record = separator == ' ' ? scan_trim(record) : record;
     const char *end = record.data + record.size;
     for (const char *at = record.data;; at++) {
+        at = add_numbers(at, end, separator, fields);
         while (separator == ' ' && at < end && is_separator(*at, ' ')) {
             at++;
         }
@@ -121,6 +138,7 @@ const char *csv_split(Slice record, char separator, Fields *fields) {
         if (!fields_add(fields, (Slice){"", 0}, scan_trim(cell))) {
             return FIELDS_TOO_MANY;
         }
+        fields->numbers[fields->count - 1] = NAN;
         if (at == end) {
             return NULL;
         }

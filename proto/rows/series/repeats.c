@@ -126,6 +126,7 @@ Sighting repeats_find(RowReader *reader, const Record *record) {
     if (repeats->key == 0) {
         return SIGHTING_FIRST;
     }
+    seen_expect(reader->history->seen, repeats->key);
     Others others = repeats->heeds_others ? hash_others(reader, record) : (Others){0};
     uint64_t whole_key = hash_pair(repeats->key, others.cells);
     repeats->tag =

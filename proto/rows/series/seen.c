@@ -49,6 +49,12 @@ const uint32_t *seen_find(const SeenRows *seen, uint64_t key) {
     return NULL;
 }
 
+void seen_expect(const SeenRows *seen, uint64_t key) {
+    if (seen && seen->count > 0) {
+        __builtin_prefetch(&seen->buckets[key & (seen->capacity - 1)]);
+    }
+}
+
 bool seen_overlaps(const SeenRows *seen, const SeenRows *few) {
     for (size_t age = 0; age < few->count; age++) {
         if (seen_find(seen, row_aged(few, age)->key)) {

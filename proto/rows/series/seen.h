@@ -17,6 +17,8 @@ typedef struct {
 /* The tag that the key was last added with, or NULL. It changes nothing, so several threads may
  * look. */
 const uint32_t *seen_find(const SeenRows *seen, uint64_t key);
+/* Starts to load what seen_find() will look at. */
+void seen_expect(const SeenRows *seen, uint64_t key);
 /* Whether it holds any of `few`. */
 bool seen_overlaps(const SeenRows *seen, const SeenRows *few);
 size_t seen_bytes(const SeenRows *seen);

@@ -44,10 +44,10 @@ bool look_next(Look *look, Record *record, Error *error) {
 bool look_is_repeat(Look *look, const Record *record) {
     uint64_t key = 0;
     for (size_t i = 0; i < record->count; i++) {
-        Slice number = {(const char *)(record->numbers ? &record->numbers[i] : NULL),
+        Slice number = {(const char *)(record->is_table ? &record->numbers[i] : NULL),
                         sizeof(double)};
         key = 31 * key +
-              wire_hash(record->cells[i].size || !record->numbers ? record->cells[i] : number);
+              wire_hash(record->cells[i].size || !record->is_table ? record->cells[i] : number);
     }
     if (seen_find(&look->seen, key)) {
         return true;

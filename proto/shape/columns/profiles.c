@@ -100,7 +100,7 @@ static CellKind read_cell(const Profiler *profiler, const Profile *column, const
     Slice cell = record->cells[place];
     CellKind kind = record_read_cell(record, &record->cells[place], decimal, value);
     /* A table has its own way to say "missing", so among its words NA is one more. */
-    bool is_word = record->numbers && cell.size > 0 && column->numbers <= column->texts;
+    bool is_word = record->is_table && cell.size > 0 && column->numbers <= column->texts;
     kind = is_word && kind == CELL_MISSING ? CELL_TEXT : kind;
     if (kind == CELL_AMBIGUOUS) {
         /* Either reading will do for a profile. The reader refuses the cell, and says why. */
@@ -160,7 +160,7 @@ static void note_cell(const Profiler *profiler, Profile *column, const Record *r
     column->holds_target_name |=
         cell.size == strlen(target) && strncasecmp(cell.data, target, cell.size) == 0;
     slot->kind = CELL_TEXT;
-    slot->value = (double)profile_add_text(column, cell, decimal, record->numbers != NULL);
+    slot->value = (double)profile_add_text(column, cell, decimal, record->is_table);
 }
 
 static void note_beside_targets(Profile *column, const Slot *slot) {
