@@ -3,10 +3,9 @@
 #include "proto/base/vectors.h"
 
 #include <math.h>
-#include <string.h>
 
-/* A fixed length, so that compilers vectorise at -O2. */
-enum { RUN = 16 };
+/* Fixed lengths, so that compilers vectorise at -O2. */
+enum { RUN = 16, DOUBLE_RUN = 8 };
 
 /* Adding this and taking it away rounds to a whole number. */
 static const double ROUNDER = 0x1.8p52;
@@ -26,28 +25,25 @@ static inline double sine_of_turns(double u) {
     return sum * u;
 }
 
-WIDEST_VECTORS static void apply_to_runs(double gain, const double *restrict phases,
-                                         double *restrict values, size_t runs) {
-    for (; runs > 0; runs--, values += RUN, phases += RUN) {
-        for (size_t i = 0; i < RUN; i++) {
-            double turns = (values[i] + phases[i]) * (M_1_PI / 2);
-            double part = fabs(turns - (turns + ROUNDER - ROUNDER));
-            part = part > 0.5 ? 0.5 : part; /* the rounding fails past 2^51 turns */
-            values[i] = gain * sine_of_turns(0.25 - part);
-        }
-    }
+/* The u whose sine_of_turns() is the cosine of the angle. */
+static inline double turns_of(double angle) {
+    double turns = angle * (M_1_PI / 2);
+    double part = fabs(turns - (turns + ROUNDER - ROUNDER));
+    return 0.25 - (part > 0.5 ? 0.5 : part); /* the rounding fails past 2^51 turns */
 }
 
-void cosine_apply(double gain, const double *phases, double *values, size_t count) {
-    size_t rest = count % RUN;
-    apply_to_runs(gain, phases, values, count / RUN);
-    if (rest) {
-        double padded[RUN] = {0};
-        double padded_phases[RUN] = {0};
-        memcpy(padded_phases, phases + count - rest, rest * sizeof *phases);
-        memcpy(padded, values + count - rest, rest * sizeof *values);
-        apply_to_runs(gain, padded_phases, padded, 1);
-        memcpy(values + count - rest, padded, rest * sizeof *values);
+/* In two loops, as the processor overlaps more of their shorter steps. */
+WIDEST_VECTORS void cosine_apply(double gain, const double *restrict phases,
+                                 double *restrict values, size_t count) {
+    size_t whole = count / DOUBLE_RUN * DOUBLE_RUN;
+    for (size_t i = 0; i < whole; i++) {
+        values[i] = turns_of(values[i] + phases[i]);
+    }
+    for (size_t i = whole; i < count; i++) {
+        values[i] = gain * sine_of_turns(turns_of(values[i] + phases[i]));
+    }
+    for (size_t i = 0; i < whole; i++) {
+        values[i] = gain * sine_of_turns(values[i]);
     }
 }
 

@@ -5,7 +5,6 @@
 #include "proto/features/network/cosine.h"
 #include "proto/features/network/product.h"
 
-#include <cblas.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,14 +94,11 @@ static void apply_cosines_single(const Layer *layer, const double *in, size_t ro
                                  size_t out_stride) {
     size_t units = layer->spec.units;
     size_t fan_in = layer->fan_in;
-    float *weights = mem_resize(NULL, (fan_in + 1) * units + rows * fan_in, sizeof *weights);
+    float *weights = mem_resize(NULL, (fan_in + 1) * units, sizeof *weights);
     float *phases = weights + fan_in * units;
-    float *inputs = phases + units;
     narrow(layer->weights, fan_in * units, M_1_PI / 2, weights);
     narrow(layer->biases, units, M_1_PI / 2, phases);
-    narrow(in, rows * fan_in, 1, inputs);
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, (int)units, (int)fan_in, 1,
-                inputs, (int)fan_in, weights, (int)units, 0, out, (int)out_stride);
+    product_apply_single(layer, weights, in, rows, out, out_stride);
     for (size_t row = 0; row < rows; row++) {
         cosine_apply_single((float)M_SQRT2, phases, out + row * out_stride, units);
     }
