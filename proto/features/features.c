@@ -157,8 +157,8 @@ void features_scale_inputs(const ModelSpec *spec, const RowBlock *rows, double *
     }
 }
 
-static void map_pass(const FeatureMap *map, const double *scaled, size_t rows, double *design,
-                     uint32_t *active) {
+void features_map_scaled(const FeatureMap *map, const double *scaled, size_t rows, double *design,
+                         uint32_t *active) {
     const FeatureColumns *columns = &map->columns;
     size_t intercept = map->spec.intercept;
     if (map->mapper) {
@@ -175,7 +175,6 @@ static void map_pass(const FeatureMap *map, const double *scaled, size_t rows, d
             design[intercept + i] = gain * scaled[i];
         }
         double *sparse = design + map->width - columns->sparse;
-        memset(sparse, 0, columns->sparse * sizeof *sparse);
         for (size_t i = 0; i < columns->active; i++) {
             sparse[*active++] = columns->value;
         }
@@ -189,8 +188,12 @@ void features_map_active(const FeatureMap *map, const RowBlock *rows, double *de
     for (size_t first = 0; first < rows->count; first += pass) {
         RowBlock part = block_view(rows, first, size_min(pass, rows->count - first));
         features_scale_inputs(&map->spec, &part, scaled);
-        map_pass(map, scaled, part.count, design + first * map->width,
-                 active + first * map->columns.active);
+        for (size_t end = first + 1; end <= first + part.count; end++) {
+            memset(design + end * map->width - map->columns.sparse, 0,
+                   map->columns.sparse * sizeof *design);
+        }
+        features_map_scaled(map, scaled, part.count, design + first * map->width,
+                            active + first * map->columns.active);
     }
     free(scaled);
 }

@@ -38,6 +38,9 @@ void features_map(const FeatureMap *map, const RowBlock *rows, double *design);
 /* The same, and also which of the sparse columns are set: see FeatureOutput. */
 void features_map_active(const FeatureMap *map, const RowBlock *rows, double *design,
                          uint32_t *active);
+/* The same from scaled inputs, for a few rows whose sparse columns are all 0 in `design`. */
+void features_map_scaled(const FeatureMap *map, const double *scaled, size_t rows, double *design,
+                         uint32_t *active);
 /* For a few hundred rows: the linear terms and the dense columns alone, as floats, in rows that
  * start `stride` numbers apart. */
 void features_map_single(const FeatureMap *map, const RowBlock *rows, float *design, size_t stride,

@@ -71,10 +71,15 @@ Faded fade_levels(const Estimate *estimate, const double *features, size_t targe
                   double distance) {
     size_t width = estimate->width;
     double full = cblas_ddot((int)width, features, 1, estimate->coefficients + target * width, 1);
+    return fade_full(estimate, features, target, distance, full);
+}
+
+Faded fade_full(const Estimate *estimate, const double *features, size_t target, double distance,
+                double full) {
     if (!estimate->linear) {
         return (Faded){full, full, false};
     }
-    width = estimate_linear_width(estimate);
+    size_t width = estimate_linear_width(estimate);
     double linear = cblas_ddot((int)width, features, 1, estimate->linear + target * width, 1);
     double far = distance / estimate->domain->fade_from;
     return (Faded){far <= 1 ? full : linear + (full - linear) / (far * far), linear, far > 1};

@@ -25,5 +25,8 @@ typedef struct {
 
 /* Of a row with that domain_distance(). */
 Faded fade_levels(const Estimate *estimate, const double *features, size_t target, double distance);
+/* The same, for a caller that has the `full` level already. */
+Faded fade_full(const Estimate *estimate, const double *features, size_t target, double distance,
+                double full);
 /* Keeps the level of a far row within the target's `fade_range`. */
 double fade_limit(const ColumnSpec *target, double level);

@@ -4,6 +4,7 @@
 #include "proto/features/scaling.h"
 #include "proto/fit/fade.h"
 
+#include <cblas.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,6 +62,7 @@ Guesser guesser_new(const Model *model, bool skips_personal, bool wants_deviatio
         .personal = skips_personal ? NULL : model->personal,
         .wants_deviations = wants_deviations && !spec_class_count(spec),
         .last_inputs = mem_alloc(outputs, sizeof(size_t)),
+        .columns = features_columns(model->features),
         .work = mem_resize(NULL, 2 * (model->estimate->width + dimension), sizeof(double)),
         .guesses = mem_alloc(outputs, sizeof(Guess))};
     for (size_t t = 0; t < outputs; t++) {
@@ -95,10 +97,27 @@ typedef struct {
     const double *features;
     double distance;
     const Correction *corrections; /* of its series, or NULL */
+    const uint32_t *active;        /* as in MappedRow */
 } Seen;
 
 static const Estimate *served_estimate(const Guesser *guesser) {
     return guesser->personal ? guesser->personal->estimate : guesser->model->estimate;
+}
+
+static Faded levels_by(const Guesser *guesser, const Estimate *estimate, const Seen *seen,
+                       size_t output) {
+    if (!seen->active) {
+        return fade_levels(estimate, seen->features, output, seen->distance);
+    }
+    const double *coefficients = estimate->coefficients + output * estimate->width;
+    size_t dense = estimate->width - guesser->columns.sparse;
+    double leaves = 0;
+    for (size_t i = 0; i < guesser->columns.active; i++) {
+        leaves += coefficients[dense + seen->active[i]];
+    }
+    double full = cblas_ddot((int)dense, seen->features, 1, coefficients, 1) +
+                  guesser->columns.value * leaves;
+    return fade_full(estimate, seen->features, output, seen->distance, full);
 }
 
 /* Writes the candidates' levels, and returns their blend. */
@@ -106,7 +125,7 @@ static double find_levels(const Guesser *guesser, const Seen *seen, size_t outpu
     const Model *model = guesser->model;
     const ColumnSpec *target = target_of(model->spec, output);
     HeldOut weights = guess_weights(model, guesser->personal != NULL, output);
-    Faded own = fade_levels(served_estimate(guesser), seen->features, output, seen->distance);
+    Faded own = levels_by(guesser, served_estimate(guesser), seen, output);
     double mix[] = {own.level, own.linear, own.level + weights.linear * (own.linear - own.level)};
     for (size_t k = 0; k < COUNT_OF(mix); k++) {
         mix[k] = own.is_far ? fade_limit(target, mix[k]) : mix[k];
@@ -118,7 +137,7 @@ static double find_levels(const Guesser *guesser, const Seen *seen, size_t outpu
     levels[CANDIDATE_FLEET] = levels[CANDIDATE_OWN] = mix[0];
     levels[CANDIDATE_LINEAR] = mix[1];
     if (guesser->personal && model->tracks) {
-        Faded fleet = fade_levels(model->estimate, seen->features, output, seen->distance);
+        Faded fleet = levels_by(guesser, model->estimate, seen, output);
         levels[CANDIDATE_FLEET] = fleet.is_far ? fade_limit(target, fleet.level) : fleet.level;
     }
     size_t last = guesser->last_inputs[output];
@@ -145,7 +164,7 @@ static void probe_inputs(Guesser *guesser, const Seen *seen, uint64_t bits) {
     double *features = scaled_space(guesser) + guesser->guesses->input_count;
     RowBlock row = {
         .count = 1, .input_count = spec->input_count, .inputs = features + model->estimate->width};
-    Seen probed = {row.inputs, features, seen->distance, seen->corrections};
+    Seen probed = {row.inputs, features, seen->distance, seen->corrections, NULL};
     for (size_t probe = 0; probe < PROBE_COUNT; probe++) {
         for (size_t i = 0; i < spec->input_count; i++) {
             row.inputs[i] = bits >> i % 64 & 1
@@ -217,17 +236,23 @@ static void find_rests(Guess *guesses, size_t count) {
     }
 }
 
-bool guesser_guess(Guesser *guesser, const RowBlock *row, const double *features) {
+bool guesser_guess(Guesser *guesser, const RowBlock *row, const MappedRow *mapped) {
     const Model *model = guesser->model;
-    if (!features) {
+    const double *features = mapped ? mapped->features : guesser->work;
+    if (!mapped) {
         features_map(model->features, row, guesser->work);
-        features = guesser->work;
     }
-    features_scale_inputs(model->spec, row, scaled_space(guesser));
+    if (mapped && mapped->scaled) {
+        memcpy(scaled_space(guesser), mapped->scaled,
+               guesser->guesses->input_count * sizeof(double));
+    } else {
+        features_scale_inputs(model->spec, row, scaled_space(guesser));
+    }
     guesser->doubt =
         doubt_of_row(model->features, served_estimate(guesser), scaled_space(guesser), features);
     Seen seen = {row->inputs, features, guesser->doubt.distance,
-                 guesser->personal ? personal_find(guesser->personal, block_series(row, 0)) : NULL};
+                 guesser->personal ? personal_find(guesser->personal, block_series(row, 0)) : NULL,
+                 mapped ? mapped->active : NULL};
     bool is_finite = true;
     for (size_t t = 0; t < model->estimate->target_count; t++) {
         Guess *guess = &guesser->guesses[t];

@@ -2,6 +2,7 @@
  * held-out errors, and how unsure that is. Everything is in scaled units. */
 #pragma once
 
+#include "proto/features/mapped_rows.h"
 #include "proto/model/model.h"
 
 #include <math.h>
@@ -41,6 +42,7 @@ typedef struct {
     const Personal *personal; /* NULL if it is not to be used */
     bool wants_deviations;
     size_t *last_inputs; /* for each output */
+    FeatureColumns columns;
     double *work;
     /* Of the last row. */
     Guess *guesses; /* for each output */
@@ -49,9 +51,9 @@ typedef struct {
 
 Guesser guesser_new(const Model *model, bool skips_personal, bool wants_deviations);
 void guesser_free(Guesser *guesser);
-/* `row` is one complete row. Its `features` may be NULL, to have them made. False if a level
+/* `row` is one complete row. Without `mapped`, its features are made here. False if a level
  * overflows. */
-bool guesser_guess(Guesser *guesser, const RowBlock *row, const double *features);
+bool guesser_guess(Guesser *guesser, const RowBlock *row, const MappedRow *mapped);
 
 /* A target's held-out weights, which count for less once the fleet has outgrown the sample. That of
  * the linear fit says nothing of a personal model. */

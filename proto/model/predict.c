@@ -1,5 +1,6 @@
 /* From rows to predictions, their intervals and their trust. */
 #include "proto/base/memory.h"
+#include "proto/features/mapped_rows.h"
 #include "proto/features/scaling.h"
 #include "proto/fit/classes/logistic.h"
 #include "proto/model/quantiles.h"
@@ -7,9 +8,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-
-/* Few enough that their features are still in the cache when each is predicted. */
-enum { CHUNK_ROWS = 64 };
 
 /* Student's quantile is slow, and seldom changes from one row to the next. */
 typedef struct {
@@ -158,7 +156,7 @@ static void follow_forecasts(Answer *answer, double time_s) {
     }
 }
 
-static void predict_row(Answer *answer, const RowBlock *row, const double *features) {
+static void predict_row(Answer *answer, const RowBlock *row, const MappedRow *features) {
     const ModelSpec *spec = answer->model->spec;
     bool follows = answer->copies && answer->query->follows;
     if (follows && answer->query->forecasts && spec_max_ahead(spec) > 0) {
@@ -192,21 +190,15 @@ static void predict_row(Answer *answer, const RowBlock *row, const double *featu
 static void predict_rows(Answer *answer, const RowBlock *rows) {
     const double *given = answer->query->design;
     size_t width = answer->model->estimate->width;
-    size_t chunk_rows = size_min(rows->count, CHUNK_ROWS);
-    double *mapped = given ? NULL : mem_resize(NULL, chunk_rows * width, sizeof(double));
-    for (size_t first = 0; first < rows->count; first += chunk_rows) {
-        RowBlock chunk = block_view(rows, first, size_min(chunk_rows, rows->count - first));
-        if (!given) {
-            features_map(answer->model->features, &chunk, mapped);
-        }
-        const double *design = given ? given + first * width : mapped;
-        for (size_t i = 0; i < chunk.count; i++) {
-            RowBlock row = block_view(&chunk, i, 1);
-            answer->row = first + i;
-            predict_row(answer, &row, design + i * width);
-        }
+    MappedRows mapped = {.map = answer->model->features, .rows = rows};
+    for (size_t i = 0; i < rows->count; i++) {
+        RowBlock row = block_view(rows, i, 1);
+        answer->row = i;
+        MappedRow features =
+            given ? (MappedRow){.features = given + i * width} : mapped_rows_at(&mapped, i);
+        predict_row(answer, &row, &features);
     }
-    free(mapped);
+    mapped_rows_free(&mapped);
 }
 
 static double *unknown_values(size_t count) {

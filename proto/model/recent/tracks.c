@@ -1,6 +1,7 @@
 #include "proto/model/recent/tracks.h"
 
 #include "proto/base/memory.h"
+#include "proto/features/mapped_rows.h"
 #include "proto/features/scaling.h"
 
 #include <pthread.h>
@@ -266,14 +267,18 @@ void tracks_learn(const Model *model, const RowBlock *rows, double arrival_s, ui
     }
     Guesser guesser = guesser_new(model, false, true);
     TrackCopies copies = track_copies_new(model, arrival_s);
-    for (size_t i = rows->count - size_min(rows->count, useful - later_rows); i < rows->count;
-         i++) {
-        RowBlock row = block_view(rows, i, 1);
-        if (guesser_guess(&guesser, &row, NULL)) {
-            series_tracks_learn(track_copies_find(&copies, block_series(rows, i)), &copies,
+    size_t count = size_min(rows->count, useful - later_rows);
+    RowBlock last = block_view(rows, rows->count - count, count);
+    MappedRows mapped = {.map = model->features, .rows = &last};
+    for (size_t i = 0; i < count; i++) {
+        RowBlock row = block_view(&last, i, 1);
+        MappedRow features = mapped_rows_at(&mapped, i);
+        if (guesser_guess(&guesser, &row, &features)) {
+            series_tracks_learn(track_copies_find(&copies, block_series(&row, 0)), &copies,
                                 &guesser, &row);
         }
     }
+    mapped_rows_free(&mapped);
     store(model->tracks, &copies.copies);
     track_copies_free(&copies);
     guesser_free(&guesser);
