@@ -4,6 +4,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/fleet/fleet_models.h"
+#include "proto/fleet/pace.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -211,8 +212,8 @@ cJSON *wait_for_convergence(Remote *coordinator, const Fleet *fleet, const WaitO
             going = going && may_go_on(&wait, options, status, &cause, error);
             size_t agents = (size_t)cJSON_GetArraySize(json_get(status, "agents"));
             cJSON_Delete(status);
-            clock_sleep_ms(going ? size_min(PAUSE_MS + PAUSE_MS_PER_AGENT * agents, MAX_PAUSE_MS)
-                                 : 0);
+            size_t least_ms = size_min(PAUSE_MS + PAUSE_MS_PER_AGENT * agents, MAX_PAUSE_MS);
+            clock_sleep_ms(going ? pace_waiting_ms(least_ms, waited_ms(&wait)) : 0);
         }
     }
     console_clear_progress();

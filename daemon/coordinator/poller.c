@@ -62,6 +62,7 @@ struct Poller {
     uint64_t stirred_ms; /* someone last looked, or an agent came or went */
     uint64_t woken_ms;   /* the last stir that ended a lull */
     uint64_t hurried_ms; /* since when */
+    uint64_t urged_ms;   /* the start of the hurry, or of the latest wait within it */
     uint64_t hurry_until_ms;
     uint64_t flush_until_ms;
     PollerCounters counters;
@@ -81,8 +82,10 @@ static uint64_t paced_ms(const Poller *poller, uint64_t asked_ms) {
 
 static uint64_t interval_ms(const Poller *poller, uint64_t asked_ms, uint64_t now_ms) {
     size_t hurried_ms = size_max(MIN_HURRIED_MS, HURRIED_MS_PER_AGENT * poller->topology->count);
-    return now_ms < poller->hurry_until_ms ? size_min(hurried_ms, MAX_INTERVAL_MS)
-                                           : paced_ms(poller, asked_ms);
+    return now_ms < poller->hurry_until_ms
+               ? pace_waiting_ms(size_min(hurried_ms, MAX_INTERVAL_MS),
+                                 now_ms - u64_min(poller->urged_ms, now_ms))
+               : paced_ms(poller, asked_ms);
 }
 
 static bool is_lull(const Poller *poller, uint64_t now_ms) {
@@ -336,12 +339,18 @@ bool poller_is_announcing(const Poller *poller) {
 
 static void hurry(Poller *poller, uint64_t now_ms) {
     poller->hurried_ms = now_ms < poller->hurry_until_ms ? poller->hurried_ms : now_ms;
+    poller->urged_ms = u64_max(poller->urged_ms, poller->hurried_ms);
     poller->hurry_until_ms = now_ms + HURRY_MS;
 }
 
-void poller_hurry(Poller *poller) {
-    hurry(poller, clock_now().monotonic_ms);
+static void urge(Poller *poller, uint64_t now_ms, uint64_t waited_ms) {
+    poller->urged_ms = u64_max(poller->urged_ms, now_ms - u64_min(waited_ms, now_ms));
+    hurry(poller, now_ms);
     stir(poller);
+}
+
+void poller_hurry(Poller *poller) {
+    urge(poller, clock_now().monotonic_ms, 0);
 }
 
 uint64_t poller_note_watcher(Poller *poller) {
@@ -374,7 +383,7 @@ void poller_note_wait(Poller *poller, uint64_t waited_ms) {
     uint64_t now_ms = clock_now().monotonic_ms;
     fleet_view_note_wait(poller->view, now_ms, waited_ms);
     poller->flush_until_ms = now_ms + FLUSH_MS;
-    poller_hurry(poller);
+    urge(poller, now_ms, waited_ms);
 }
 
 void poller_end_wait(Poller *poller) {

@@ -14,3 +14,10 @@ static inline uint64_t pace_pause_ms(Pace pace, uint64_t stirred_ms, uint64_t as
     uint64_t quiet_ms = asked_ms > stirred_ms ? asked_ms - stirred_ms : 0;
     return u64_max(pace.brisk_ms, u64_min(quiet_ms / 3, pace.calm_ms));
 }
+
+/* The pause between the questions of someone who has waited so long. Answers take time from the
+ * work that is awaited, so a long wait asks less often, and ends a few percent late. */
+static inline uint64_t pace_waiting_ms(uint64_t least_ms, uint64_t waited_ms) {
+    enum { LONGEST_MS = 400 };
+    return u64_max(least_ms, u64_min(waited_ms / 32, LONGEST_MS));
+}
