@@ -281,6 +281,17 @@ def middle_error(fleet):
     return np.sqrt(np.mean((pd.DataFrame(answers["predictions"]).y - rows.y) ** 2))
 
 
+def test_an_agent_serves_the_curves_that_only_others_have_seen(bare):
+    """A straight line is right on all of a0's own rows, and misses the bump by 1.8."""
+    fleet = bare(3)
+    for turn in range(4):
+        for site, middle in enumerate((-2, 2, 0)):
+            post(fleet, fleet.ids[site], region(site + 10 * turn, 400, middle))
+        fleet.wait()
+    assert rmse(fleet, "a0", region(99, 300, -2)) < 0.07
+    assert rmse(fleet, "a0", region(99, 300, 0)) < 0.9
+
+
 def retire_the_last(fleet):
     fleet.stop("a2")
     meshfit("agent", "retire", "a2", "-c", fleet.path)

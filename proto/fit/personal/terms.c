@@ -19,6 +19,10 @@ static const double USUAL_DEVIATIONS[KIND_COUNT] = {0.1, 0.2, 0.01, 0.003};
 static const double PRIOR_TERMS = 4;
 /* The usual noise counts as this many rows. A first day of calm readings proves little. */
 static const double PRIOR_ROWS = 1;
+/* Where the model is nearly straight over a device's rows, other terms can stand in for it. A gain
+ * could then cancel it for the sake of a slight error, and with it all its curves elsewhere. So the
+ * gain is also fitted to this share of rows that have none. */
+static const double GAIN_BALLAST = 0.01;
 static const double SETTLED_CHANGE = 0.05;
 
 size_t terms_input_count(const FeatureMap *map) {
@@ -60,7 +64,8 @@ static double usual_variance(size_t kind) {
 }
 
 static double moment(const TermProblem *problem, size_t i, size_t j) {
-    return problem->moments[i * (problem->count + 1) + j];
+    double ballast = i == TERM_GAIN && j == TERM_GAIN ? GAIN_BALLAST * problem->rows : 0;
+    return problem->moments[i * (problem->count + 1) + j] + ballast;
 }
 
 static double squared_error(const TermProblem *problem, const double *weights) {

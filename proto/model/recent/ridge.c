@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-static const double MEMORY_ROWS = 1024;
 /* In units of the noise: each weight has a prior deviation of a half. */
 static const double PENALTY = 4;
 /* By chance, the terms explain this many times the noise in one fit of a hundred. */
@@ -22,7 +21,7 @@ double small_ridge_apply(const SmallRidge *ridge, const double *terms) {
 }
 
 void small_ridge_add(SmallRidge *ridge, const double *terms, double wanted, double weight) {
-    const double kept = 1 - 1 / MEMORY_ROWS;
+    const double kept = 1 - 1.0 / RIDGE_MEMORY_ROWS;
     float *entry = ridge->gram;
     for (size_t i = 0; i < RIDGE_TERMS; i++) {
         for (size_t j = 0; j <= i; j++, entry++) {

@@ -3,7 +3,7 @@
  * explain clearly more than chance would. */
 #pragma once
 
-enum { RIDGE_TERMS = 6 };
+enum { RIDGE_TERMS = 6, RIDGE_MEMORY_ROWS = 1024 };
 
 /* Starts as {0}. */
 typedef struct {

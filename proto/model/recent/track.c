@@ -20,6 +20,7 @@ static const double VARIANCE_ROWS = 128;
 /* An error counts as at most this many deviations, so one glitch does little. The deviation grows
  * with each such error, so a lasting change is soon followed in full. */
 static const double CLIP = 5;
+static const double TRIED_REACH = 1.5;
 /* Of the model's usual deviation. A spell without any error must not leave intervals of no width.
  */
 static const double LEAST_DEVIATION = 0.05;
@@ -41,15 +42,28 @@ void track_start(Track *track, const ColumnSpec *target, const Guess *guess) {
     }
 }
 
-static void blend_terms(const Guess *guess, double *terms) {
-    for (size_t k = 0; k < RIDGE_TERMS; k++) {
-        terms[k] = k < CANDIDATE_COUNT ? guess->candidates[k] - guess->level : 0;
+/* A candidate earned its share on rows where it lay so far from the guess. That says nothing of a
+ * row where it lies much further, as a straight line does where only other sites have been. */
+static void blend_terms(const Track *track, const Guess *guess, double *terms) {
+    memset(terms, 0, RIDGE_TERMS * sizeof *terms);
+    for (size_t k = 0; k < CANDIDATE_COUNT; k++) {
+        double gap = guess->candidates[k] - guess->level;
+        double reach = TRIED_REACH * track->tried[k];
+        terms[k] = fabs(gap) > reach ? reach * reach / gap : gap;
+    }
+}
+
+static void note_tried(Track *track, const Guess *guess) {
+    for (size_t k = 0; k < CANDIDATE_COUNT; k++) {
+        float gap = (float)fabs(guess->candidates[k] - guess->level);
+        float before = track->tried[k] * (1 - 1.0F / RIDGE_MEMORY_ROWS);
+        track->tried[k] = gap > before ? gap : before;
     }
 }
 
 double track_blend(const Track *track, const Guess *guess) {
     double terms[RIDGE_TERMS];
-    blend_terms(guess, terms);
+    blend_terms(track, guess, terms);
     return guess->level + small_ridge_apply(&track->blend, terms);
 }
 
@@ -153,7 +167,8 @@ void track_learn(Track *track, const Guess *guess, double value, uint64_t row) {
     }
     /* The blend is not blamed for errors that last, which the last lane takes out. */
     double choices[RIDGE_TERMS];
-    blend_terms(guess, choices);
+    blend_terms(track, guess, choices);
+    note_tried(track, guess);
     fit(&track->blend, choices, miss_of(&lesson, levels[TRACK_LANES - 1]), row);
     follow(&track->lanes[0].errors, &lesson, &line, blend, terms[0]);
     for (size_t j = 0; j < TRACK_LANES; j++) {
@@ -215,6 +230,7 @@ void track_rebase(Track *track, const ModelChange *change) {
 
 void track_rescale(Track *track, double factor) {
     small_ridge_rescale(&track->blend, factor);
+    cblas_sscal(CANDIDATE_COUNT, (float)factor, track->tried, 1);
     for (Lane *lane = track->lanes; lane < track->lanes + TRACK_LANES; lane++) {
         small_ridge_rescale(&lane->ridge, factor);
         lane->variance *= (float)(factor * factor);

@@ -42,8 +42,9 @@ typedef struct {
 /* Nothing but floats, so that it is stored as it lies. */
 typedef struct {
     SmallRidge blend;
-    float row_squares;       /* the typical line_squares() */
-    Lane lanes[TRACK_LANES]; /* the first looks after every row */
+    float tried[CANDIDATE_COUNT]; /* the furthest that each has lately been from the guess */
+    float row_squares;            /* the typical line_squares() */
+    Lane lanes[TRACK_LANES];      /* the first looks after every row */
 } Track;
 
 void track_start(Track *track, const ColumnSpec *target, const Guess *guess);
