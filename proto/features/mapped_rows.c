@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Few enough that their features are still in the cache when each is used. */
-enum { CHUNK_ROWS = 64 };
+enum { CHUNK_ROWS = 96 };
 
 static void make_room(MappedRows *mapped) {
     size_t rows = size_min(mapped->rows->count, CHUNK_ROWS);

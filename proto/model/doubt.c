@@ -19,15 +19,19 @@ static double share_of_reach(const ColumnSpec *input, double scaled) {
 }
 
 /* The reach was measured on a sample. Where the learned rows have since moved or spread, it also
- * counts from their mean, and in their deviations. */
+ * counts from their mean, and in their deviations. Up to 1, the result says no more than that. */
 static double furthest_input(const FeatureMap *map, const Domain *domain, const double *scaled,
                              const double *features) {
     const ModelSpec *spec = features_spec(map);
     double furthest = 0;
-    for (size_t i = 0, at = 0; i < spec->input_count; i++) {
+    for (size_t i = 0, at = 0; i < spec->input_count;
+         at += size_max(spec->inputs[i++].level_count, 1)) {
         const ColumnSpec *input = &spec->inputs[i];
-        double share = share_of_reach(input, scaled[at]);
         bool has_reach = isfinite(input->reach[0]);
+        if (has_reach && scaled[at] >= input->reach[0] && scaled[at] <= input->reach[1]) {
+            continue;
+        }
+        double share = share_of_reach(input, scaled[at]);
         if ((share > 1 || !has_reach) && !input->level_count && domain &&
             features_linear_count(map)) {
             double offset =
@@ -36,7 +40,6 @@ static double furthest_input(const FeatureMap *map, const Domain *domain, const 
                               : fabs(offset) / DEFAULT_REACH;
         }
         furthest = share > furthest ? share : furthest;
-        at += size_max(input->level_count, 1);
     }
     return furthest;
 }

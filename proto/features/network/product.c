@@ -3,11 +3,17 @@
 #include "proto/base/memory.h"
 
 #include <cblas.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* A multiplication in daxpy costs about as much as this many in dgemm. */
 enum { SPARSE_COST = 3 };
+
+/* Unlike != 0, it takes one comparison. */
+static bool is_used(double value) {
+    return !(fabs(value) <= 0);
+}
 
 /* Lists the columns, with those that are mostly zero last. Returns the count of the others. */
 static size_t sort_columns(const double *in, size_t rows, size_t columns, size_t *order) {
@@ -15,7 +21,7 @@ static size_t sort_columns(const double *in, size_t rows, size_t columns, size_t
     for (size_t column = 0; column < columns; column++) {
         size_t used = 0;
         for (size_t row = 0; row < rows && used * SPARSE_COST < rows; row++) {
-            used += in[row * columns + column] != 0;
+            used += is_used(in[row * columns + column]);
         }
         order[used * SPARSE_COST < rows ? columns - 1 - (column - dense) : dense++] = column;
     }
@@ -60,8 +66,8 @@ static void start_row(const Product *product, const double *in, const size_t *co
     size_t used = 0;
     size_t last = 0;
     for (size_t i = 0; i < count; i++) {
-        used += in[columns[i]] != 0;
-        last += (in[columns[i]] != 0) * columns[i];
+        used += is_used(in[columns[i]]);
+        last = is_used(in[columns[i]]) ? columns[i] : last;
     }
     if (used == 1 && in[last] == 1) {
         memcpy(out, weights_of(product, last), product->units * product->size);
