@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Rows that walk a tree side by side, so that the processor overlaps their loads. */
-enum { LANES = 8 };
+enum { LANES = 16 };
 
 /* More than TREE_MAX_DEPTH if the nodes are not one tree. */
 static uint32_t depth_of(const int *inputs, size_t node_count) {
@@ -76,38 +76,40 @@ void forest_free(Forest *forest) {
     *forest = (Forest){0};
 }
 
-/* Writes the node where each lane's row ends. */
-static void walk_tree(const Forest *forest, const Tree *tree, const double *const *inputs,
-                      uint32_t *ends) {
-    uint32_t at[LANES];
-    for (size_t lane = 0; lane < LANES; lane++) {
-        at[lane] = tree->first_node;
-    }
-    for (uint32_t level = 0; level < tree->depth; level++) {
+/* Inlined for each constant count of `lanes`. */
+__attribute__((always_inline)) static inline void walk_rows(const Forest *forest,
+                                                            const double *scaled, size_t dimension,
+                                                            size_t lanes, uint32_t *leaves) {
+    const TreeNode *nodes = forest->nodes;
+    size_t trees = forest->tree_count;
+    for (size_t tree = 0; tree < trees; tree++) {
+        uint32_t at[LANES];
+        for (size_t lane = 0; lane < lanes; lane++) {
+            at[lane] = forest->trees[tree].first_node;
+        }
+        for (uint32_t level = forest->trees[tree].depth; level > 0; level--) {
+            const double *inputs = scaled;
 #pragma GCC unroll LANES
-        for (size_t lane = 0; lane < LANES; lane++) {
-            const TreeNode *node = &forest->nodes[at[lane]];
-            at[lane] = node->next + (inputs[lane][node->input] > node->threshold);
+            for (size_t lane = 0; lane < lanes; lane++, inputs += dimension) {
+                const TreeNode *node = &nodes[at[lane]];
+                at[lane] = node->next + (inputs[node->input] > node->threshold);
+            }
+        }
+#pragma GCC unroll LANES
+        for (size_t lane = 0; lane < lanes; lane++) {
+            leaves[lane * trees + tree] = forest->leaf_of_node[at[lane]];
         }
     }
-    memcpy(ends, at, sizeof at);
 }
 
 void forest_walk(const Forest *forest, const double *scaled, size_t dimension, size_t rows,
                  uint32_t *leaves) {
-    for (size_t first = 0; first < rows; first += LANES) {
-        size_t lanes = size_min(LANES, rows - first);
-        const double *inputs[LANES];
-        for (size_t lane = 0; lane < LANES; lane++) {
-            inputs[lane] = scaled + (first + size_min(lane, lanes - 1)) * dimension;
-        }
-        for (size_t tree = 0; tree < forest->tree_count; tree++) {
-            uint32_t ends[LANES];
-            walk_tree(forest, &forest->trees[tree], inputs, ends);
-            for (size_t lane = 0; lane < lanes; lane++) {
-                leaves[(first + lane) * forest->tree_count + tree] =
-                    forest->leaf_of_node[ends[lane]];
-            }
-        }
+    size_t trees = forest->tree_count;
+    size_t row = 0;
+    for (; trees > 0 && row + LANES <= rows; row += LANES) {
+        walk_rows(forest, scaled + row * dimension, dimension, LANES, leaves + row * trees);
+    }
+    for (; trees > 0 && row < rows; row++) {
+        walk_rows(forest, scaled + row * dimension, dimension, 1, leaves + row * trees);
     }
 }
