@@ -332,8 +332,8 @@ Segment single_learn(const SegmentPlan *plan, const RowBlock *rows, const Estima
                            work.count);
             }
         }
-        add_dense(&work, sums);
         add_leaves(&work, sums);
+        add_dense(&work, sums);
         sums->rows += block.count;
         sums->weight += cblas_dasum((int)block.count, work.weights, 1);
         sums->squared_weight += cblas_ddot((int)block.count, work.weights, 1, work.weights, 1);
