@@ -133,6 +133,20 @@ Test(tracks, nor_is_a_slope) {
     check_jump((Change){.slope = 1}, 3000, true);
 }
 
+Test(tracks, nor_is_a_gain_of_which_the_fleet_takes_half_at_once) {
+    Change change = {.gain = 1};
+    take(next_rows(500, change), false);
+    double before = ask(500, change).rmse;
+    double now_s = clock_s;
+    RowBlock released = next_rows(HISTORY, change);
+    accumulator_add(sums, &released, 0, NULL, NULL);
+    block_free(&released);
+    refit();
+    clock_s = now_s;
+    double after = ask(500, change).rmse;
+    cr_assert_lt(after, 1.3 * before, "%g, from %g", after, before);
+}
+
 Test(tracks, nothing_is_left_once_the_fleet_has_taken_all_of_a_large_jump) {
     Change change = {.offset = 5};
     RowBlock rows = next_rows(2000, change);

@@ -13,7 +13,7 @@ static const double SLACK = 0.1;
 LineRow line_row(const Guess *guess) {
     size_t slopes = size_min(guess->input_count, LINE_MAX_TERMS - LINE_GAIN_TERMS);
     double weight = 1 / sqrt(1 + (double)slopes / 2);
-    LineRow row = {{1, guess->level}, LINE_GAIN_TERMS + slopes};
+    LineRow row = {{1, guess->level}, LINE_GAIN_TERMS + slopes, guess->is_class};
     for (size_t i = 0; i < slopes; i++) {
         row.terms[LINE_GAIN_TERMS + i] = weight * guess->inputs[i];
     }

@@ -5,6 +5,7 @@
 #include "proto/model/guess.h"
 
 enum {
+    LINE_LEVEL_TERM = 1,
     LINE_GAIN_TERMS = 2, /* an offset and a gain, which come first */
     LINE_MAX_TERMS = 32, /* with the slopes of the first inputs */
     LINE_MAX_ANCHORS = 8,
@@ -13,6 +14,7 @@ enum {
 typedef struct {
     double terms[LINE_MAX_TERMS];
     size_t count;
+    bool is_class;
 } LineRow;
 
 LineRow line_row(const Guess *guess);

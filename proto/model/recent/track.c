@@ -71,8 +71,8 @@ static void correction_terms(const RecentErrors *errors, const LineRow *row, dou
     for (size_t k = 0; k < TRACK_MEANS; k++) {
         terms[k] = errors->means[k];
     }
-    terms[GAIN_TERM] = line_apply(errors->gain, row, LINE_GAIN_TERMS);
-    terms[LINE_TERM] = line_apply(errors->line, row, LINE_MAX_TERMS);
+    terms[GAIN_TERM] = row->is_class ? 0 : line_apply(errors->gain, row, LINE_GAIN_TERMS);
+    terms[LINE_TERM] = row->is_class ? 0 : line_apply(errors->line, row, LINE_MAX_TERMS);
 }
 
 /* What least squares should make of a row that was put at some level. For a class, this is a step
@@ -101,8 +101,10 @@ static Miss miss_of(const Lesson *lesson, double level) {
     double probability = 1 / (1 + exp(guess->rest - level));
     double slope = value - probability;
     double curvature = fmax(probability * (1 - probability), fabs(slope) / CLIP);
+    /* A row on its right side does not pull, or a long run of one class would crowd out the next.
+     */
     return (Miss){curvature > 0 ? slope / curvature : 0, lesson->influence * curvature,
-                  lesson->influence * 4 * slope};
+                  fabs(slope) > 0.5 ? lesson->influence * 4 * slope : 0};
 }
 
 static void fit(SmallRidge *ridge, const double *terms, Miss miss, uint64_t row) {
@@ -117,6 +119,9 @@ static void follow(RecentErrors *errors, const Lesson *lesson, const LineRow *ro
     double pull = miss_of(lesson, blend).pull;
     for (size_t k = 0; k < TRACK_MEANS; k++) {
         errors->means[k] += (float)(lesson->influence * (pull - errors->means[k]) / MEAN_ROWS[k]);
+    }
+    if (row->is_class) {
+        return; /* a line that had gone too far would meet no error to bring it back */
     }
     line_follow(errors->gain, row, LINE_GAIN_TERMS, miss_of(lesson, blend + terms[GAIN_TERM]).pull);
     line_follow(errors->line, row, LINE_MAX_TERMS, miss_of(lesson, blend + terms[LINE_TERM]).pull);
@@ -204,20 +209,43 @@ Outlook track_predict(const Track *track, const Guess *guess, double age, double
     return outlook;
 }
 
+/* The level of a class may move far on rows that were right before and after. So a change can undo
+ * its errors, but makes none. */
+static void rebase_class(Track *track, const float *gone) {
+    for (Lane *lane = track->lanes; lane < track->lanes + TRACK_LANES; lane++) {
+        for (size_t k = 0; k < TRACK_MEANS; k++) {
+            float mean = lane->errors.means[k];
+            lane->errors.means[k] = fminf(fmaxf(mean - gone[k], fminf(mean, 0)), fmaxf(mean, 0));
+        }
+    }
+}
+
+/* A line's gain applies to the risen level, so it now adds that much more, which has to go too. */
+static void find_gone_line(const ModelChange *change, const float *weights, size_t count,
+                           float *gone) {
+    line_through(change->rows, change->rises, TRACK_ANCHORS, count, gone);
+    cblas_sscal((int)count, 1 + weights[LINE_LEVEL_TERM], gone, 1);
+}
+
 /* Each mean goes by the anchors that are about as old as its rows, and the lines by all. */
 void track_rebase(Track *track, const ModelChange *change) {
     RecentErrors gone = {0};
     for (size_t k = 0; k < TRACK_ANCHORS; k++) {
         gone.means[k / 2] += (float)(change->rises[k] / 2);
     }
-    line_through(change->rows, change->rises, TRACK_ANCHORS, LINE_GAIN_TERMS, gone.gain);
-    line_through(change->rows, change->rises, TRACK_ANCHORS, LINE_MAX_TERMS, gone.line);
+    if (change->rows->is_class) {
+        rebase_class(track, gone.means);
+        return;
+    }
+    const RecentErrors *errors = &track->lanes[0].errors;
+    find_gone_line(change, errors->gain, LINE_GAIN_TERMS, gone.gain);
+    find_gone_line(change, errors->line, LINE_MAX_TERMS, gone.line);
     double rises = 0;
     double rests = 0;
     for (size_t k = 0; k < TRACK_ANCHORS; k++) {
         rises += change->rises[k] * change->rises[k];
-        rests += pow(line_apply(track->lanes[0].errors.line, &change->rows[k], LINE_MAX_TERMS) -
-                         change->rises[k],
+        rests += pow(line_apply(errors->line, &change->rows[k], LINE_MAX_TERMS) -
+                         (1 + errors->line[LINE_LEVEL_TERM]) * change->rises[k],
                      2);
     }
     double kept = fmax(1 - REBASE_DOUBT * REBASE_DOUBT * rises / rests, 0);
@@ -239,7 +267,7 @@ void track_rescale(Track *track, double factor) {
             lane->errors.means[k] *= (float)factor;
         }
         memset(lane->errors.line, 0, sizeof lane->errors.line);
-        lane->errors.gain[1] = 0;
+        lane->errors.gain[LINE_LEVEL_TERM] = 0;
         lane->errors.gain[0] = lane->errors.line[0] = lane->errors.means[TRACK_MEANS / 2];
     }
 }

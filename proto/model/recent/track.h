@@ -3,7 +3,7 @@
  *
  *  1. The blend: a ridge fit of how far to move towards each candidate.
  *  2. The correction: a ridge fit of what the blend's recent errors say of the next ones. Its terms
- *     are running means of those errors, and two lines through them.
+ *     are running means of those errors and, for an amount, two lines through them.
  *
  * Errors say less of a row the further ahead it lies. So step 2 is fitted in several lanes, each on
  * errors that are so many rows old, and a question is answered by the lanes nearest to its age. A
