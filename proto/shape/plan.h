@@ -85,6 +85,7 @@ extern const char ID_WORDS[];
 bool plan_holds_ids(const Plan *plan, const Profile *column);
 /* The different values of a column, or as many as its profile holds. */
 size_t plan_count_values(const Profile *column);
+void plan_add_derived(Plan *plan, Derive derive);
 bool plan_choose_time(Plan *plan, Error *error);
 /* For a model that has its time columns: the order of its dates, its midnight, and its zone. */
 void plan_find_time_habits(Plan *plan);

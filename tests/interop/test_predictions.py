@@ -102,6 +102,9 @@ def test_an_angle_is_forecast_around_its_circle(make, name, turn):
         entry.get("column", entry["name"]).lower()
         for entry in json.loads(Path("model.json").read_text())["model"]["inputs"]
     ]
+    times = pd.to_datetime(frame.time)
+    clock = 2 * np.pi * (times - times.dt.normalize()) / pd.Timedelta(days=1)
+    frame = frame.assign(hour_sin=np.sin(clock), hour_cos=np.cos(clock))
     sine, cosine = exported(frame[columns].to_numpy(float)).T
     np.testing.assert_allclose(
         around(np.arctan2(sine, cosine) * turn / 2 / np.pi - said[name], turn), 0, atol=1e-6

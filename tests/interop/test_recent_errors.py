@@ -101,3 +101,62 @@ def test_each_row_of_a_request_is_answered_from_those_before_it(fleets):
     assert errors[:100].max() < 5 * NOISE and errors[100] > 6 * NOISE
     assert errors[200:].mean() < 2 * NOISE
     assert not said.alarm[:100].any() and said.alarm[150:].all()
+
+
+def from_nothing(fleets, agents, *flags):
+    meshfit("init", "--target", "y", "--agents", agents, *flags, "-o", "init.json")
+    return fleets(json.loads(Path("init.json").read_text())).start()
+
+
+def stream(fleet, histories, first, end, step):
+    for at in range(first, end, step):
+        for agent, rows in zip(fleet.ids, histories, strict=True):
+            post(fleet, agent, "/v1/rows", rows[at : min(at + step, end)])
+        fleet.wait()
+
+
+def states(seed, classes):
+    centres = np.random.default_rng(5).normal(0, 2.5, (3, 4))
+    noise = np.random.default_rng(seed).normal(size=(len(classes), 4))
+    rows = pd.DataFrame(centres[classes] + noise, columns=list("abcd"))
+    return rows.assign(y=np.array(["walk", "run", "cycle"])[classes])
+
+
+@pytest.mark.parametrize("run", [150, 1000])
+def test_a_run_of_one_class_does_not_count_against_the_others(fleets, run):
+    fleet = from_nothing(fleets, 3)
+    histories = [states(site, (np.arange(1000) // run + site) % 3) for site in range(3)]
+    stream(fleet, histories, 0, 1000, 250)
+    mixed = states(9, np.arange(1500) % 3)
+    shared = (ask(fleet, "a0", mixed, "personal=false").y == mixed.y).mean()
+    assert shared > 0.95
+    for agent in fleet.ids:
+        assert (ask(fleet, agent, mixed).y == mixed.y).mean() > shared - 0.015
+
+
+def office(seed, count):
+    hours = np.arange(count)
+    load = 50 + 30 * ((hours % 24 >= 8) & (hours % 24 < 18))
+    noise = np.random.default_rng(seed).normal(0, 3, count)
+    return pd.DataFrame({"time": 1700006400 + 3600 * hours, "y": load + noise})
+
+
+@pytest.mark.parametrize("has_sample", [True, False])
+def test_a_default_forecast_follows_the_daily_cycle(fleets, has_sample):
+    office(1, 600).to_csv("sample.csv", index=False)
+    fleet = from_nothing(fleets, 1, "--ahead", 6, *["sample.csv"] * has_sample)
+    rows = office(0, 1200)
+    stream(fleet, [rows], 0, 960, 240)
+    said = post(fleet, "a0", "/v1/predict", rows[960:])
+    errors = said.iloc[:, 0] - rows.y.shift(-6)[960:]
+    assert np.sqrt(np.mean(errors.dropna() ** 2)) < 5  # the noise is 3, and the mean misses by 15
+
+
+@pytest.mark.parametrize(
+    ("start_s", "step_s"), [(1700006400, 60), (1700006400, 86400), (0, 3600)], ids=str
+)
+def test_a_forecast_takes_no_hour_that_its_rows_cannot_show(start_s, step_s):
+    office(0, 600).assign(time=start_s + step_s * np.arange(600)).to_csv("rows.csv", index=False)
+    meshfit("init", "rows.csv", "--target", "y", "--time", "time", "--ahead", 1, "-o", "init.json")
+    inputs = json.loads(Path("init.json").read_text())["model"]["inputs"]
+    assert [column["name"] for column in inputs] == ["y_now"]

@@ -261,6 +261,14 @@ static void add_found_inputs(Plan *plan) {
     }
 }
 
+void plan_add_derived(Plan *plan, Derive derive) {
+    /* The files may have a column of that name already. */
+    bool is_taken = profiles_find(&plan->profiles, DERIVE_NAMES[derive]) != NULL;
+    char *name = mem_printf("%s%s", is_taken ? "derived_" : "", DERIVE_NAMES[derive]);
+    append_column(&plan->spec.inputs, &plan->spec.input_count, name)->derive = derive;
+    free(name);
+}
+
 static bool add_past_and_cycles(Plan *plan, Error *error) {
     const InitOptions *options = &plan->options;
     const NameList *lagged = options->lagged.count ? &options->lagged : &options->targets;
@@ -277,11 +285,7 @@ static bool add_past_and_cycles(Plan *plan, Error *error) {
     }
     for (Derive derive = DERIVE_HOUR; derive <= DERIVE_SEASON_COS; derive++) {
         if (options->derives >> derive & 1) {
-            /* The files may have a column of that name already. */
-            bool is_taken = profiles_find(&plan->profiles, DERIVE_NAMES[derive]) != NULL;
-            char *name = mem_printf("%s%s", is_taken ? "derived_" : "", DERIVE_NAMES[derive]);
-            append_column(&plan->spec.inputs, &plan->spec.input_count, name)->derive = derive;
-            free(name);
+            plan_add_derived(plan, derive);
         }
     }
     return true;

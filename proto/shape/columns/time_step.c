@@ -2,6 +2,7 @@
 #include "proto/shape/plan.h"
 
 #include "proto/base/memory.h"
+#include "proto/base/zone.h"
 #include "proto/rows/time/record_time.h"
 
 #include <inttypes.h>
@@ -11,12 +12,14 @@
 #include <time.h>
 
 enum { MAX_GAPS = 4096, UNEVEN_ONE_IN = 10, SPAN_TEXT_SIZE = 32 };
+enum { LEAST_DAYS = 3, LEAST_STEPS_A_DAY = 4 };
 
 typedef struct {
     double *seconds;
     size_t count;
     size_t backward;
     size_t repeats;
+    size_t series; /* of the file that has the most */
     bool will_be_sorted;
     double first_s; /* NaN until a time is read */
     Error unread;   /* the first time that could not be read */
@@ -61,6 +64,7 @@ static bool collect_gaps(Plan *plan, const Input *file, Gaps *gaps, Error *error
         note_time(gaps, is_first ? NAN : *last, now);
         *last = now;
     }
+    gaps->series = size_max(gaps->series, last_times.count);
     recent_map_free(&last_times);
     record_time_free(&times);
     return look_close(&look, error);
@@ -182,6 +186,20 @@ static void note_choice(const Plan *plan, const Gaps *gaps) {
     buffer_free(&text);
 }
 
+/* It takes a few days to tell a daily cycle from a trend, and a series that lasts through most of
+ * one. A time that starts near zero is no clock. */
+static bool can_show_daily_cycle(const Plan *plan, const Gaps *gaps, double step_s) {
+    double rows = (double)profiles_find(&plan->profiles, plan->options.targets.items[0])->cells;
+    double days = rows * step_s / DAY_S;
+    return plan->spec.time.step_s * LEAST_STEPS_A_DAY <= DAY_S && days >= LEAST_DAYS &&
+           days >= 0.9 * (double)(gaps->series * plan->files.count) &&
+           fabs(gaps->first_s) > 365.0 * DAY_S;
+}
+
+static bool is_default_forecast(const InitOptions *options) {
+    return options->ahead && !options->derives && !options->lag_count && !options->inputs.count;
+}
+
 static bool use_gaps(Plan *plan, Gaps *gaps, Error *error) {
     TimeSpec *time = &plan->spec.time;
     bool needs_step = plan->options.ahead || plan->options.lag_count;
@@ -195,6 +213,10 @@ static bool use_gaps(Plan *plan, Gaps *gaps, Error *error) {
         time->step_s = step_s;
     }
     note_choice(plan, gaps);
+    if (is_default_forecast(&plan->options) && can_show_daily_cycle(plan, gaps, step_s)) {
+        plan_add_derived(plan, DERIVE_HOUR_SIN);
+        plan_add_derived(plan, DERIVE_HOUR_COS);
+    }
     if (needs_step) {
         warn_of_uneven_steps(plan, gaps);
     }
