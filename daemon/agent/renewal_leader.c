@@ -7,8 +7,6 @@
 #include <string.h>
 
 enum { MAX_LISTED_VERSIONS = 10, MAX_ANSWERS_BYTES = 256 << 20 };
-/* A large fleet is never all there. */
-static const double MAX_ABSENT_SHARE = 0.01;
 
 void renewal_stop_leading(Renewal *renewal) {
     shaping_free(renewal->shaping);
@@ -96,9 +94,12 @@ static bool take_answers(Agent *agent, const Slot *slot, Slice packed) {
         char id[AGENT_ID_SIZE];
         wire_get_text(&reader, id, sizeof id);
         Slice answer = wire_get_slice(&reader);
+        uint64_t stake = wire_get_u64(&reader);
         signs_add(agent->mesh, id, renewal->recipe, 0, &present);
         if (answer.size && !shaping_take(renewal->shaping, id, answer, &error)) {
             core_notice(&agent->core, true, "left %s out of a renewal: %s", id, error.message);
+        } else if (answer.size) {
+            shaping_note_stake(renewal->shaping, id, stake);
         }
     }
     buffer_free(&answers);
@@ -149,7 +150,8 @@ static void conclude(Agent *agent, Slot *slot) {
 /* No trial can tell what a version would do to the region of an agent that takes no part. */
 static bool would_lose_rows(Agent *agent, const Slot *slot) {
     mesh_survey(agent->mesh);
-    return slot->current.learner && learner_absence(slot->current.learner).share > MAX_ABSENT_SHARE;
+    return slot->current.learner &&
+           learner_absence(slot->current.learner).share > SHAPING_MAX_LOST_SHARE;
 }
 
 static void advance_round(Agent *agent, Slot *slot) {
@@ -228,6 +230,7 @@ bool agent_renew(Agent *agent, const char *name, const cJSON *wishes, Instant no
     if (is_sound) {
         lead(agent, slot, wished, "the owner asked for it");
         slot->renewal->is_asked_for = true;
+        shaping_insist(slot->renewal->shaping);
         agent_settle(agent);
     }
     recipe_free(wished);

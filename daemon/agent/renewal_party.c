@@ -26,7 +26,8 @@ void renewal_answer(Agent *agent, uint64_t inquiry, WireReader *reader) {
             renewal->sat = claim;
             renewal->sat_ms = agent->core.now.monotonic_ms;
         }
-        sitting_answer(renewal->sitting, inquiry, buffer_slice(&question));
+        sitting_answer(renewal->sitting, inquiry, buffer_slice(&question),
+                       learner_stake(slot->current.learner));
     } else {
         sitting_pass(agent, inquiry);
     }

@@ -137,22 +137,24 @@ void sitting_end(Sitting *sitting) {
     }
 }
 
-static void send_answer(Agent *agent, uint64_t inquiry, Slice answer) {
+static void send_answer(Agent *agent, uint64_t inquiry, Slice answer, uint64_t stake) {
     Buffer bytes = {0};
     wire_put_text(&bytes, agent->host.id);
     wire_put_slice(&bytes, answer);
+    wire_put_u64(&bytes, stake);
     inquiry_answer(agent->mesh, inquiry, buffer_slice(&bytes));
     buffer_free(&bytes);
 }
 
 void sitting_pass(Agent *agent, uint64_t inquiry) {
-    send_answer(agent, inquiry, slice_of(""));
+    send_answer(agent, inquiry, slice_of(""), 0);
 }
 
 typedef struct {
     Job job;
     Sitting *sitting;
     uint64_t inquiry;
+    uint64_t stake;
     Buffer question;
     Buffer answer;
     Error failure;
@@ -179,7 +181,7 @@ static void finish(Learner *none, Job *base) {
         sitting_pass(agent, job->inquiry);
         sitting_end(sitting);
     } else {
-        send_answer(agent, job->inquiry, buffer_slice(&job->answer));
+        send_answer(agent, job->inquiry, buffer_slice(&job->answer), job->stake);
         if (job->failure.kind != ERROR_NONE) {
             core_notice(&agent->core, false, "its rows add nothing to this step of a renewal: %s",
                         job->failure.message);
@@ -194,14 +196,16 @@ static void release(Job *job) {
 }
 
 /* One that is still at the last question has missed that round, and so the rest. */
-void sitting_answer(Sitting *sitting, uint64_t inquiry, Slice question) {
+void sitting_answer(Sitting *sitting, uint64_t inquiry, Slice question, uint64_t stake) {
     if (sitting->is_busy) {
         sitting_pass(sitting->agent, inquiry);
         return;
     }
     AnswerJob *job = mem_alloc(1, sizeof *job);
-    *job = (AnswerJob){
-        {.run = run, .finish = finish, .release = release}, sitting, .inquiry = inquiry};
+    *job = (AnswerJob){{.run = run, .finish = finish, .release = release},
+                       sitting,
+                       .inquiry = inquiry,
+                       .stake = stake};
     buffer_append(&job->question, question.data, question.size);
     sitting->is_busy = true;
     core_emit(&sitting->agent->core, &(Effect){.kind = EFFECT_JOB, .job = &job->job});

@@ -185,5 +185,8 @@ typedef struct {
 } Absence;
 
 Absence learner_absence(const Learner *learner);
+/* The own rows that it shares or is about to. A version with a larger batch than that would take
+ * them out of the fleet's model. 0 under a method without batches. */
+uint64_t learner_stake(const Learner *learner);
 /* For report_free(). */
 AgentReport learner_report(const Learner *learner);

@@ -44,6 +44,8 @@ typedef struct {
     void (*follow)(Learner *successor, const Learner *old, bool takes_over);
     /* See learner_absence(). */
     Absence (*absence)(const Learner *learner);
+    /* See learner_stake(). */
+    uint64_t (*stake)(const Learner *learner);
     /* The origins that `forget` can name here, and how one is forgotten: see
      * learner_forget_origin(). */
     const Origins *(*known_origins)(const Learner *learner);

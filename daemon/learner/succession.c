@@ -39,6 +39,10 @@ Absence learner_absence(const Learner *learner) {
     return learner->method->absence ? learner->method->absence(learner) : (Absence){0};
 }
 
+uint64_t learner_stake(const Learner *learner) {
+    return learner && learner->method->stake ? learner->method->stake(learner) : 0;
+}
+
 bool learner_covers_members(const Learner *learner) {
     AgentReport report = {0};
     personal_fitter_report(learner, &report);

@@ -2,14 +2,17 @@
 #include "proto/shape/shaping.h"
 
 #include "proto/base/memory.h"
+#include "proto/base/sort.h"
 #include "proto/features/feature_json.h"
 #include "proto/features/spec_json.h"
 #include "proto/fit/learning_json.h"
+#include "proto/fit/method.h"
 #include "proto/shape/columns/ballot.h"
 #include "proto/shape/message.h"
 #include "proto/shape/trial.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +25,7 @@ enum {
 typedef struct {
     char *id;
     uint64_t rows;
+    uint64_t stake;
     bool is_asked;
     bool has_answered;
     cJSON *ballot;
@@ -33,6 +37,7 @@ struct Shaping {
     Wishes wishes;
     size_t agent_count;
     bool is_pooled;
+    bool may_lose_rows;
     Stage stage; /* STAGE_COUNT after the end */
     uint32_t round;
     Buffer question;
@@ -170,6 +175,35 @@ bool shaping_take(Shaping *shaping, const char *id, Slice bytes, Error *error) {
     return true;
 }
 
+void shaping_note_stake(Shaping *shaping, const char *id, uint64_t rows) {
+    Voice *voice = find_voice(shaping, id);
+    if (voice) {
+        voice->stake = rows;
+    }
+}
+
+void shaping_insist(Shaping *shaping) {
+    shaping->may_lose_rows = true;
+}
+
+/* The largest batch under which the fleet keeps its shared rows; 0 if it has none. */
+static double largest_batch(const Shaping *shaping) {
+    double *stakes = mem_alloc(shaping->voice_count, sizeof *stakes);
+    double spare = 0;
+    for (size_t i = 0; i < shaping->voice_count; i++) {
+        stakes[i] = (double)shaping->voices[i].stake;
+        spare += SHAPING_MAX_LOST_SHARE * stakes[i];
+    }
+    sort_numbers(stakes, shaping->voice_count);
+    double largest = 0;
+    for (size_t i = 0; i < shaping->voice_count && spare >= 0; i++) {
+        largest = stakes[i];
+        spare -= largest;
+    }
+    free(stakes);
+    return largest;
+}
+
 static int compare_voices(const void *left, const void *right) {
     const Voice *a = left;
     const Voice *b = right;
@@ -240,6 +274,7 @@ static bool merge_parts(Shaping *shaping, Error *error) {
             parts[count++] = shaping->voices[i].part;
         }
     }
+    shaping->tuning.most_batch = largest_batch(shaping);
     bool ok = count == 0 || tuning_merge(&shaping->tuning, parts, count, error);
     free(parts);
     return ok;
@@ -268,6 +303,24 @@ static bool write_recipe(Shaping *shaping, Error *error) {
     return checked != NULL;
 }
 
+/* Appends why, if it would. */
+static bool would_lose_rows(const Shaping *shaping, Buffer *why) {
+    const Terms *terms = &shaping->tuning.terms;
+    double largest = largest_batch(shaping);
+    Error ignored;
+    FeatureMap *map = largest > 0 ? features_new(&terms->spec, &ignored) : NULL;
+    uint64_t batch = map ? learning_batch_rows(&terms->learning, map) : 0;
+    features_release(map);
+    if ((double)batch > largest) {
+        buffer_printf(why,
+                      "the new version needs batches of %" PRIu64
+                      " rows, so an agent that has shared %.0f would drop out of the model; "
+                      "`meshfit retune` goes on without it",
+                      batch, largest);
+    }
+    return (double)batch > largest;
+}
+
 static bool judge_trial(Shaping *shaping) {
     TrialSums total = {0};
     for (size_t i = 0; i < shaping->voice_count; i++) {
@@ -276,7 +329,8 @@ static bool judge_trial(Shaping *shaping) {
         trial_add(&total, &own);
     }
     Buffer why = {0};
-    bool is_won = trial_is_won(&total, &shaping->tuning.terms.spec, &why);
+    bool is_won = (shaping->may_lose_rows || !would_lose_rows(shaping, &why)) &&
+                  trial_is_won(&total, &shaping->tuning.terms.spec, &why);
     end(shaping, is_won, why.data);
     buffer_free(&why);
     return false;

@@ -23,6 +23,9 @@ enum { SHAPING_LEAST_ROWS = SAMPLE_LEAST_SHARED, SHAPING_MAX_BYTES = 8 << 20 };
 /* The first version is due once one agent has this many. */
 enum { SHAPING_FIRST_ROWS = 24 };
 
+/* Of the model's rows, the most that a renewal may lose. A large fleet is never all there. */
+static const double SHAPING_MAX_LOST_SHARE = 0.01;
+
 /* What a fleet has seen. Each count is of records that have a target, over all agents. */
 typedef struct {
     uint64_t rows;
@@ -50,6 +53,11 @@ bool shaping_asks(const Shaping *shaping, const char *id);
 /* A second answer of one agent is ignored. One that is malformed, or is to another question, is
  * refused and changes nothing. */
 bool shaping_take(Shaping *shaping, const char *id, Slice answer, Error *error);
+/* After its answer: the rows that the agent has in the fleet's model, and would take out of it
+ * under a larger batch than that. The new version is made small enough to keep them. If it cannot
+ * be, the present one stays, unless the owner insists. */
+void shaping_note_stake(Shaping *shaping, const char *id, uint64_t rows);
+void shaping_insist(Shaping *shaping);
 /* Ends the round with the answers that it has: call it when all are in, or at a time-out. Agents
  * that were asked and did not answer are not asked again. False when the shaping has ended. */
 bool shaping_advance(Shaping *shaping);

@@ -139,6 +139,7 @@ const MethodOps ADMM_METHOD = {
     .covers_members = covers_members,
     .fleet_estimate = fleet_estimate,
     .absence = absence,
+    .stake = batches_stake,
     .follow = admm_follow,
     .known_origins = known_origins,
     .forget_origin = learner_forget_origin,

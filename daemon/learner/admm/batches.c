@@ -169,6 +169,19 @@ bool batches_is_full(const Batches *batches, const Capture *capture) {
             batches->size == 1);
 }
 
+/* Rows beyond the cut are of no use to a new version until they are a batch of this one. */
+uint64_t batches_stake(const Learner *learner) {
+    const Batches *batches = batches_of(learner);
+    if (batches_are_alone(learner) || learner_is_forgotten(learner)) {
+        return 0;
+    }
+    uint64_t rows = learner->rows - learner->own_sums->rows_withheld;
+    uint64_t shared = u64_max(rows_of(batches->shared),
+                              u64_max(rows_of(batches->released), rows_of(batches->at_cut)));
+    uint64_t stake = rows >= shared + batches->size ? rows : shared;
+    return stake >= batches->size ? stake : 0;
+}
+
 static bool is_in_lull(const Learner *learner) {
     return learner->core->now.monotonic_ms - batches_of(learner)->row_ms >= LULL_MS;
 }

@@ -73,6 +73,8 @@ void batches_save(Learner *learner);
 uint64_t batches_home_rows(const Batches *batches, const Capture *capture);
 /* Whether those are a batch. Takes NULL too. */
 bool batches_is_full(const Batches *batches, const Capture *capture);
+/* See learner_stake(). */
+uint64_t batches_stake(const Learner *learner);
 /* Whether a full batch may wait, since rows keep coming or snapshots are dear. */
 bool batches_may_wait(const Learner *learner);
 /* Nobody else is there to hide rows from. */

@@ -86,6 +86,9 @@ static void set_scale(ColumnSpec *column, bool intercept, const Part *parts, siz
     column->center = intercept ? tune_round_beside(mean, column->scale, 3) : 0;
 }
 
+/* A new version may withhold or skip a few rows that the old one has learned. */
+static const double KEPT_SHARE = 0.95;
+
 /* Under admm an agent shares nothing before it has twice as many rows as there are coefficients. */
 static void limit_size(Tuning *tuning, const Part *parts, size_t count) {
     const Terms *terms = &tuning->terms;
@@ -98,6 +101,7 @@ static void limit_size(Tuning *tuning, const Part *parts, size_t count) {
     if (terms->goal.fills_batch) {
         double own = terms->goal.is_shared ? rows[(count - 1) / 2]
                                            : terms->rows / (double)terms->goal.agent_count;
+        own = tuning->most_batch > 0 ? fmin(own, KEPT_SHARE * tuning->most_batch) : own;
         most = fmin(most, own / 2 / (double)spec_output_count(&terms->spec) -
                               (double)(spec_dimension(&terms->spec) + 1));
     }

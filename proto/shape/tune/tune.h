@@ -107,6 +107,7 @@ typedef struct {
     Terms terms;
     TuneScores scores;
     size_t most;        /* Fourier features and leaves together */
+    double most_batch;  /* a larger one would lose rows that are shared now; 0 for no limit */
     size_t site_count;  /* that had rows */
     size_t tree_turns;  /* that are left */
     bool is_at_most;    /* the largest size is being tried */
