@@ -2,6 +2,7 @@
 
 #include "client/common/console.h"
 #include "client/common/http.h"
+#include "proto/shape/shaping.h"
 
 const Option MODEL_OPTIONS[] = {
     {"model", 'm', "MODEL", "A model file, in place of an agent"},
@@ -18,7 +19,12 @@ static Model *fetch_model(const Arguments *arguments, Error *error) {
     cJSON *json = remote_get(agent, "/v1/model", error);
     remote_close(agent);
     Model *model = json ? model_from_json(json, error) : NULL;
-    if (json && !model) {
+    if (json && cJSON_GetArraySize(json_get(json_get(json, "model"), "inputs")) == 0) {
+        error_format(error, ERROR_UNAVAILABLE,
+                     "the agent has no model yet: the fleet makes its first once one agent has %d "
+                     "rows with a target",
+                     SHAPING_FIRST_ROWS);
+    } else if (json && !model) {
         error_format_prefix(error, "the agent's model");
     }
     cJSON_Delete(json);

@@ -124,6 +124,7 @@ void learner_follow(Learner *learner, const Learner *old, bool takes_over) {
 
 void learner_note_successor(Learner *learner, bool has_successor) {
     learner->has_successor = has_successor;
+    learner->channel.has_versions = has_successor || learner->version > 1;
 }
 
 void learner_advance(Learner *learner) {

@@ -57,8 +57,9 @@ typedef struct {
 /* The owner sets the fields above `mesh`, and keeps the channel in one place. */
 typedef struct {
     const char *name;
-    Buffer terms;  /* both ends must have the same */
-    uint32_t life; /* differs each time the owner starts afresh; it may change at any time */
+    Buffer terms;      /* both ends must have the same */
+    uint32_t life;     /* differs each time the owner starts afresh; it may change at any time */
+    bool has_versions; /* peers pass through other terms on their way to the newest; as `life` */
     size_t link_size;
     const ChannelOps *ops;
     void *owner;

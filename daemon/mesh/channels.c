@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FRUITLESS_BACKOFF_MS = 1000, REFUSAL_GRACE_MS = 2000 };
+enum { MAX_FRUITLESS_BACKOFF_MS = 1000, REFUSAL_GRACE_MS = 2000, RELEARNING_GRACE_MS = 600000 };
 
 typedef struct {
     Slice name;
@@ -260,7 +260,8 @@ static void set_down(const Channel *channel, Peer *peer, PeerState state, bool h
     if (peer->report.state != state) {
         peer->warn_at_ms = state == PEER_REFUSED ? now_ms + REFUSAL_GRACE_MS : 0;
     }
-    if (peer->warn_at_ms && (now_ms >= peer->warn_at_ms || !has_other_terms)) {
+    uint64_t relearning_ms = channel->has_versions ? RELEARNING_GRACE_MS : 0;
+    if (peer->warn_at_ms && (now_ms >= peer->warn_at_ms + relearning_ms || !has_other_terms)) {
         peer->warn_at_ms = 0;
         core_notice(channel->mesh->core, true, "peer %s is refused for the model %s: %s",
                     peer->report.id, channel->name, reason);

@@ -52,7 +52,7 @@ class Fleet:
             check=False,
         )
         if done.returncode:
-            raise MeshfitError(done.stderr.strip())
+            raise MeshfitError(done.stderr.strip().replace(f"meshfit {command}: ", "", 1))
         return done.stdout
 
     def feed(
