@@ -45,6 +45,7 @@ static Parse *add_reading(Intake *intake, const Slot *slot, Learner *learner, bo
     Reading *reading = &intake->readings[intake->count++];
     *reading = (Reading){learner_retain(learner), learner_begin_parse(learner, options->stream)};
     Parse *parse = &reading->parse;
+    parse->holds_classes = renewal_is_on(slot->renewal);
     parse->history.seen = options->is_alone ? parse->history.seen : NULL;
     if (learner == slot_serving(slot) && (options->output || (is_named && options->predicts))) {
         parse->model = learner_model(learner);

@@ -18,6 +18,10 @@ void renewal_free(Renewal *renewal) {
     free(renewal);
 }
 
+bool renewal_is_on(const Renewal *renewal) {
+    return renewal->renews;
+}
+
 static uint64_t epoch_of(const Slot *slot) {
     return edition_mark(slot) + json_get_count(slot->renewal->state, "ended");
 }

@@ -10,7 +10,7 @@
 enum { PATIENCE_ROWS = 10, MIN_RECENT_ROWS = 100, RECENT_ROWS = 1000 };
 
 static uint64_t judged_rows(const RowCounts *counts) {
-    return counts->accepted + counts->skipped + counts->rejected;
+    return counts->accepted + counts->skipped + counts->rejected + counts->new_class;
 }
 
 /* What came before the end of a long stall has had its warning. */
@@ -48,6 +48,11 @@ void stall_add_refusal(Stall *stall, const Error *cause) {
              cause->message);
 }
 
+void stall_end(Stall *stall) {
+    stall_free(stall);
+    *stall = (Stall){.has_accepted = true};
+}
+
 void stall_free(Stall *stall) {
     row_counts_free(&stall->unused);
     row_counts_free(&stall->recent[0]);
@@ -65,7 +70,7 @@ static uint64_t rows_to_start(const ModelSpec *spec, size_t memories) {
 StallCause stall_cause(const Stall *stall, const ModelSpec *spec, size_t memories) {
     const RowCounts *counts = &stall->unused;
     /* Once a join has made a row, any number of readings may wait for the next target. */
-    uint64_t held = stall->has_accepted ? 0 : counts->held;
+    uint64_t held = stall->has_accepted ? counts->new_class : counts->held;
     uint64_t rows = counts->skipped + counts->rejected + held;
     bool is_mostly_bad = counts->rejected * 2 > rows;
     StallCause cause = {.reason = REASON_NAMES[is_mostly_bad ? REASON_MALFORMED : REASON_STALE],

@@ -15,6 +15,8 @@ typedef struct {
 void stall_add(Stall *stall, const RowCounts *counts);
 /* A whole request that could not be read. */
 void stall_add_refusal(Stall *stall, const Error *cause);
+/* A new version has learned rows that the old one could not. */
+void stall_end(Stall *stall);
 void stall_free(Stall *stall);
 
 typedef struct {

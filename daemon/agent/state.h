@@ -153,6 +153,8 @@ void succession_report(const Slot *slot, AgentReport *report);
 
 Renewal *renewal_new(void);
 void renewal_free(Renewal *renewal);
+/* Whether the model renews by itself. */
+bool renewal_is_on(const Renewal *renewal);
 void renewal_advance(Agent *agent, Slot *slot);
 /* Stops reading the log for any shaping under way. */
 void renewal_leave(Renewal *renewal);

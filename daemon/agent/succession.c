@@ -128,6 +128,9 @@ static void take_over(Agent *agent, Slot *slot) {
     }
     learner_follow(slot->successor, old, true);
     learner_take_over(slot->successor, old ? old : agent->slots[0]->current.learner);
+    if (old && learner_progression(slot->successor).rows > learner_progression(old).rows) {
+        stall_end(&slot->stall);
+    }
     if (old) {
         cJSON_Delete(slot->outcome);
         slot->outcome = learner_describe_reading(slot->successor);

@@ -137,7 +137,8 @@ static void read_piece(Parse *parse, RowReader *reader, const Piece *piece, Rows
     parse->questions += rows->questions.count;
     uint64_t strange = shaping_strange_rows(features_spec(parse->map), rows);
     parse->record.strange += strange;
-    parse->record.unused += u64_min(strange, rows->counts.skipped + rows->counts.rejected);
+    parse->record.unused +=
+        u64_min(strange, rows->counts.skipped + rows->counts.rejected + rows->counts.new_class);
     if (parse->predicts) {
         parse->predict.now_s = parse->record.time_s;
         parse->predict.follows = true;
@@ -163,6 +164,7 @@ static void read_pieces(Parse *parse, const LogRecord *record, const Piece *piec
                            .leave_out = parse->leave_out,
                            .leave_out_count = parse->leave_out_count,
                            .allow_absent = record->allow_absent,
+                           .holds_classes = parse->holds_classes,
                            .asks_every = parse->predicts && parse->predict.shows_alarm};
     RowReader *reader = reader_new(features_spec(parse->map), &options);
     RowReader *output_reader = parse->output ? output_reader_new(parse) : NULL;

@@ -44,8 +44,9 @@ typedef struct {
 } Output;
 
 typedef struct {
-    FeatureMap *map; /* owned */
-    bool is_guarded; /* it fills `partial` */
+    FeatureMap *map;    /* owned */
+    bool is_guarded;    /* it fills `partial` */
+    bool holds_classes; /* see ReadOptions; it changes only the counts */
     const TimeSpan *leave_out;
     size_t leave_out_count;
     RowHistory history;

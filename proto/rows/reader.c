@@ -428,7 +428,10 @@ static Fate take_record(RowReader *reader, const Record *record, double arrival_
         (!reader->has_own_time || series_is_ahead(reader))) {
         settings_apply(reader, record); /* or the rows after it would have the old ones */
     }
-    ++*(verdict == RECORD_REJECTED ? &rows->counts.rejected : &rows->counts.skipped);
+    rows->counts.skipped += verdict == RECORD_SKIPPED;
+    rows->counts.rejected += verdict == RECORD_REJECTED;
+    rows->counts.held += verdict == RECORD_NEW_CLASS;
+    rows->counts.new_class += verdict == RECORD_NEW_CLASS;
     stream_memory_push_unknown(&reader->layout, reader->memory);
     return FATE_DONE;
 }

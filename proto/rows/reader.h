@@ -35,6 +35,7 @@ typedef struct {
     bool wants_times;    /* fills `question_times` */
     bool wants_fates;    /* fills `fates` */
     bool skips_times;    /* they are read only where the inputs depend on them */
+    bool holds_classes;  /* a row of a new class counts as held, not rejected */
 } ReadOptions;
 
 typedef enum { FATE_DONE, FATE_HELD, FATE_REPEAT } Fate;

@@ -79,7 +79,7 @@ struct RowReader {
     uint32_t *places;
 };
 
-typedef enum { RECORD_USABLE, RECORD_SKIPPED, RECORD_REJECTED } Verdict;
+typedef enum { RECORD_USABLE, RECORD_SKIPPED, RECORD_REJECTED, RECORD_NEW_CLASS } Verdict;
 
 /* Call it before values_prepare(). */
 void series_prepare(RowReader *reader);

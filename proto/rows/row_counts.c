@@ -29,6 +29,7 @@ void row_counts_add(RowCounts *counts, const RowCounts *more) {
     counts->skipped += more->skipped;
     counts->rejected += more->rejected;
     counts->held += more->held;
+    counts->new_class += more->new_class;
     counts->left_out += more->left_out;
     for (size_t i = 0; i < more->error_count && counts->error_count < ROW_COUNTS_MAX_ERRORS; i++) {
         counts->errors[counts->error_count++] = more->errors[i];
@@ -61,6 +62,7 @@ cJSON *row_counts_to_json(const RowCounts *counts) {
     json_add_count(json, "skipped", counts->skipped);
     json_add_count(json, "rejected", counts->rejected);
     add_nonzero(json, "held", counts->held);
+    add_nonzero(json, "new_class", counts->new_class);
     add_nonzero(json, "left_out", counts->left_out);
     cJSON *errors = cJSON_AddArrayToObject(json, "errors");
     for (size_t i = 0; i < counts->error_count; i++) {
@@ -83,6 +85,7 @@ void row_counts_add_json(RowCounts *counts, const cJSON *json) {
     counts->skipped += json_get_count(json, "skipped");
     counts->rejected += json_get_count(json, "rejected");
     counts->held += json_get_count(json, "held");
+    counts->new_class += json_get_count(json, "new_class");
     counts->left_out += json_get_count(json, "left_out");
     const cJSON *errors = json_get(json, "errors");
     const cJSON *entry = NULL;
@@ -109,8 +112,13 @@ void row_counts_describe(const RowCounts *counts, Buffer *out) {
         "after a gap",     "that step back"};
     buffer_printf(out, "%" PRIu64 " skipped, %" PRIu64 " rejected", counts->skipped,
                   counts->rejected);
-    if (counts->held > 0) {
-        buffer_printf(out, ", %" PRIu64 " held for a join or a step", counts->held);
+    if (counts->held > counts->new_class) {
+        buffer_printf(out, ", %" PRIu64 " held for a join or a step",
+                      counts->held - counts->new_class);
+    }
+    if (counts->new_class > 0) {
+        buffer_printf(out, ", %" PRIu64 " of a new class held for the next version",
+                      counts->new_class);
     }
     size_t described = 0;
     for (size_t i = 0; i < counts->column_count; i++) {
@@ -136,7 +144,8 @@ void row_counts_describe(const RowCounts *counts, Buffer *out) {
 }
 
 char *row_counts_explain_losses(const RowCounts *counts, uint64_t excused) {
-    uint64_t lost = counts->skipped - size_min(excused, counts->skipped) + counts->rejected;
+    uint64_t lost =
+        counts->skipped - size_min(excused, counts->skipped) + counts->rejected + counts->new_class;
     if (lost * 10 <= lost + counts->accepted) {
         return NULL;
     }

@@ -40,7 +40,8 @@ typedef struct {
     uint64_t accepted;
     uint64_t skipped;
     uint64_t rejected;
-    uint64_t held;                          /* readings that wait to be joined into a row */
+    uint64_t held;                          /* they wait for a join, or for the next version */
+    uint64_t new_class;                     /* of the held: rows of a class that the model lacks */
     uint64_t left_out;                      /* of the skipped: rows in ReadOptions' spans of time */
     RowError errors[ROW_COUNTS_MAX_ERRORS]; /* the first ones */
     size_t error_count;
@@ -55,7 +56,7 @@ void row_counts_add(RowCounts *counts, const RowCounts *more);
 void row_counts_free(RowCounts *counts);
 
 /* {accepted, skipped, rejected, errors: [{line, message}], columns: {NAME: {REASON: count}}}, with
- * `held` and `left_out` when they are not 0. */
+ * `held`, `new_class` and `left_out` when they are not 0. */
 cJSON *row_counts_to_json(const RowCounts *counts);
 void row_counts_add_json(RowCounts *counts, const cJSON *json);
 

@@ -170,6 +170,7 @@ typedef struct {
     const Dialect *dialect;
     bool quiet; /* a fault in this cell spoils only its value */
     bool rejected;
+    bool has_new_class;
 } RecordState;
 
 /* Keeps the first fault of each of the first few records. `cell` may be NULL. */
@@ -308,7 +309,9 @@ static double read_category(RecordState *state, Channel *channel, const Slice *c
         return reject(state, channel->column, REASON_MALFORMED, cell,
                       "is not UTF-8; name the encoding with --encoding (?encoding= over HTTP)");
     }
-    if (channel->spec->unseen == UNSEEN_REJECT) {
+    if (is_target && state->reader->options.holds_classes) {
+        state->has_new_class = true;
+    } else if (channel->spec->unseen == UNSEEN_REJECT) {
         return reject(state, channel->column, REASON_UNSEEN, cell, "is not one of the %s",
                       is_target ? "classes" : "levels");
     }
@@ -377,7 +380,7 @@ static bool read_time_cells(RecordState *state) {
 }
 
 void values_read_time(RowReader *reader, const Record *record) {
-    RecordState state = {reader, record, records_dialect(reader->records), true, false};
+    RecordState state = {reader, record, records_dialect(reader->records), .quiet = true};
     reader->has_own_time = read_time_cells(&state);
 }
 
@@ -401,7 +404,7 @@ bool values_ends_reading(const RowReader *reader, const Record *record, size_t c
 }
 
 Verdict values_read(RowReader *reader, const Record *record, double arrival_s) {
-    RecordState state = {reader, record, records_dialect(reader->records), false, false};
+    RecordState state = {reader, record, .dialect = records_dialect(reader->records)};
     const char *bad_series = series_select(reader, record);
     reader->outside_channel = SIZE_MAX;
     if (bad_series && !record->problem) {
@@ -441,5 +444,7 @@ Verdict values_read(RowReader *reader, const Record *record, double arrival_s) {
                                 ? read_channel(&state, channel)
                                 : timestamp_derive(channel->spec->derive, reader->moment);
     }
-    return state.rejected ? RECORD_REJECTED : RECORD_USABLE;
+    return state.rejected        ? RECORD_REJECTED
+           : state.has_new_class ? RECORD_NEW_CLASS
+                                 : RECORD_USABLE;
 }

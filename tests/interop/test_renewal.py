@@ -99,9 +99,12 @@ def test_rows_of_a_new_class_are_kept_until_a_version_can_learn_them(bare):
     fleet = bare(1)
     post(fleet, "a0", labelled(1, 400, ["high", "low"]))
     fleet.wait()
-    post(fleet, "a0", labelled(2, 100, ["far", "far"]))
+    labelled(2, 100, ["far", "far"]).to_csv("new.csv", index=False)
+    fed = meshfit_json("feed", "-c", fleet.path, "--agent", "a0", "new.csv")
+    assert (fed["held"], fed["rejected"], fed["errors"]) == (100, 0, [])
     wait_until(lambda: status(fleet)["rows"] == 500)
     fleet.wait()
+    assert "unseen" not in meshfit("status", "-c", fleet.path)
     assert set(predict(fleet, "a0", labelled(3, 20, ["far", "far"]))) == {"far"}
 
 
@@ -249,6 +252,8 @@ def test_a_fleet_without_a_model_gives_no_number_and_says_what_it_waits_for(bare
     for command in ("wait", "status"):
         headline = meshfit(command, "-c", fleet.path).splitlines()[0]
         assert headline == "No model yet: it waits for 24 rows with y at one agent."
+    with pytest.raises(AssertionError, match="no model yet: .* 24 rows"):
+        meshfit("export", "-c", fleet.path, "--agent", "a0", "-o", "model.json")
     table(3, 200).to_csv("rows.csv", index=False)
     for words in (["fit", "-o", "model.json"], ["features"]):
         with pytest.raises(AssertionError, match=r"`meshfit export`.*`meshfit init FILE\.\.\.`"):
@@ -329,6 +334,43 @@ def test_a_renewal_waits_for_an_agent_whose_rows_it_would_lose(bare, method, is_
     wait_until(lambda: status(fleet)["renewal"]["ended"] > ended)
     fleet.wait()
     assert status(fleet)["model_rows"] == (7200 if is_retired else 7800)
+
+
+def shared_rows(fleet):
+    """The last agent has no rows, so its model is the fleet's."""
+    fleet.wait()
+    return fleet.get(fleet.ids[-1], "/v1/model")["rows"]
+
+
+@pytest.mark.parametrize(
+    ("target", "batches"), [("y", (0.9, 0.9, 0.9)), ("y>0.5", (0.9, 0.9, 0.9)), ("y", (9, 9, 0))]
+)
+def test_a_renewal_keeps_the_rows_that_were_shared(bare, target, batches):
+    fleet = bare(4, target=target)
+    for seed in range(3):
+        post(fleet, f"a{seed}", table(seed, 160, span=4))
+    fleet.wait()
+    meshfit("retune", "-c", fleet.path)
+    assert shared_rows(fleet) == 480
+    batch = 2 * np.size(fleet.get("a0", "/v1/model")["coefficients"])
+    for seed in np.flatnonzero(batches):
+        post(fleet, f"a{seed}", table(3 + seed, int(batches[seed] * batch), span=4))
+    fleet.wait()
+    meshfit("retune", "-c", fleet.path)
+    assert shared_rows(fleet) >= 480 + batch * sum(map(int, batches))
+
+
+def test_a_version_that_is_too_large_for_an_agents_batch_waits_for_the_owner(bare):
+    fleet = bare(3, "--features", "linear")
+    post(fleet, "a0", table(1, 400))
+    post(fleet, "a1", table(2, 40))
+    assert shared_rows(fleet) == 440
+    levels = [f"crew {number}" for number in range(20)]
+    post(fleet, "a0", table(3, 1000).assign(shift=levels * 50))
+    assert shared_rows(fleet) == 1440
+    assert "has shared 40 would drop out" in meshfit("status", "-c", fleet.path)
+    meshfit("retune", "-c", fleet.path)
+    assert shared_rows(fleet) == 1400
 
 
 def test_commands_ask_before_a_new_version_loses_a_retired_agent(bare):
