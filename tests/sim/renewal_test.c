@@ -253,3 +253,22 @@ Test(renewal, an_edition_inflates_no_further_than_a_real_one) {
     cr_expect(opens_with_padding(7 << 20));
     cr_expect_not(opens_with_padding(9 << 20));
 }
+
+/* A request under way keeps a1 from taking the new version up. */
+Test(renewal, a_peer_on_the_old_version_is_logged_only_if_it_stays_there) {
+    Cluster *cluster = cluster_new(1, 2, "{}");
+    machine_start(cluster, 0);
+    machine_start(cluster, 1);
+    cluster_run(cluster, 2000);
+    cluster->machines[1].agent->intakes++;
+    change_publish(cluster, 0, DEFAULT_MODEL_NAME, "'method': 'exact', 'half_life': {'rows': 1e6}");
+    for (int is_late = 0; is_late < 2; is_late++) {
+        cluster_run(cluster, is_late ? 900000 : 60000);
+        for (size_t i = 0; i < 2; i++) {
+            const char *notices = buffer_slice(&cluster->machines[i].notices).data;
+            cr_expect_eq(strstr(notices, "is refused") != NULL, is_late, "%s", notices);
+        }
+    }
+    cluster->machines[1].agent->intakes--;
+    cluster_free(cluster);
+}
