@@ -22,6 +22,7 @@ void faults_add(FaultList *faults, const Fault *fault) {
             added.end_s = fmax(added.end_s, other->end_s);
         } else if (is_full && isfinite(other->to)) {
             is_full = false;
+            faults->horizon = fmax(faults->horizon, other->to);
         } else {
             faults->items[kept++] = *other;
         }
@@ -33,6 +34,7 @@ void faults_add(FaultList *faults, const Fault *fault) {
 
 void faults_adopt(FaultList *faults, const ModelSpec *own, const FaultList *others,
                   const ModelSpec *theirs) {
+    faults->horizon = fmax(faults->horizon, others->horizon);
     for (size_t i = 0; i < others->count; i++) {
         Fault fault = others->items[i];
         if (finding_restate(&fault.finding, theirs, own)) {
@@ -91,7 +93,8 @@ uint64_t faults_digest(const FaultList *faults) {
 }
 
 FaultList faults_copy(const FaultList *faults) {
-    return (FaultList){mem_copy(faults->items, faults->count, sizeof(Fault)), faults->count};
+    return (FaultList){mem_copy(faults->items, faults->count, sizeof(Fault)), faults->count,
+                       faults->horizon};
 }
 
 void faults_free(FaultList *faults) {
@@ -101,12 +104,13 @@ void faults_free(FaultList *faults) {
 
 void faults_encode(const FaultList *faults, Buffer *out) {
     wire_put_slice(out, (Slice){(const char *)faults->items, faults->count * sizeof(Fault)});
+    wire_put_f64(out, faults->horizon);
 }
 
 FaultList faults_decode(WireReader *reader, const ModelSpec *spec) {
     Slice bytes = wire_get_slice(reader);
     size_t count = bytes.size / sizeof(Fault);
-    FaultList faults = {mem_copy(bytes.data, count, sizeof(Fault)), count};
+    FaultList faults = {mem_copy(bytes.data, count, sizeof(Fault)), count, wire_get_f64(reader)};
     reader->failed |= bytes.size % sizeof(Fault) != 0;
     for (size_t i = 0; i < count; i++) {
         reader->failed |= faults.items[i].series.text[SERIES_MAX_NAME_BYTES] != '\0' ||

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     Fault *items;
     size_t count;
+    double horizon; /* a place: faults before it may have been dropped */
 } FaultList;
 
 static inline bool fault_is_of(const Fault *fault, const char *series) {

@@ -11,6 +11,8 @@
 static const double WINDOW_ROWS = 256;
 static const double HOUR_S = 3600;
 enum { MAX_REWINDS = 64 };
+/* Enough for a fresh sensor to raise alarms of its own. */
+static const double HANDOVER_ROWS = 512;
 
 Guard *guard_new(const ModelSpec *spec, double false_alarms) {
     Guard *guard = mem_alloc(1, sizeof *guard);
@@ -51,6 +53,11 @@ Judgement watch_judge(Watch *watch, const Judge *judge, const Elder *elders, con
     Judgement judgement = watch->has_elder != 0
                               ? elders_judge(elders, block_series(row, 0), &setting)
                               : sensor_judge((Sensor *)watch->sensor, judge, &setting);
+    /* An elder knows none of the columns that have been added since. */
+    if (watch->has_elder != 0 && judgement.verdict == ROW_ADMITTED && !judgement.finding.health) {
+        sensor_judge((Sensor *)watch->sensor, judge, &setting);
+        watch->has_elder = ++watch->rows_under_elder < HANDOVER_ROWS;
+    }
     if (watch->inherited.health > judgement.finding.health) {
         judgement.finding = watch->inherited;
     }

@@ -58,14 +58,20 @@ typedef struct {
 
 static bool stays_barred(void *context, const RowBlock *row, WithheldNote *note) {
     const Unbarring *unbarring = context;
+    const Guard *guard = unbarring->guard;
     const char *series = block_series(row, 0);
-    bool stays = note->verdict != ROW_BARRED ||
-                 faults_cover(&unbarring->guard->heard, series, note->place, note->place) ||
-                 faults_cover(&unbarring->guard->faults, series, note->place, note->place);
-    if (!stays) {
-        block_append(unbarring->admitted, row);
+    if (note->verdict != ROW_BARRED || note->place < guard->heard.horizon ||
+        faults_cover(&guard->heard, series, note->place, note->place) ||
+        faults_cover(&guard->faults, series, note->place, note->place)) {
+        return true;
     }
-    return stays;
+    block_append(unbarring->admitted, row);
+    const RecentEntry *entry = recent_map_find(&guard->watches, slice_of(series));
+    if (entry) {
+        Watch *watch = entry->value;
+        watch->last_admitted = fmax(watch->last_admitted, note->place);
+    }
+    return false;
 }
 
 void guard_unbar(Guard *guard, RowBlock *admitted) {
@@ -107,6 +113,7 @@ static void inherit_watch(Guard *guard, const Guard *old, const RecentEntry *ent
     }
     taken.blamed = before->blamed > 0 ? taken.now.column + 1.0 : 0;
     taken.has_elder = true;
+    taken.rows_under_elder = 0;
     taken.has_pending = own->has_pending;
     taken.last_admitted = own->last_admitted;
     taken.change_arrival_s = NAN;

@@ -13,8 +13,9 @@ typedef struct {
     double start_s; /* of the incident that goes on */
     Finding now;
     Finding worst;
-    Finding inherited; /* from release 0.2: it stands until the sensor changes again */
-    double has_elder;  /* which judges it in place of `sensor` */
+    Finding inherited;       /* from release 0.2: it stands until the sensor changes again */
+    double has_elder;        /* which judges it in place of `sensor` */
+    double rows_under_elder; /* that the elder has found healthy, and `sensor` has learned */
 
     double last_admitted; /* these two are places: see faults.h */
     double kept_from;     /* of the first row that it has not passed since the last that it did */

@@ -327,3 +327,23 @@ Test(health, a_release_admits_the_same_rows_whether_or_not_it_was_foreseen) {
         site_free(&site);
     }
 }
+
+Test(health, rows_stay_barred_when_their_fault_is_too_old_to_be_listed) {
+    Site site = site_new(1, 300);
+    FaultList faults = {0};
+    faults_add(&faults, &(Fault){.from = 0, .to = 1});
+    guard_hear_faults(site.guard, &faults);
+    feed(&site, 300);
+    for (size_t i = 1; i <= FAULTS_MAX; i++) {
+        faults_add(&faults, &(Fault){.from = 2 * (double)i, .to = 2 * (double)i + 1});
+    }
+    cr_assert_not(faults_cover(&faults, "", 0, 0));
+    guard_hear_faults(site.guard, &faults);
+    guard_consult(site.guard, &site.admitted);
+    cr_assert_eq(site.admitted.count, 0);
+    faults_free(&faults);
+    guard_hear_faults(site.guard, &faults);
+    guard_consult(site.guard, &site.admitted);
+    cr_assert_gt(site.admitted.count, 290);
+    site_free(&site);
+}
