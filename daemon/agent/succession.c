@@ -189,6 +189,7 @@ static void advance_outgoing(Agent *agent, Slot *slot) {
     const Learner *current = slot->current.learner;
     if (learner_estimate(slot->outgoing.learner)->rows > 0 &&
         (recipe_is_bare(learner_recipe(current)) || !learner_covers_members(current))) {
+        tell_faults(agent, slot, slot->outgoing.learner);
         learner_advance(slot->outgoing.learner);
         return;
     }

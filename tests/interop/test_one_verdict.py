@@ -215,3 +215,31 @@ def test_a_kept_log_that_starts_within_an_old_fault_does_not_make_it_the_normal(
     assert shown["health"] == "ok"
     assert 450 < shown["rows"] - shown["withheld"] <= 600
     assert dust_error(fleet) < 3.3
+
+
+def test_a_column_that_was_added_during_an_old_fault_is_guarded_after_it(short_logs):
+    fleet = short_logs
+    rows = spoiled(station(2, 9000), 1.3, end=6000)
+    outgrow_the_log(fleet, rows[:5000])
+    rebuild(fleet, "wind,sun")
+    post(fleet, "a2", rows[5000:8000], step=200)
+    fleet.wait()
+    recovered = status(fleet)
+    post(fleet, "a2", rows[8000:].assign(sun=0.5), step=200)
+    fleet.wait()
+    assert (recovered["health"], status(fleet)["health"]) == ("ok", "frozen")
+    assert status(fleet)["withheld"] - recovered["withheld"] > 900
+
+
+def test_a_fault_leaves_a_model_again_when_the_model_that_sees_it_returns(fleets):
+    fleet = start(fleets, {"default": (SMOG, "wind,heat"), "level": ("dust", "wind,heat")})
+    for seed, agent in enumerate(fleet.ids):
+        post(fleet, agent, spoiled(station(seed), 10 if agent == "a2" else 1))
+    fleet.wait()
+    flags = ["sample.csv", "--target", "dust", "--inputs", "wind,heat", "--features", "linear"]
+    for words, withheld in (["remove", "level"], 0), (["add", "level", *flags], ROWS - ONSET):
+        meshfit("model", *words, "-c", fleet.path)
+        meshfit("apply", "-c", fleet.path, "--yes")
+        wait_until(lambda count=withheld: status(fleet)["withheld"] == count)
+        fleet.wait()
+        assert (smog_accuracy(fleet, "default") > 0.94) == (withheld > 0)

@@ -71,9 +71,10 @@ static void report_rows(const Learner *learner, AgentReport *report) {
         report->contributed_rows = batches_are_alone(learner) ? fitted : 0;
         return;
     }
-    report->contributed_rows = admm->stepped == batches->shared ? admm->own.rows
-                               : admm->stepped ? u64_min(admm->stepped->log_rows, admm->own.rows)
-                                               : 0;
+    report->contributed_rows =
+        admm->stepped == batches->shared ? admm->own.rows
+        : admm->stepped ? u64_min(batches_counted_rows(learner, admm->stepped), admm->own.rows)
+                        : 0;
     report->rows_held_back = batches_is_full(batches, admm->fitted) ? 0
                              : batches->shared                      ? home
                                                                     : fitted;

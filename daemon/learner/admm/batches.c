@@ -155,6 +155,11 @@ bool batches_are_alone(const Learner *learner) {
            !mesh_membership(learner->mesh).is_retired;
 }
 
+uint64_t batches_counted_rows(const Learner *learner, const Capture *capture) {
+    return capture->rows +
+           u64_min(capture->log_rows - capture->rows, learner->own_sums->rows_withheld);
+}
+
 uint64_t batches_home_rows(const Batches *batches, const Capture *capture) {
     return rows_of(capture) > rows_of(batches->shared) ? capture->rows - rows_of(batches->shared)
                                                        : 0;

@@ -69,6 +69,8 @@ bool batches_advance(Learner *learner);
 void batches_revise(Batches *batches, Summary *sums, double *anchor);
 /* Asks for a snapshot, unless batches have taken too many. */
 void batches_save(Learner *learner);
+/* The rows in its sums, and its withheld ones until the guard frees them. */
+uint64_t batches_counted_rows(const Learner *learner, const Capture *capture);
 /* The rows of `capture` that the shared sums lack. */
 uint64_t batches_home_rows(const Batches *batches, const Capture *capture);
 /* Whether those are a batch. Takes NULL too. */

@@ -21,9 +21,10 @@ static void take_up_sums(Learner *learner, bool is_new) {
     const Capture *counted = admm->fitted && (!sums || admm->fitted->rows >= batches->shared->rows)
                                  ? admm->fitted
                                  : batches->shared;
-    uint64_t rows = sums && !learner_is_forgotten(learner)
-                        ? counted->log_rows - batches_home_rows(batches, counted)
-                        : 0;
+    uint64_t rows =
+        sums && !learner_is_forgotten(learner)
+            ? batches_counted_rows(learner, counted) - batches_home_rows(batches, counted)
+            : 0;
     if (!is_new && rows == admm->own.rows) {
         return;
     }
