@@ -99,7 +99,7 @@ def test_fed_history_gives_the_first_live_row_a_forecast(subscribed, series):
     past, live = frame[frame.time < frame.time.max()], frame[frame.time == frame.time.max()]
     fleet, broker = subscribed(model=init(past, *series), publish="out")
     fleet.feed("a0", "rows.csv")
-    wait_until(lambda: fleet.get("a0", "/v1/model")["rows"] == rows_of(fleet))
+    fleet.wait()
     meshfit("export", "-c", fleet.path, "--agent", "a0", "-o", "model.json")
     whole = meshfit("predict", "--model", "model.json", "-", stdin=frame.to_csv(index=False))
     expected = [float(line) for line in whole.split()[-len(live) :]]
