@@ -9,6 +9,10 @@
  * it one degree of freedom. */
 static const double ROWS_PER_DEGREE = 30;
 
+double held_out_degrees(const ModelSpec *spec, const Estimate *estimate) {
+    return spec->held_out.rows ? fmax((double)estimate->rows / ROWS_PER_DEGREE, 2) : INFINITY;
+}
+
 void held_out_widen(const ModelSpec *spec, const double *variances, Estimate *estimate) {
     double own = 0;
     for (size_t t = 0; t < spec->target_count; t++) {

@@ -8,3 +8,6 @@
 /* Widens the estimate's spreads until its noise matches that error, and ever less as its rows
  * outgrow the sample. `variances` holds each target's noise by the fit's own rows. */
 void held_out_widen(const ModelSpec *spec, const double *variances, Estimate *estimate);
+/* The most degrees of freedom that any errors of a tuned model have, since a young one has met few
+ * of the spells to come. */
+double held_out_degrees(const ModelSpec *spec, const Estimate *estimate);

@@ -3,6 +3,7 @@
 #include "proto/features/mapped_rows.h"
 #include "proto/features/scaling.h"
 #include "proto/fit/classes/logistic.h"
+#include "proto/fit/held_out.h"
 #include "proto/model/quantiles.h"
 #include "proto/model/recent/tracks.h"
 
@@ -22,7 +23,8 @@ typedef struct {
     Guesser guesser;
     TrackCopies *copies; /* NULL where recent errors are not to be used */
     Quantile *quantiles; /* for each target; NULL without intervals */
-    double normal_score;
+    double most_degrees; /* of freedom */
+    double recent_score; /* Student's quantile for recent errors */
     size_t forecasts_done;
     Predictions *out;
     /* Of the present row. */
@@ -43,9 +45,9 @@ static bool is_complete(const RowBlock *row) {
 
 static double quantile_for(const Answer *answer, size_t target, const Spread *spread) {
     Quantile *known = &answer->quantiles[target];
-    if (known->degrees_of_freedom != spread->degrees_of_freedom) {
-        *known = (Quantile){spread->degrees_of_freedom,
-                            student_quantile(answer->query->level, spread->degrees_of_freedom)};
+    double degrees = fmin(spread->degrees_of_freedom, answer->most_degrees);
+    if (known->degrees_of_freedom != degrees) {
+        *known = (Quantile){degrees, student_quantile(answer->query->level, degrees)};
     }
     return known->value;
 }
@@ -57,7 +59,7 @@ static Outlook outlook_of(const Answer *answer, size_t output) {
     Outlook outlook = {.level = guess->level};
     if (answer->age < TRACK_END_AGE) {
         outlook = track_predict(series_tracks_of(answer->series, spec, output), guess, answer->age,
-                                answer->normal_score);
+                                answer->recent_score);
     }
     double held_out[2] = {NAN, NAN};
     double deviation = guess->usual * guess->shape;
@@ -251,7 +253,9 @@ bool model_answer(const Model *model, const RowBlock *rows, const ModelQuery *qu
     }
     if (query->level > 0) {
         answer.quantiles = mem_alloc(model->spec->target_count, sizeof(Quantile));
-        answer.normal_score = is_tracked ? student_quantile(query->level, INFINITY) : 0;
+        answer.most_degrees =
+            is_tracked ? held_out_degrees(model->spec, model->estimate) : INFINITY;
+        answer.recent_score = is_tracked ? student_quantile(query->level, answer.most_degrees) : 0;
     }
     if (model->spec->input_count > 0) {
         predict_rows(&answer, rows);

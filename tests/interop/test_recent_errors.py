@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from support.fleet import meshfit
 from support.live import post, replay, teach
@@ -103,9 +104,10 @@ def test_each_row_of_a_request_is_answered_from_those_before_it(fleets):
     assert not said.alarm[:100].any() and said.alarm[150:].all()
 
 
-def from_nothing(fleets, agents, *flags):
+def from_nothing(fleets, agents, *flags, folder="run"):
     meshfit("init", "--target", "y", "--agents", agents, *flags, "-o", "init.json")
-    return fleets(json.loads(Path("init.json").read_text())).start()
+    Path(folder).mkdir()
+    return fleets(json.loads(Path("init.json").read_text()), path=f"{folder}/fleet.json").start()
 
 
 def stream(fleet, histories, first, end, step):
@@ -113,6 +115,31 @@ def stream(fleet, histories, first, end, step):
         for agent, rows in zip(fleet.ids, histories, strict=True):
             post(fleet, agent, "/v1/rows", rows[at : min(at + step, end)])
         fleet.wait()
+
+
+def pump(seed, count):
+    """Its inputs wander, so the first rows show only a part of each curve."""
+    random = np.random.default_rng(seed)
+    weather, flow = lfilter([0.45], [1, -0.9], random.normal(size=(2, count)))
+    temp = 15 + 6 * np.sin(np.arange(count) * 2 * np.pi / 144) + 2 * weather
+    y = 20 + 2 * (5 + flow) ** 2 + 2.4 * np.maximum(temp - 17, 0) + random.normal(0, 2, count)
+    return pd.DataFrame({"temp": temp, "flow": flow, "y": y})
+
+
+def test_intervals_hold_from_a_fleets_first_rows(fleets):
+    inside = []
+    for seed in (0, 2, 4):
+        fleet = from_nothing(fleets, 2, folder=f"run{seed}")
+        histories = [pump(seed + site, 150) for site in range(2)]
+        for end in range(25, 150, 25):
+            stream(fleet, histories, end - 25, end, 25)
+            for agent, rows in zip(fleet.ids, histories, strict=True):
+                later = rows[end : end + 25]
+                said = ask(fleet, agent, later, "level=0.95&trust=true")
+                inside.extend(later.y.between(said.y_lower, said.y_upper)[said.trust == "ok"])
+        fleet.stop()
+    print(f"{np.mean(inside):.3f} of {len(inside)}")
+    assert len(inside) > 400 and 0.91 < np.mean(inside) < 0.99
 
 
 def states(seed, classes):
