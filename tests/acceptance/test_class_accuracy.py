@@ -107,7 +107,9 @@ def test_log_loss_with_no_sample(data):
     assert gmean(ratios[:, 0]) <= 1.05
     assert ratios[2, 2] < 1.03
     if ratios[:, 2].max() >= 1.03:
-        pytest.xfail("occupancy 1.48 and ai4i 1.10, not under 1.03: sites tune on their own rows")
+        pytest.xfail(
+            "occupancy 1.5 to 1.7 and ai4i 1.10, not under 1.03: sites tune on their own rows"
+        )
 
 
 def test_digits_with_learned_features(fleets):

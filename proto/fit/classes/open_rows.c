@@ -27,6 +27,8 @@ static const Limits LIMITS[] = {
 
 /* Of the open rows' loss. */
 static const double STALE_SHARE = 0.02;
+/* Sums of two classes have the loss's true curvature, so one more revision gains far more. */
+static const double REVISED_SHARE_OF_TWO = 0.002;
 static const double TRUSTED_SHARE = 0.5;
 static const double LEAST_STEP = 1e-3;
 
@@ -307,9 +309,9 @@ static Check check_at(const Way *way, double share) {
     return check;
 }
 
-static bool is_stale(const Way *way) {
+static bool is_stale(const Way *way, double share) {
     Check check = check_at(way, 1);
-    return check.misstated > STALE_SHARE * check.loss;
+    return check.misstated > share * check.loss;
 }
 
 /* Nobody has the fleet's loss to search a line on. In its place, each agent goes only as far as its
@@ -325,7 +327,7 @@ static double trusted_share(const Way *way) {
 
 bool open_rows_are_stale(const OpenRows *open, const double *coefficients) {
     Way way = way_new(open, open->rows.count, open->anchor, coefficients);
-    bool stale = is_stale(&way);
+    bool stale = is_stale(&way, STALE_SHARE);
     way_free(&way);
     return stale;
 }
@@ -342,7 +344,8 @@ Summary *open_rows_revise(OpenRows *open, uint64_t rows, const double *anchor,
     size_t count = (size_t)u64_min(rows - open->closed->rows, open->rows.count);
     const double *from = anchor ? anchor : coefficients;
     Way way = way_new(open, count, from, coefficients);
-    double share = !anchor ? 1 : is_stale(&way) ? trusted_share(&way) : 0;
+    double stale_share = open->outputs == 1 ? REVISED_SHARE_OF_TWO : STALE_SHARE;
+    double share = !anchor ? 1 : is_stale(&way, stale_share) ? trusted_share(&way) : 0;
     way_free(&way);
     if (share == 0) {
         return NULL;
